@@ -1,0 +1,1 @@
+"""Does every backend still decode the same tokens, as fast as before?"""
