@@ -6,6 +6,7 @@ composite is replayed from its recorded inputs, one call of a subgraph at a time
 
 from __future__ import annotations
 
+import contextlib
 import mmap
 import re
 import warnings
@@ -36,8 +37,14 @@ def first_bad_op(path: str, inputs: dict[str, np.ndarray], signature: str | None
     index, names = _entry_point(model, signature)
     if set(names) != set(inputs):
         raise ValueError(f"the graph takes the inputs {sorted(names)}, not {sorted(inputs)}")
+    arguments = [np.asarray(inputs[name]) for name in names]
     try:
-        _Replay(path, model).call(index, [np.asarray(inputs[name]) for name in names], None)
+        # XNNPACK first, as in a real run: it keeps a −inf that the builtin ADD and MUL clamp to the lowest float.
+        with contextlib.suppress(RuntimeError):
+            _Replay(path, model, delegated=True).call(index, arguments, None)
+            return None
+        # A delegate may reorder ops, so only without one is it known which of them ran before a failure.
+        _Replay(path, model, delegated=False).call(index, arguments, None)
     except _Found as found:
         return found.report
     return None
@@ -59,20 +66,21 @@ class _Op:
 class _Subgraph:
     """One subgraph in an interpreter of its own: a caller rewires the tensors of the subgraphs that it runs."""
 
-    def __init__(self, path: str, model: Any, index: int) -> None:
+    def __init__(self, path: str, model: Any, index: int, delegated: bool) -> None:
         graph = model.Subgraphs(index)
         self.index = index
         self.inputs = [graph.Inputs(i) for i in range(graph.InputsLength())]
         self.outputs = [graph.Outputs(i) for i in range(graph.OutputsLength())]
         self.types = [graph.Tensors(i).Type() for i in range(graph.TensorsLength())]
         self.ops = [_read_op(model, graph.Operators(i)) for i in range(graph.OperatorsLength())]
+        kernels = lite.OpResolverType.BUILTIN if delegated else lite.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # it warns that keeping every tensor costs memory
             self._interpreter = lite.Interpreter(
                 path,
                 num_threads=1,
                 experimental_preserve_all_tensors=True,
-                experimental_op_resolver_type=lite.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+                experimental_op_resolver_type=kernels,
             )
         self._wrapper = self._interpreter._interpreter  # only the wrapper can run a subgraph without a signature
 
@@ -99,21 +107,21 @@ class _Subgraph:
 
 
 class _Replay:
-    def __init__(self, path: str, model: Any) -> None:
-        self._path, self._model = path, model
+    def __init__(self, path: str, model: Any, delegated: bool) -> None:
+        self._path, self._model, self._delegated = path, model, delegated
         self._subgraphs: dict[int, _Subgraph] = {}
 
     def call(self, index: int, arguments: list[np.ndarray], iteration: int | None) -> list[np.ndarray]:
         """Run a subgraph and check its ops in order. Return its outputs, or raise `_Found`."""
         if index not in self._subgraphs:
-            self._subgraphs[index] = _Subgraph(self._path, self._model, index)
+            self._subgraphs[index] = _Subgraph(self._path, self._model, index, self._delegated)
         graph = self._subgraphs[index]
         try:
             graph.run(arguments)
         except RuntimeError as failure:
             # A NaN often ends in an index out of bounds; the ops before that one did run.
             failed = re.findall(r"Node number (\d+) \([^)]*\) failed to invoke", str(failure))
-            if failed:
+            if failed and not self._delegated:
                 self._check_until(graph, int(failed[-1]), iteration)
             raise
         for position in range(len(graph.ops)):

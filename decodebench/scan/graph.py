@@ -87,6 +87,7 @@ class Node:
     outputs: list[str]
     axis: int | None = -1  # counted from the end; None where it is not known
     bounds: tuple[float, float] | None = None  # the output is clamped to these, as by a fused ReLU
+    exclusive: bool = False  # of a sum: at every place, one of the two terms is zero
     bodies: list[Graph] = field(default_factory=list)
     carried: int = 0  # how many of a loop's inputs its body hands on to the next iteration
 

@@ -59,9 +59,11 @@ def _add(call: Call) -> Value:
 
     def add(left: np.ndarray, right: np.ndarray) -> Iterator[np.ndarray]:
         def action(where: np.ndarray) -> str:
-            return f"computes {_first(left, where)} {symbol} {_first(right, where)}"
+            return f"can compute {_first(left, where)} {symbol} {_first(right, where)}"
 
         a, b = left, sign * right
+        if call.node.exclusive:
+            b = np.where(_extreme(a) & _extreme(b), 0, b)
         opposed = np.isinf(a) & (a == -b)
         if opposed.any():
             call.report("infinite-difference", f"{action(opposed)}, which is NaN")
@@ -78,10 +80,10 @@ def _multiply(call: Call) -> Value:
     def multiply(a: np.ndarray, b: np.ndarray) -> Iterator[np.ndarray]:
         for factor, other in ((a, b), (b, a)):
             if (by_zero := np.isinf(factor) & (other == 0)).any():
-                call.report("infinite-product", f"computes 0 × {_first(factor, by_zero)}, which is NaN")
+                call.report("infinite-product", f"can compute 0 × {_first(factor, by_zero)}, which is NaN")
             elif (by_any := np.isinf(factor) & np.isnan(other)).any():
-                call.report("infinite-product", f"multiplies {_first(factor, by_any)} by what may be 0, giving NaN")
-        exact = _without_overflow(call, a * b, "overflow", lambda at: f"computes {_first(a, at)} × {_first(b, at)}")
+                call.report("infinite-product", f"can multiply {_first(factor, by_any)} by 0, which is NaN")
+        exact = _without_overflow(call, a * b, "overflow", lambda at: f"can compute {_first(a, at)} × {_first(b, at)}")
         yield exact
         # An unknown factor of a fill is taken to be a 0/1 mask, or (mask − 1) if the fill is positive.
         fill = np.fmax(a, b)
@@ -95,7 +97,7 @@ def _multiply(call: Call) -> Value:
 def _divide(call: Call) -> Value:
     def divide(a: np.ndarray, b: np.ndarray) -> Iterator[np.ndarray]:
         def action(where: np.ndarray) -> str:
-            return f"computes {_first(a, where)} / {_first(b, where)}"
+            return f"can compute {_first(a, where)} / {_first(b, where)}"
 
         if (both := np.isinf(a) & np.isinf(b)).any():
             call.report("infinite-product", f"{action(both)}, which is NaN")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import mmap
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,7 @@ class _Reader:
             source = self.model.Subgraphs(index)
             tensors = {f"{index}:{i}": self._tensor(source.Tensors(i)) for i in range(source.TensorsLength())}
             nodes = [self._node(source.Operators(i), index, i, tensors) for i in range(source.OperatorsLength())]
-            self._graphs[index] = Graph(*_ends(source, index, tensors), nodes, tensors)
+            self._graphs[index] = Graph(*_ends(source, index, tensors), _with_scatters_marked(nodes), tensors)
         graph = self._graphs.get(index)
         if graph is None:
             raise UnreadableModel(f"subgraph {index} is missing or calls itself")
@@ -137,6 +138,21 @@ class _Reader:
             bodies=[self.graph(index) for index in callees],
             carried=len(inputs),
         )
+
+
+def _with_scatters_marked(nodes: list[Node]) -> list[Node]:
+    """The converter writes a scatter into x as `(1 − scatter(at, 1)) · x + scatter(at, updates)`."""
+    makers = {name: node for node in nodes for name in node.outputs}
+
+    def made_by(op: str, node: Node) -> list[Node]:
+        return [makers[name] for name in node.inputs if name in makers and makers[name].op == op]
+
+    def is_scatter(add: Node) -> bool:
+        subtractions = [sub for mul in made_by("MUL", add) for sub in made_by("SUB", mul)]
+        cleared = {scatter.inputs[1] for sub in subtractions for scatter in made_by("SCATTER_ND", sub)}
+        return any(scatter.inputs[1] in cleared for scatter in made_by("SCATTER_ND", add))
+
+    return [replace(node, exclusive=True) if node.op == "ADD" and is_scatter(node) else node for node in nodes]
 
 
 def _bytes(buffer: Any, contents: mmap.mmap) -> np.ndarray | None:

@@ -1,0 +1,63 @@
+"""The columns of the table: where a masking graph is built, and where it runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..errors import UsageError
+from .cases import CLAMPED, Case
+
+
+@dataclass(frozen=True)
+class Converter:
+    environment: str
+    module: str  # in backends/masks
+    suffix: str
+
+
+@dataclass(frozen=True)
+class Target:
+    backend: str
+    environment: str
+    module: str  # in backends/masks
+    precisions: tuple[str, ...]
+    converter: Converter | None = None
+
+    @property
+    def runtime(self) -> str | None:
+        return self.environment if self.converter is _TO_TFLITE else None
+
+    @property
+    def name(self) -> str:
+        return f"{self.backend}:{self.runtime}" if self.runtime else self.backend
+
+    def has(self, case: Case) -> bool:
+        """Whether the combination exists at all."""
+        if case.precision not in self.precisions or (case.fill == CLAMPED and not self.runtime):
+            return False
+        if case.processors and not self.runtime:  # transformers' TF processors compute in fp32 only
+            return self.backend == "tensorflow" and case.precision == "fp32"
+        return True
+
+
+_TO_ONNX = Converter("onnx-export", "with_torch", ".onnx")
+_TO_TFLITE = Converter("tensorflow", "with_tensorflow", ".tflite")
+_EAGER, _CONVERTED = ("fp32", "fp16", "bf16"), ("fp32", "fp16", "int8")
+
+TARGETS = (
+    Target("torch-cpu", "torch", "with_torch", _EAGER),
+    Target("tensorflow", "tensorflow", "with_tensorflow", _EAGER),
+    Target("onnxruntime", "onnxruntime", "on_onnxruntime", _CONVERTED, _TO_ONNX),
+    *(
+        Target(backend, runtime, "on_tflite", _CONVERTED, _TO_TFLITE)
+        for backend in ("tflite-x86", "tflite-arm")
+        for runtime in ("litert", "tflite-runtime")
+    ),
+)
+
+
+def select_targets(names: Sequence[str]) -> list[Target]:
+    """A backend's name stands for both of its runtimes. No names stand for all."""
+    for name in names:
+        if not any(name in (target.name, target.backend) for target in TARGETS):
+            raise UsageError(f"no target {name!r}; choose from {', '.join(target.name for target in TARGETS)}")
+    return [target for target in TARGETS if not names or {target.name, target.backend} & set(names)]
