@@ -1,0 +1,1 @@
+"""One adapter a file. Importing one imports its framework."""

@@ -1,0 +1,48 @@
+"""What a worker needs of a backend."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ..clock import Clock
+from ..errors import Unsupported
+from ..recorder import Recorder
+from ..request import Output, Request
+
+
+class Adapter(ABC):
+    """Constructing one loads the model. Calls into the code under test go inside `under_test()`."""
+
+    device = "cpu"
+
+    @abstractmethod
+    def check(self, request: Request) -> None:
+        """Raise Unsupported for anything that would otherwise be dropped in silence."""
+
+    @abstractmethod
+    def decode(self, request: Request, recorder: Recorder | None = None, clock: Clock | None = None) -> list[Output]:
+        """One output an item."""
+
+    def clock(self) -> Clock:
+        return Clock()
+
+    def encode(self, request: Request) -> list[np.ndarray]:
+        raise Unsupported("this backend cannot hand its encoder's output to another")
+
+    def locate(self, request: Request, recorder: Recorder) -> dict[str, Any]:
+        """After a traced decode: the `origin` of bad scores, or a `suspect` graph call for the host to examine."""
+        return {}
+
+
+def require_ids(request: Request) -> None:
+    if request.feed != "ids":
+        raise Unsupported('this target takes token ids, so it cannot honour feed = "embeds"')
+
+
+def require_plain_feed(request: Request) -> None:
+    require_ids(request)
+    if not request.attention_mask:
+        raise Unsupported("this target always takes a mask, so it cannot honour attention_mask = false")

@@ -1,0 +1,79 @@
+"""A team's own backend or decoding loop, from one Python file. docs/plugins.md gives the interface."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..clock import Clock
+from ..decoder.loop import Inference
+from ..errors import CannotMeasure, Fault, Unsupported, under_test
+from ..recorder import Recorder
+from ..request import Output, Request
+from .base import require_plain_feed
+from .stepped import Stepped
+
+
+class Plugin(Stepped):
+    def __init__(self, path: str, family: str, folder: str, settings: dict[str, Any]) -> None:
+        spec = importlib.util.spec_from_file_location("decodebench_plugin", path)
+        assert spec and spec.loader
+        sys.path.append(str(Path(path).parent))
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        if not hasattr(module, "load"):
+            raise CannotMeasure(f"{Path(path).name} defines no load(family, folder, settings)")
+        with under_test():
+            self._backend = module.load(family, folder, settings)
+        self._has_loop = hasattr(self._backend, "generate")
+        if not self._has_loop and not (hasattr(self._backend, "start") and hasattr(self._backend, "step")):
+            raise CannotMeasure(f"load() of {Path(path).name} must return an object with generate, or start and step")
+
+    def check(self, request: Request) -> None:
+        if not self._has_loop:
+            super().check(request)
+        elif hasattr(self._backend, "unsupported"):
+            if reason := self._backend.unsupported(request):
+                raise Unsupported(reason)
+        else:
+            require_plain_feed(request)
+
+    def encode(self, request: Request) -> list[np.ndarray]:
+        with under_test():
+            self._backend.encode(request.features)
+        return []
+
+    def inference(self, request: Request, encoded: list[np.ndarray]) -> Inference:
+        return _Guarded(self._backend)
+
+    def decode(self, request: Request, recorder: Recorder | None = None, clock: Clock | None = None) -> list[Output]:
+        if not self._has_loop:
+            return super().decode(request, recorder, clock)
+        with under_test():
+            results = self._backend.generate(request, recorder)
+            outputs = [_output(result) for result in results]
+        if len(outputs) != len(request.prompts):
+            raise Fault(f"generate() returned {len(outputs)} results for {len(request.prompts)} items")
+        return outputs
+
+
+def _output(result: Any) -> Output:
+    fields = result if isinstance(result, dict) else {"sequences": [result]}
+    return Output(**{**fields, "sequences": [[int(token) for token in each] for each in fields["sequences"]]})
+
+
+class _Guarded:
+    def __init__(self, backend: Any) -> None:
+        self._backend = backend
+
+    def start(self, ids: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        with under_test():
+            return np.array(self._backend.start(ids, mask))
+
+    def step(self, tokens: np.ndarray, parents: np.ndarray) -> np.ndarray:
+        with under_test():
+            return np.array(self._backend.step(tokens, parents))

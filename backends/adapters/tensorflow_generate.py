@@ -1,0 +1,92 @@
+"""transformers' own generate() on TensorFlow, run eagerly so that its scores can be watched."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import Any
+
+import tensorflow as tf
+
+from ..clock import Clock
+from ..errors import own_code, under_test
+from ..recorder import Recorder
+from ..request import Output, Request
+from . import library
+from .base import Adapter
+from .tensorflow_model import TensorFlowModel, require_honoured
+
+
+class TensorFlow(Adapter):
+    def __init__(self, family: str, folder: str, weights: str, threads: int) -> None:
+        tf.config.set_visible_devices([], "GPU")
+        tf.config.threading.set_intra_op_parallelism_threads(threads)
+        tf.config.threading.set_inter_op_parallelism_threads(1)
+        self._loaded = TensorFlowModel(family, folder, weights)
+
+    def check(self, request: Request) -> None:
+        require_honoured(request)
+
+    def decode(self, request: Request, recorder: Recorder | None = None, clock: Clock | None = None) -> list[Output]:
+        options = self._loaded.options(request)
+        if recorder and request.options.num_beams > 1:
+            options["return_dict_in_generate"] = True
+        watcher = _Watcher(request, recorder, clock)
+        with ExitStack() as hooks:
+            watcher.attach(self._loaded.model, hooks)
+            with under_test():
+                result = self._loaded.generate(self._loaded.inputs(request), options)
+        if isinstance(result, tf.Tensor):
+            return library.read_outputs(request, result.numpy().tolist(), None, None)
+        sequences, scores = result.sequences.numpy().tolist(), result.sequences_scores.numpy().tolist()
+        return library.read_outputs(request, sequences, scores, None)
+
+
+class _Watcher:
+    def __init__(self, request: Request, recorder: Recorder | None, clock: Clock | None) -> None:
+        self._request, self._recorder, self._clock = request, recorder, clock
+        self._vocabulary: int | None = None  # set while candidates are still to be chosen from the latest scores
+
+    def attach(self, model: Any, hooks: ExitStack) -> None:
+        hooks.enter_context(library.watching(model, "_get_logits_processor", library.calling(self._process)))
+        if self._recorder:
+            hooks.enter_context(library.watching(model, "_get_logits_warper", library.calling(self._stages)))
+            hooks.enter_context(library.watching(tf.math, "top_k", self._kept))
+        if clock := self._clock:
+            clock.encoder_started()
+
+            def encoded(result: Any, *_: Any) -> Any:
+                clock.encoder_ended()
+                return result
+
+            hooks.enter_context(library.watching(model, "_prepare_encoder_decoder_kwargs_for_generation", encoded))
+
+    def _process(self, plain: Any, processors: Any, ids: Any, scores: Any, length: Any) -> Any:
+        if self._clock:
+            self._clock.forward_calls += 1
+            if int(length) >= self._request.width:
+                self._clock.step()
+        if not self._recorder:
+            return plain(processors)(ids, scores, length)
+        with own_code():
+            scores = tf.constant(self._recorder.begin(ids.numpy()[:, : int(length)], scores.numpy()))
+        return self._stages(plain, processors, ids, scores, length)
+
+    def _stages(self, plain: Any, processors: Any, ids: Any, scores: Any, length: Any) -> Any:
+        assert self._recorder
+        self._vocabulary = None
+        for processor in processors:
+            scores = plain([processor])(ids, scores, length)
+            with own_code():
+                self._recorder.stage(type(processor).__name__, scores.numpy())
+        self._vocabulary = scores.shape[-1]
+        with own_code():
+            return tf.constant(self._recorder.end(scores.numpy()))
+
+    def _kept(self, top: Any, scores: Any, *_: Any) -> Any:
+        assert self._recorder
+        beams = self._request.options.num_beams
+        if self._vocabulary and beams > 1 and scores.shape[-1] == beams * self._vocabulary:
+            self._vocabulary = None
+            with own_code():
+                self._recorder.kept(top[1].numpy())
+        return top

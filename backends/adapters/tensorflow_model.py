@@ -1,0 +1,76 @@
+"""Loads a checkpoint into transformers' TensorFlow classes, and calls their generate()."""
+
+from __future__ import annotations
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+import transformers
+from safetensors.numpy import load_file
+
+from ..errors import Fault, Unsupported, under_test
+from ..request import Request
+from . import library
+from .base import require_ids
+
+# TensorFlow's generate() accepts any GenerationConfig option, and acts on these alone.
+HONOURED = {
+    *("max_new_tokens", "min_new_tokens", "eos_token_id", "pad_token_id", "bos_token_id", "use_cache"),
+    *("num_beams", "num_return_sequences", "length_penalty", "early_stopping", "penalty_alpha"),
+    *("do_sample", "temperature", "top_k", "top_p", "repetition_penalty", "no_repeat_ngram_size", "bad_words_ids"),
+    *("suppress_tokens", "begin_suppress_tokens", "forced_bos_token_id", "forced_eos_token_id", "language", "task"),
+}
+
+
+def require_honoured(request: Request) -> None:
+    require_ids(request)
+    if ignored := sorted({*request.generate, *request.other_options} - HONOURED):
+        raise Unsupported(f"TensorFlow's generate() has no {', '.join(ignored)}")
+    if request.options.min_new_tokens and len(request.options.eos_token_id) > 1:
+        raise Unsupported("TensorFlow's generate() has no minimum length with several EOS ids")
+    if request.options.bad_words_ids and len(request.options.eos_token_id) > 1:
+        raise Unsupported("TensorFlow's generate() has no bad_words_ids with several EOS ids")
+
+
+class TensorFlowModel:
+    def __init__(self, family: str, folder: str, weights: str) -> None:
+        from transformers.modeling_tf_pytorch_utils import load_pytorch_state_dict_in_tf2_model
+
+        whisper = family == "whisper"
+        kind = transformers.TFWhisperForConditionalGeneration if whisper else transformers.TFOPTForCausalLM
+        # from_pretrained() cannot read PyTorch's safetensors in every release, and skips generation_config.json.
+        with under_test():
+            self.model = kind(kind.config_class.from_pretrained(folder))
+            self.model(self.model.dummy_inputs)
+            _, report = load_pytorch_state_dict_in_tf2_model(
+                self.model, load_file(weights), tf_inputs=False, allow_missing_keys=True, output_loading_info=True
+            )
+            if Path(folder, "generation_config.json").exists():
+                self.model.generation_config = transformers.GenerationConfig.from_pretrained(folder)
+        if missing := report["missing_keys"]:
+            raise Fault(f"{len(missing)} weights were not loaded and hold random values, such as {missing[0]}")
+        self._defaults = copy.deepcopy(self.model.generation_config)
+        self._limits = library.Limits(self.model, lambda request: self.generate(self.inputs(request), request.generate))
+
+    def options(self, request: Request) -> dict[str, Any]:
+        options = self._limits.options(request)
+        if options.pop("min_new_tokens", None):
+            options["min_length"] = request.width + request.options.min_new_tokens
+        if len(request.options.eos_token_id) == 1:
+            options["eos_token_id"] = request.options.eos_token_id[0]  # its processors take no list
+        if request.options.do_sample:
+            options["seed"] = [request.seed, 0]
+        return options
+
+    def generate(self, inputs: dict[str, Any], options: dict[str, Any]) -> Any:
+        self.model.generation_config = copy.deepcopy(self._defaults)  # each call leaves its language in it
+        return self.model.generate(**inputs, **options)
+
+    @staticmethod
+    def inputs(request: Request) -> dict[str, Any]:
+        if request.family == "whisper":
+            return {"inputs": tf.constant(request.features)}
+        ids, mask = (tf.constant(array, tf.int32) for array in request.padded())
+        return {"inputs": ids, "attention_mask": mask} if request.attention_mask else {"inputs": ids}

@@ -1,0 +1,94 @@
+"""Runs the signatures of a .tflite file on tflite-runtime or ai-edge-litert."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import Unsupported, under_test
+
+MODULES = {"litert": "ai_edge_litert.interpreter", "tflite-runtime": "tflite_runtime.interpreter"}
+XNNPACK_FP16 = 1 | 2 | 4  # its two int8 flags, which are on by default, and FORCE_FP16
+
+
+@dataclass(frozen=True)
+class Tensor:
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+
+class Model:
+    """A file's signatures. A file without any has one, named None."""
+
+    def __init__(self, path: str, runtime: str, threads: int) -> None:
+        self.path = path
+        module = importlib.import_module(MODULES[runtime])
+        with under_test():
+            self._interpreter = module.Interpreter(model_path=path, num_threads=threads)
+            self._details: dict[str | None, tuple[dict[str, Any], dict[str, Any]]] = {}
+            self._runners: dict[str | None, Any] = {}
+            for name in self._interpreter.get_signature_list():
+                runner = self._interpreter.get_signature_runner(name)
+                self._details[name] = runner.get_input_details(), runner.get_output_details()
+                self._runners[name] = runner
+            if not self._details:
+                inputs, outputs = self._interpreter.get_input_details(), self._interpreter.get_output_details()
+                self._details[None] = {each["name"]: each for each in inputs}, {each["name"]: each for each in outputs}
+        self.inputs = {name: _tensors(inputs) for name, (inputs, _) in self._details.items()}
+        self.outputs = {name: _tensors(outputs) for name, (_, outputs) in self._details.items()}
+
+    def run(self, signature: str | None, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        with under_test():
+            if signature is not None:
+                return dict(self._runners[signature](**inputs))
+            input_details, output_details = self._details[None]
+            self._interpreter.allocate_tensors()
+            for name, value in inputs.items():
+                self._interpreter.set_tensor(input_details[name]["index"], value)
+            self._interpreter.invoke()
+            return {name: self._interpreter.get_tensor(each["index"]) for name, each in output_details.items()}
+
+
+class ForcedFp16Model(Model):
+    """XNNPACK computing in fp16, as phones do. Only LiteRT's CompiledModel can ask for it."""
+
+    def __init__(self, path: str, runtime: str, threads: int) -> None:
+        super().__init__(path, runtime, threads)
+        from ai_edge_litert.compiled_model import CompiledModel
+        from ai_edge_litert.options import Options
+
+        options = Options()
+        options.cpu_options.num_threads, options.cpu_options.xnnpack_flags = threads, XNNPACK_FP16
+        try:
+            self._compiled = CompiledModel.from_file(path, options=options)
+        except RuntimeError as error:
+            raise Unsupported(f"XNNPACK cannot force fp16 on this processor: {error}") from error
+        self._buffers: dict[str | None, tuple[int, Any, Any]] = {}
+
+    def run(self, signature: str | None, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        compiled = self._compiled
+        with under_test():
+            if signature not in self._buffers:
+                index = compiled.get_signature_index(signature)
+                self._buffers[signature] = (
+                    index,
+                    compiled.create_input_buffers(index),
+                    compiled.create_output_buffers(index),
+                )
+            index, input_buffers, output_buffers = self._buffers[signature]
+            names = compiled.get_signature_by_index(index)
+            for name, buffer in zip(names["inputs"], input_buffers, strict=True):
+                buffer.write(np.ascontiguousarray(inputs[name]))
+            compiled.run_by_index(index, input_buffers, output_buffers)
+            tensors = [self.outputs[signature][name] for name in names["outputs"]]
+            return {
+                name: buffer.read(int(np.prod(tensor.shape)), tensor.dtype.type).reshape(tensor.shape)
+                for name, tensor, buffer in zip(names["outputs"], tensors, output_buffers, strict=True)
+            }
+
+
+def _tensors(details: dict[str, Any]) -> dict[str, Tensor]:
+    return {name: Tensor(tuple(each["shape"].tolist()), np.dtype(each["dtype"])) for name, each in details.items()}

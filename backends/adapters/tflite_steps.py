@@ -1,0 +1,90 @@
+"""TFLite over the project's own step export.
+
+Shapes are static: a signature takes one item, a full cache and a fixed number of new tokens, and any other
+number of tokens is fed in pieces.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ..request import Request
+from .slots import SlotInference
+from .stepped import Stepped
+from .tflite_runners import ForcedFp16Model, Model
+
+FEWEST_FOR_WIDE = 3  # below this many tokens, single steps are faster than one padded call
+
+
+class TFLiteSteps(Stepped):
+    def __init__(self, folder: str, runtime: str, threads: int, force_fp16: bool, emulated: bool) -> None:
+        kind = ForcedFp16Model if force_fp16 else Model
+        self._open = lambda name: kind(str(Path(folder, name)), runtime, threads)
+        self.decoder = self._open("decoder.tflite")
+        widths = sorted(inputs["ids"].shape[1] for inputs in self.decoder.inputs.values())
+        # An emulator pays for every padded token, where real memory bandwidth hides them.
+        self.widest = 1 if emulated else widths[-1]
+
+    @cached_property
+    def _encoder(self) -> Model:
+        return self._open("encoder.tflite")
+
+    def run(self, model: Model, signature: str | None, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        outputs = model.run(signature, inputs)
+        self.examine(list(outputs.values()), model.path, inputs, signature)
+        return outputs
+
+    def encode(self, request: Request) -> list[np.ndarray]:
+        assert request.features is not None
+        each = [self.run(self._encoder, "encode", {"features": features[None]}) for features in request.features]
+        return [np.concatenate([outputs[f"cross_{number}"] for outputs in each]) for number in range(len(each[0]))]
+
+    def inference(self, request: Request, encoded: list[np.ndarray]) -> SlotInference:
+        return _Inference(self, len(request.prompts), encoded)
+
+
+class _Inference(SlotInference):
+    def __init__(self, adapter: TFLiteSteps, items: int, encoded: list[np.ndarray]) -> None:
+        super().__init__()
+        self._adapter = adapter
+        shapes = {name: each.shape for name, each in adapter.decoder.inputs["step_1"].items() if "past_" in name}
+        self._slots = shapes["past_0"][0]
+        # Zeros, since a masked slot is still multiplied by its weight of 0.
+        self._caches = [{name: np.zeros(shape, np.float32) for name, shape in shapes.items()} for _ in range(items)]
+        self._cross = [{f"cross_{n}": array[item, None] for n, array in enumerate(encoded)} for item in range(items)]
+
+    def feed(self, ids: np.ndarray, positions: np.ndarray, visible: np.ndarray, wanted: int) -> np.ndarray:
+        results = []
+        for item in range(len(ids)):
+            logits, done = [], 0
+            while done < ids.shape[1]:
+                width = self._adapter.widest if ids.shape[1] - done >= FEWEST_FOR_WIDE else 1
+                piece = slice(done, done + width)
+                seen = visible[item, piece, : self.used + done + width]
+                logits.append(
+                    self._piece(item, width, self.used + done, ids[item, piece], positions[item, piece], seen)
+                )
+                logits, done = logits[-wanted:], done + width
+            results.append(np.concatenate(logits)[-wanted:])
+        return np.stack(results)
+
+    def _piece(
+        self, item: int, width: int, used: int, ids: np.ndarray, positions: np.ndarray, visible: np.ndarray
+    ) -> np.ndarray:
+        count, cache = len(ids), self._caches[item]
+        mask = np.zeros((1, width, self._slots + width), np.int32)
+        mask[0, :, self._slots :] = np.eye(width)
+        mask[0, :count, :used] = visible[:, :used]
+        mask[0, :count, self._slots : self._slots + count] = visible[:, used:]
+        inputs = {
+            "ids": np.pad(ids, (0, width - count))[None],
+            "positions": np.pad(positions, (0, width - count))[None],
+            "visible": mask,
+        }
+        outputs = self._adapter.run(self._adapter.decoder, f"step_{width}", {**inputs, **cache, **self._cross[item]})
+        for number in range(len(cache)):
+            cache[f"past_{number}"][used : used + count] = outputs[f"new_{number}"][:count]
+        return outputs["logits"][0, :count]

@@ -1,0 +1,1 @@
+"""The NumPy decoder that drives exported step graphs."""

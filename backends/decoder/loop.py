@@ -1,0 +1,69 @@
+"""The decoding loop."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+import numpy as np
+
+from ..clock import Clock
+from ..recorder import Recorder
+from .options import Options
+from .processors import processors_for
+from .scores import log_softmax
+from .search import Beams, Hypothesis, Paths
+
+
+class Inference(Protocol):
+    """A model with its cache. Both methods return the next token's logits."""
+
+    def start(self, ids: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """[items, width] left-padded prompts and their mask → [items, vocabulary]."""
+
+    def step(self, tokens: np.ndarray, parents: np.ndarray) -> np.ndarray:
+        """Row r continues row parents[r] of the last call with tokens[r] → [rows, vocabulary].
+
+        Each item has an equal run of rows, and a parent is always of the same item.
+        """
+
+
+def decode(
+    inference: Inference,
+    ids: np.ndarray,
+    mask: np.ndarray,
+    options: Options,
+    seed: int = 0,
+    recorder: Recorder | None = None,
+    clock: Clock | None = None,
+) -> list[list[Hypothesis]]:
+    kind = Beams if options.num_beams > 1 else Paths
+    searches = [kind(options, np.random.default_rng(seed)) for _ in ids]
+    rows, processors = searches[0].rows, processors_for(options)
+    origins = np.repeat(np.arange(len(ids)), rows)  # the rows of the last call's logits that each row stands on
+    logits = inference.start(ids, mask)[origins]
+    contexts = [ids[item][mask[item] > 0].tolist() for item in origins]
+    ids = ids[origins]
+    for step in range(options.max_new_tokens):
+        if clock:
+            clock.step()
+        scores = log_softmax(logits) if kind is Beams else logits
+        if recorder:
+            scores = recorder.begin(ids, scores)
+        for name, process in processors:
+            process(options, contexts, step, scores)
+            if recorder:
+                recorder.stage(name, scores)
+        if recorder:
+            scores = recorder.end(scores)
+        choices = [search.advance(scores[item * rows :][:rows], step) for item, search in enumerate(searches)]
+        if recorder and kind is Beams:
+            recorder.kept(np.stack([search.kept for search in searches if isinstance(search, Beams)]))
+        if all(search.done for search in searches) or step + 1 == options.max_new_tokens:
+            break
+        parents = np.array([item * rows + parent for item, (own, _) in enumerate(choices) for parent in own])
+        tokens = np.array([token for _, own in choices for token in own])
+        contexts = [[*contexts[parent], token] for parent, token in zip(parents, tokens.tolist(), strict=True)]
+        ids = np.column_stack([ids[parents], tokens])
+        logits = inference.step(tokens, origins[parents])
+        origins = np.arange(len(tokens))
+    return [search.results() for search in searches]

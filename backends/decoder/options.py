@@ -1,0 +1,34 @@
+"""The generation options that the NumPy decoder implements, named as in transformers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Options:
+    max_new_tokens: int
+    eos_token_id: list[int] = field(default_factory=list)
+    pad_token_id: int = 0
+    min_new_tokens: int = 0
+    num_beams: int = 1
+    num_return_sequences: int = 1
+    length_penalty: float = 1.0
+    early_stopping: bool | str = False
+    do_sample: bool = False
+    temperature: float = 1.0
+    top_k: int = 50
+    top_p: float = 1.0
+    repetition_penalty: float = 1.0
+    no_repeat_ngram_size: int = 0
+    bad_words_ids: list[list[int]] = field(default_factory=list)
+    suppress_tokens: list[int] = field(default_factory=list)
+    begin_suppress_tokens: list[int] = field(default_factory=list)
+    forced_bos_token_id: int | None = None
+    forced_eos_token_id: list[int] = field(default_factory=list)
+    renormalize_logits: bool = False
+
+    @property
+    def candidates_needed(self) -> int:
+        """Every beam may end on every EOS id at once, and `num_beams` live ones must still be left."""
+        return max(2, 1 + len(self.eos_token_id)) * self.num_beams

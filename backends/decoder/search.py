@@ -1,0 +1,96 @@
+"""How one item's next tokens are chosen: independent paths (greedy or sampled), or beam search.
+
+A search owns a fixed number of rows. `advance` takes their scores, [rows, vocabulary], and returns for each
+row of the next step the row that it continues and its token.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .options import Options
+from .scores import draw, top_indices
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    tokens: list[int]
+    score: float | None = None
+
+
+class Paths:
+    def __init__(self, options: Options, random: np.random.Generator) -> None:
+        self._options, self._random = options, random
+        self.rows = options.num_return_sequences
+        self._paths: list[list[int]] = [[] for _ in range(self.rows)]
+        self._ended = [False] * self.rows
+        self.done = False
+
+    def advance(self, scores: np.ndarray, step: int) -> tuple[list[int], list[int]]:
+        tokens = [self._options.pad_token_id] * self.rows
+        for row, path in enumerate(self._paths):
+            if not self._ended[row]:
+                choice = draw(scores[row], 1, self._random)[0] if self._options.do_sample else scores[row].argmax()
+                tokens[row] = int(choice)
+                path.append(tokens[row])
+                self._ended[row] = tokens[row] in self._options.eos_token_id
+        self.done = all(self._ended)
+        return list(range(self.rows)), tokens
+
+    def results(self) -> list[Hypothesis]:
+        return [Hypothesis(path) for path in self._paths]
+
+
+class Beams:
+    def __init__(self, options: Options, random: np.random.Generator) -> None:
+        self._options, self._random = options, random
+        self.rows = options.num_beams
+        self._paths: list[list[int]] = [[] for _ in range(self.rows)]
+        self._totals = np.full(self.rows, -np.inf, np.float32)
+        self._totals[0] = 0.0  # the rows start as copies, so only one may branch
+        self._finished: list[tuple[float, list[int]]] = []
+        self.kept = np.zeros(0, np.int64)  # the last step's candidates, as indices into rows × vocabulary
+        self.done = False
+
+    def advance(self, scores: np.ndarray, step: int) -> tuple[list[int], list[int]]:
+        options = self._options
+        if self.done:
+            return list(range(self.rows)), [options.pad_token_id] * self.rows
+        totals = (scores + self._totals[:, None]).ravel()
+        self.kept = self._candidates(totals)
+        live: list[tuple[int, int, float]] = []
+        for rank, flat in enumerate(self.kept.tolist()):
+            (parent, token), total = divmod(flat, scores.shape[1]), float(totals[flat])
+            if total == -np.inf:
+                break
+            if token not in options.eos_token_id and step + 1 < options.max_new_tokens:
+                live.append((parent, token, total))
+            elif rank < self.rows:
+                self._finished.append((total / (step + 1) ** options.length_penalty, [*self._paths[parent], token]))
+        self._finished = sorted(self._finished, key=lambda finished: -finished[0])[: self.rows]
+        self.done = not live or self._cannot_improve(live[0][2], step + 1)
+        live = (live + [(0, options.pad_token_id, -np.inf)] * self.rows)[: self.rows]
+        self._paths = [[*self._paths[parent], token] for parent, token, _ in live]
+        self._totals = np.array([total for _, _, total in live], np.float32)
+        return [parent for parent, _, _ in live], [token for _, token, _ in live]
+
+    def _candidates(self, totals: np.ndarray) -> np.ndarray:
+        if not self._options.do_sample:
+            return top_indices(totals, self._options.candidates_needed)
+        drawn = draw(totals, self._options.candidates_needed, self._random)
+        return drawn[np.argsort(-totals[drawn], kind="stable")]
+
+    def _cannot_improve(self, best_total: float, length: int) -> bool:
+        options = self._options
+        if len(self._finished) < self.rows:
+            return False
+        if options.early_stopping is True:
+            return True
+        if options.early_stopping == "never" and options.length_penalty > 0:
+            length = options.max_new_tokens
+        return bool(best_total / length**options.length_penalty <= self._finished[-1][0])
+
+    def results(self) -> list[Hypothesis]:
+        return [Hypothesis(tokens, score) for score, tokens in self._finished[: self._options.num_return_sequences]]

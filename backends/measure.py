@@ -1,0 +1,87 @@
+"""The two ways a request is run: watched, for its trace, and left alone, for its time."""
+
+from __future__ import annotations
+
+import logging
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from time import perf_counter
+from typing import Any
+
+from .adapters.base import Adapter
+from .clock import peak_memory, reset_peak_memory
+from .errors import Fault
+from .recorder import Recorder
+from .request import Output, Request
+
+
+def trace(adapter: Adapter, request: Request, along: list[list[int]] | None) -> dict[str, Any]:
+    """Decode under a recorder. With `along`, teacher-force each item through those tokens instead."""
+    recorder = Recorder(request, along)
+    if along is not None:
+        request = _single_path(request)
+    outputs: list[Output] = [Output([]) for _ in request.prompts]
+    error, start = None, perf_counter()
+    with _library_warnings() as warned:
+        try:
+            outputs = adapter.decode(request, recorder=recorder)
+        except Fault as fault:
+            error = str(fault)
+    seconds = perf_counter() - start
+    located = adapter.locate(request, recorder) if along is None else {}
+    items = [
+        {
+            **_strict(output),
+            "steps": steps,
+            "forced_steps": recorder.forced_steps,
+            "scores_traceable": recorder.scores_traceable,
+            "restarted": recorder.restarted,
+            "error": error,
+            "warnings": sorted(set(warned)),
+            "origin": located.get("origin"),
+        }
+        for output, steps in zip(outputs, recorder.steps, strict=True)
+    ]
+    return {"items": items, "seconds": seconds, "suspect": located.get("suspect")}
+
+
+def time(adapter: Adapter, request: Request) -> dict[str, Any]:
+    reset_peak_memory()
+    clock = adapter.clock()
+    outputs = adapter.decode(request, clock=clock)
+    return {**clock.stop(), "peak_memory": peak_memory(), "items": [_strict(output) for output in outputs]}
+
+
+def _strict(output: Output) -> dict[str, Any]:
+    scores = output.scores and [score if math.isfinite(score) else None for score in output.scores]
+    return {**asdict(output), "scores": scores}
+
+
+def _single_path(request: Request) -> Request:
+    single = {"num_beams": 1, "num_return_sequences": 1, "length_penalty": 1.0, "early_stopping": False}
+    generate = {key: single.get(key, value) for key, value in request.generate.items()}
+    generate.update(num_beams=1, num_return_sequences=1)
+    return replace(request, generate=generate, options=replace(request.options, **single))  # type: ignore[arg-type]
+
+
+@contextmanager
+def _library_warnings() -> Iterator[list[str]]:
+    """Both kinds that transformers uses: Python warnings and log records."""
+    messages: list[str] = []
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            messages.append(str(record.msg)[:500])
+
+    logger, collector = logging.getLogger("transformers"), Collector(logging.WARNING)
+    logger.addHandler(collector)
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            yield messages
+    finally:
+        logger.removeHandler(collector)
+    messages += [str(warning.message)[:500] for warning in caught if issubclass(warning.category, UserWarning)]

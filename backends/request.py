@@ -1,0 +1,66 @@
+"""What the host asks a worker to decode, and what comes back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .decoder.options import Options
+
+
+@dataclass(frozen=True)
+class Request:
+    """One batch of items that share their options."""
+
+    family: str  # "whisper" or "opt"
+    prompts: list[list[Any]]  # OPT's ids, or Whisper's forced prefix, where None is a language still to detect
+    options: Options  # the rules in force: the checkpoint's defaults with the workload's on top
+    generate: dict[str, Any]  # the workload's own options, for a library's generate()
+    other_options: list[str] = field(default_factory=list)  # in force, but not among `options`
+    features: np.ndarray | None = None  # Whisper: [items, mel bins, frames]
+    encoded: list[np.ndarray] | None = None  # Whisper's encoder output, if another worker made it
+    language_ids: list[int] = field(default_factory=list)
+    feed: str = "ids"
+    attention_mask: bool = True
+    seed: int = 0
+
+    @classmethod
+    def parse(cls, message: dict[str, Any]) -> Request:
+        return cls(**{**message, "options": Options(**message["options"])})
+
+    @property
+    def width(self) -> int:
+        return max(map(len, self.prompts))
+
+    @property
+    def detects_language(self) -> bool:
+        return None in self.prompts[0]
+
+    def padded(self, width: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Left-padded ids and their attention mask, each [items, width]."""
+        width = width or self.width
+        ids = np.full((len(self.prompts), width), self.options.pad_token_id, np.int64)
+        mask = np.zeros_like(ids)
+        for row, prompt in enumerate(self.prompts):
+            ids[row, width - len(prompt) :] = prompt
+            mask[row, width - len(prompt) :] = 1
+        return ids, mask
+
+
+@dataclass(frozen=True)
+class Output:
+    """One item's results, best first."""
+
+    sequences: list[list[int]]  # all that follows the prompt or prefix, EOS and padding included
+    scores: list[float] | None = None
+    prefix: list[int] | None = None  # Whisper's prefix as the target really produced it
+    baked_limit: int | None = None  # the length limit of a file that has its own
+
+
+def split_prefix(sequence: list[int], request: Request) -> tuple[list[int] | None, list[int]]:
+    """Whisper's prefix, if the sequence has it (releases differ), and what follows."""
+    if sequence[:1] != request.prompts[0][:1]:
+        return None, sequence
+    return sequence[: request.width], sequence[request.width :]

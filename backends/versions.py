@@ -1,0 +1,32 @@
+"""The versions of the packages that this process has really imported."""
+
+from __future__ import annotations
+
+import sys
+
+PACKAGES = {
+    "ai_edge_litert": "ai-edge-litert",
+    "ai_edge_quantizer": "ai-edge-quantizer",
+    "litert_torch": "litert-torch",
+    "numpy": "numpy",
+    "onnx": "onnx",
+    "onnxruntime": "onnxruntime",
+    "onnxscript": "onnxscript",
+    "tensorflow": "tensorflow",
+    "tflite_runtime": "tflite-runtime",
+    "torch": "torch",
+    "transformers": "transformers",
+}
+
+
+def imported_versions() -> dict[str, str]:
+    return {package: _version(module, package) for module, package in PACKAGES.items() if module in sys.modules}
+
+
+def _version(module: str, package: str) -> str:
+    version = getattr(sys.modules[module], "__version__", None)
+    if version is None:
+        from importlib import metadata  # slow to import under emulation
+
+        version = metadata.version(package)
+    return str(version)

@@ -1,0 +1,97 @@
+"""The worker loop: one reply to each message, until stdin closes."""
+
+from __future__ import annotations
+
+import faulthandler
+import importlib
+import os
+import platform
+import runpy
+import sys
+import traceback
+from time import perf_counter
+from typing import Any
+
+from . import frames, measure
+from .adapters.base import Adapter
+from .errors import CannotMeasure, Fault, Unsupported, describe
+from .request import Request
+from .versions import imported_versions
+
+
+def resolve(name: str) -> Any:
+    """`module:function` within this package, or `file.py:function`."""
+    where, function = name.rsplit(":", 1)
+    if where.endswith(".py"):
+        return runpy.run_path(where)[function]
+    return getattr(importlib.import_module(f"{__package__}.{where}"), function)
+
+
+class Session:
+    """Each public method is a message that the host may send."""
+
+    adapter: Adapter
+
+    def hello(self) -> dict[str, Any]:
+        return {"arch": platform.machine(), "python": platform.python_version(), "pid": os.getpid()}
+
+    def task(self, name: str, arguments: dict[str, Any]) -> Any:
+        return resolve(name)(**arguments)
+
+    def prepare(self, adapter: str) -> None:
+        """Import the framework apart from loading, so that a broken environment is not taken for a broken file."""
+        self._adapter_class = resolve(adapter)
+
+    def load(self, settings: dict[str, Any]) -> dict[str, Any]:
+        start = perf_counter()
+        self.adapter = self._adapter_class(**settings)
+        return {"load_s": perf_counter() - start, "device": self.adapter.device}
+
+    def versions(self) -> dict[str, str]:
+        return imported_versions()
+
+    def encode(self, request: dict[str, Any]) -> Any:
+        return self.adapter.encode(self._accepted(request))
+
+    def trace(self, request: dict[str, Any], along: list[list[int]] | None = None) -> dict[str, Any]:
+        return measure.trace(self.adapter, self._accepted(request), along)
+
+    def time(self, request: dict[str, Any]) -> dict[str, Any]:
+        return measure.time(self.adapter, self._accepted(request))
+
+    def _accepted(self, message: dict[str, Any]) -> Request:
+        request = Request.parse(message)
+        self.adapter.check(request)
+        return request
+
+
+def answer(session: Session, message: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return {"result": getattr(session, message.pop("op"))(**message)}
+    except Unsupported as error:
+        return {"failure": "unsupported", "message": str(error)}
+    except Fault as error:
+        return {"failure": "fault", "message": str(error)}
+    except CannotMeasure as error:
+        return {"failure": "error", "message": str(error)}
+    except Exception as error:
+        traceback.print_exc()
+        return {"failure": "error", "message": describe(error)}
+
+
+def main() -> None:
+    # Frames travel on private duplicates, so that what a library prints or reads cannot touch them.
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    faulthandler.enable(all_threads=False)
+    session = Session()
+    frames.write(outgoing, {"result": session.hello()})
+    while True:
+        try:
+            message = frames.read(incoming)
+        except EOFError:
+            return
+        reply = answer(session, message)
+        sys.stdout.flush()
+        frames.write(outgoing, reply)

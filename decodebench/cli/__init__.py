@@ -1,0 +1,41 @@
+"""The `decodebench` command. Each command's module imports its heavy parts only when it runs, so --help is quick."""
+
+import logging
+import signal
+import sys
+
+import typer
+
+from ..errors import CannotMeasure, Unsupported, UsageError
+from . import masks, run, scan
+
+app = typer.Typer(
+    help="Does every backend still decode the same tokens, as fast as before?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback()
+def _commands() -> None:
+    """Exit codes: 0 clean, 1 a finding, 2 bad usage or input, 3 something could not be measured."""
+
+
+app.command()(run.run)
+app.command()(scan.scan)
+app.command()(masks.masks)
+
+
+def main() -> None:
+    logging.getLogger("transformers").addFilter(lambda record: "PyTorch was not found" not in str(record.msg))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job keeps its finished cells too
+    try:
+        app()
+    except (UsageError, CannotMeasure, Unsupported) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 3)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        sys.exit(3)  # Python's own 1 would read as a finding

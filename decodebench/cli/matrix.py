@@ -1,0 +1,106 @@
+"""A run in the terminal. Everything is printed as plain text, since it holds users' names and models' output."""
+
+from collections import Counter, defaultdict
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..records import Cell, Finding, Run
+
+MARKS = {
+    "pass": ("✓", "green"),
+    "near-tie": ("≈", "cyan"),
+    "fail": ("✗", "red"),
+    "error": ("!", "yellow"),
+    "skipped": ("–", "dim"),
+}
+MOST_SHOWN = 3  # faults of one cell; the rest are in the JSON and the dashboard
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Control characters are spelled out, so that they cannot steer the terminal."""
+    return Text("".join(each if each.isprintable() else ascii(each)[1:-1] for each in text), style)
+
+
+def print_run(run: Run, stderr: bool = False) -> None:
+    console = Console(stderr=stderr, highlight=False)
+    if not console.is_terminal:
+        console.width = 160
+    console.print(_matrix(run))
+    for line in (*_remarks(run), *(line for cell in run.cells for line in _findings(cell))):
+        console.print(line, soft_wrap=True)
+    counts = ", ".join(f"{count} {status}" for status, count in Counter(cell.status for cell in run.cells).items())
+    console.print(plain(f"{'Interrupted run' if run.interrupted else 'Run'} {run.id}: {counts or 'no cells'}", "bold"))
+
+
+def _matrix(run: Run) -> Table:
+    cells = {(cell.workload, cell.target): cell for cell in run.cells}
+    targets = list(dict.fromkeys(cell.target for cell in run.cells))
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    for name in ("", *targets):
+        table.add_column(plain(name), overflow="fold")
+    for workload in dict.fromkeys(cell.workload for cell in run.cells):
+        table.add_row(plain(workload), *(_summary(cells.get((workload, target))) for target in targets))
+    return table
+
+
+def _summary(cell: Cell | None) -> Text:
+    if cell is None:
+        return Text("")
+    mark, style = MARKS[cell.state]
+    text = Text(f"{mark} {cell.state}", style)
+    if cell.token_accuracy is not None and cell.token_accuracy < 1:
+        text.append(f" {int(cell.token_accuracy * 100)}%")
+    if cell.latency:
+        text.append(f" {cell.latency.median_s:.2f}s{'*' if cell.latency.emulated else ''}", "dim")
+    return text
+
+
+def _remarks(run: Run) -> list[Text]:
+    """Each remark once, with the cells that it is true of."""
+    remarks: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for cell in run.cells:
+        texts = list(cell.notes)
+        if cell.status in ("error", "skipped"):
+            texts.append(f"{cell.status}: {cell.reason}")
+        if cell.placement and cell.backend == "tflite-arm":
+            texts.append(cell.placement.description)
+        for text in texts:
+            remarks[cell.target, text].append(cell.workload)
+    totals = Counter(cell.target for cell in run.cells)
+    lines = ["* emulated: says nothing of a device's speed"] * any(
+        cell.latency and cell.latency.emulated for cell in run.cells
+    )
+    for (target, text), workloads in remarks.items():
+        lines.append(f"{target}{'' if len(workloads) == totals[target] else ' (' + ', '.join(workloads) + ')'}: {text}")
+    models = {
+        cell.model.name: cell.model for cell in run.cells if cell.model and cell.model.name.startswith("standin:")
+    }
+    lines += [
+        f"{name} stood in for {model.replaces or 'OPT'}: its figures are not OPT's" for name, model in models.items()
+    ]
+    return [plain(line, "dim") for line in lines]
+
+
+def _findings(cell: Cell) -> list[Text]:
+    roots = [(at, finding) for at, finding in enumerate(cell.findings) if finding.follows is None]
+    roots.sort(key=lambda root: not root[1].fails)
+    lines = [Text(""), plain(f"{cell.workload} on {cell.target}", "bold")] if roots else []
+    for at, finding in roots[:MOST_SHOWN]:
+        lines.append(_headline(finding, "  "))
+        lines += [_headline(each, "    ↳ ") for each in cell.findings if each.follows == at]
+        if finding.fails:
+            details = (("cause", finding.cause), ("fix", finding.fix), ("reproduce", finding.reproduce))
+            lines += [plain(f"    {name}: {text}", "dim") for name, text in details]
+    if len(roots) > MOST_SHOWN:
+        lines.append(plain(f"  and {len(roots) - MOST_SHOWN} more: see --json or the dashboard", "dim"))
+    return lines
+
+
+def _headline(finding: Finding, indent: str) -> Text:
+    item = (
+        "" if finding.item is None else f", item {finding.item}" + f", window {finding.window}" * bool(finding.window)
+    )
+    return Text(indent) + plain(finding.kind, "red" if finding.fails else "cyan") + plain(f"{item}: {finding.message}")

@@ -1,0 +1,21 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_STORE = Path(".decodebench")
+
+SuiteArgument = Annotated[
+    str | None, typer.Argument(help="A suite file or a built-in name. Default: decodebench.toml, else quick.")
+]
+Targets = Annotated[list[str] | None, typer.Option("--target", "-t", help="Only this target. Repeatable.")]
+Workloads = Annotated[list[str] | None, typer.Option("--workload", "-w", help="Only this workload. Repeatable.")]
+Pins = Annotated[
+    list[str] | None,
+    typer.Option("--with", metavar="REQ", help="Override a pin, as in transformers==4.44.2. Repeatable."),
+]
+Label = Annotated[str | None, typer.Option("--label", help="A name for the run.")]
+StoreFolder = Annotated[Path, typer.Option("--store", metavar="DIR", help="The folder of stored runs.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout, and all else on stderr.")]

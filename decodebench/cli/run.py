@@ -1,0 +1,38 @@
+"""decodebench run"""
+
+from typing import Annotated
+
+import typer
+
+from . import options
+
+
+def run(
+    suite: options.SuiteArgument = None,
+    targets: options.Targets = None,
+    workloads: options.Workloads = None,
+    items: Annotated[list[str] | None, typer.Option("--item", help="Only this item and its batch. Repeatable.")] = None,
+    pins: options.Pins = None,
+    label: options.Label = None,
+    store: options.StoreFolder = options.DEFAULT_STORE,
+    as_json: options.Json = False,
+) -> None:
+    """Measure a suite, judge it, store the run and print its matrix."""
+    from ..runner import exit_code, run_suite
+    from ..store import Store
+    from ..suite import load_suite
+    from .matrix import print_run
+
+    result = run_suite(
+        load_suite(suite),
+        Store(store),
+        targets=targets or (),
+        workloads=workloads or (),
+        items=items or (),
+        pins=pins or (),
+        label=label,
+    )
+    print_run(result, stderr=as_json)
+    if as_json:
+        typer.echo(result.model_dump_json().encode())
+    raise typer.Exit(exit_code(result, targets or ()))

@@ -1,0 +1,38 @@
+"""Progress bars and notices, on stderr."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+_bars = Progress(
+    TextColumn("{task.description}", markup=False),
+    BarColumn(),
+    TaskProgressColumn(),
+    TimeElapsedColumn(),
+    console=console,
+    transient=True,
+    refresh_per_second=2,  # the host stays all but idle while a worker is timed
+    disable=not console.is_terminal,
+)
+
+
+def notice(text: str) -> None:
+    console.print(text, soft_wrap=True)
+
+
+@contextmanager
+def bar(description: str, total: int | None = None) -> Iterator[Callable[[], None]]:
+    """Yields a function that advances the bar. Without a terminal, work of unknown length is announced instead."""
+    if not console.is_terminal and total is None:
+        notice(f"{description}…")
+    task = _bars.add_task(description, total=total)
+    _bars.start()
+    try:
+        yield lambda: _bars.advance(task)
+    finally:
+        _bars.remove_task(task)
+        if not _bars.tasks:
+            _bars.stop()

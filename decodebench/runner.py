@@ -1,0 +1,149 @@
+"""Plans a run's cells, measures them one at a time, and stores the run."""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from . import environments, progress, provenance, requirements
+from .cells import Bench, Measurement, unmeasured
+from .checkpoints import Checkpoint, find_checkpoint
+from .errors import CannotMeasure, UsageError
+from .items import Item, read_items
+from .records import Cell, Run, SuiteInfo
+from .reference import Reference
+from .requirements import Pins
+from .store import Store
+from .suite import Suite
+from .validation import suggest
+from .workloads import Prepared
+
+Plan = list[tuple[str, str]]  # workload and target
+
+
+def plan(suite: Suite, targets: Sequence[str] = (), workloads: Sequence[str] = ()) -> Plan:
+    """By target and then by model, so that one load serves neighbouring cells."""
+    for name in workloads:
+        if name not in suite.workloads:
+            raise UsageError(f"{suite.name} has no workload {name!r}; {suggest(name, suite.workloads)}")
+    models = list(suite.models)
+    chosen = [name for name in suite.workloads if name in workloads or not workloads]
+    chosen.sort(key=lambda name: models.index(suite.workloads[name].model))
+    cells = []
+    for target in dict.fromkeys(targets or suite.default_targets):
+        own = suite.target(target).workloads
+        cells += [(workload, target) for workload in chosen if own is None or workload in own]
+        if targets and not any(name == target for _, name in cells):
+            raise UsageError(f"the target {target} runs only {', '.join(own or ())}; choose among those with -w")
+    if not cells:
+        raise UsageError("no target runs the workloads chosen")
+    return cells
+
+
+def run_suite(
+    suite: Suite,
+    store: Store,
+    *,
+    targets: Sequence[str] = (),
+    workloads: Sequence[str] = (),
+    items: Sequence[str] = (),
+    pins: Sequence[str] = (),
+    label: str | None = None,
+) -> Run:
+    """Ctrl-C ends the run early; it is stored with the cells that were finished, and marked as interrupted."""
+    planned, overrides = plan(suite, targets, workloads), _overrides(suite, pins)
+    inputs = _read_inputs(suite, planned, items)
+    planned = [(workload, target) for workload, target in planned if inputs[workload]]
+    store.prepare()
+    revision = provenance.revision_at(Path.cwd() if suite.built_in else suite.file.parent, suite.digest, overrides)
+    cells: list[Cell] = []
+    interrupted = False
+    with (
+        tempfile.TemporaryDirectory(prefix="decodebench-") as scratch,
+        closing(Bench(suite, overrides, store, Reference(suite))) as bench,
+    ):
+        prepared = prepare(suite, {name: own for name, own in inputs.items() if own}, Path(scratch))
+        try:
+            with progress.bar("Cells", len(planned)) as advance:
+                for workload, target in planned:
+                    cells.append(_measure(bench, workload, prepared[workload], target))
+                    if not progress.console.is_terminal:
+                        progress.notice(f"[{len(cells)}/{len(planned)}] {workload} on {target}: {cells[-1].status}")
+                    advance()
+        except KeyboardInterrupt:
+            interrupted = True
+    info = SuiteInfo(
+        name=suite.name, built_in=suite.built_in, workloads=list(suite.workloads), targets=list(suite.default_targets)
+    )
+    run = provenance.new_run(info, revision, label, cells=cells, interrupted=interrupted)
+    store.add(run)
+    return run
+
+
+def prepare(suite: Suite, inputs: dict[str, list[Item]], scratch: Path) -> dict[str, Prepared | CannotMeasure]:
+    """Each workload ready to decode, or why its model could not be had."""
+    checkpoints: dict[str, Checkpoint | CannotMeasure] = {}
+    prepared: dict[str, Prepared | CannotMeasure] = {}
+    for name, items in inputs.items():
+        spec = suite.workloads[name]
+        if spec.model not in checkpoints:
+            try:
+                checkpoints[spec.model] = find_checkpoint(suite, spec.model)
+            except CannotMeasure as error:
+                checkpoints[spec.model] = error
+        checkpoint = checkpoints[spec.model]
+        prepared[name] = (
+            Prepared(name, spec, checkpoint, items, scratch) if isinstance(checkpoint, Checkpoint) else checkpoint
+        )
+    return prepared
+
+
+def _measure(bench: Bench, name: str, workload: Prepared | CannotMeasure, target: str) -> Cell:
+    if isinstance(workload, CannotMeasure):
+        return unmeasured(bench.suite, name, target, status="error", reason=str(workload))
+    return Measurement(bench, workload, target).run()
+
+
+def _overrides(suite: Suite, pins: Sequence[str]) -> Pins:
+    overrides = requirements.parse(pins)
+    held = environments.held_packages().union(*(suite.target_pins(target) for target in suite.targets.values()))
+    for package in overrides.keys() - held:
+        hint = suggest(
+            package, ("transformers", "torch", "tensorflow", "onnxruntime", "ai-edge-litert", "tflite-runtime")
+        )
+        raise UsageError(f"--with: no environment holds {package}, so the pin would test nothing; {hint}")
+    return overrides
+
+
+def _read_inputs(suite: Suite, planned: Plan, wanted: Sequence[str]) -> dict[str, list[Item]]:
+    """Every workload's problems are reported at once."""
+    inputs, problems = {}, []
+    for name in dict.fromkeys(workload for workload, _ in planned):
+        try:
+            inputs[name] = read_items(suite, name)
+        except UsageError as error:
+            problems += str(error).splitlines()
+    if problems:
+        raise UsageError("\n".join(dict.fromkeys(problems)))
+    known = [item.id for items in inputs.values() for item in items]
+    for unknown in set(wanted) - set(known):
+        raise UsageError(f"--item: no item {unknown!r}; {suggest(unknown, list(dict.fromkeys(known))[:20])}")
+    return {
+        name: _with_batch_mates(items, wanted, suite.workloads[name].batch_size) if wanted else items
+        for name, items in inputs.items()
+    }
+
+
+def _with_batch_mates(items: list[Item], wanted: Sequence[str], size: int) -> list[Item]:
+    """An item's result can depend on the padding that its neighbours cause."""
+    batches = {at // size for at, item in enumerate(items) if item.id in wanted}
+    return [item for at, item in enumerate(items) if at // size in batches]
+
+
+def exit_code(run: Run, named_targets: Sequence[str] = ()) -> int:
+    if any(cell.status == "fail" for cell in run.cells):
+        return 1
+    missing = (
+        cell.status == "error" or (cell.status == "skipped" and cell.target in named_targets) for cell in run.cells
+    )
+    return 3 if run.interrupted or any(missing) or not any(cell.status == "pass" for cell in run.cells) else 0

@@ -1,0 +1,110 @@
+"""The store: a folder of immutable runs, with their traces beside them by content hash."""
+
+import gzip
+import hashlib
+import json
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from .cache import write_atomically
+from .errors import CannotMeasure, UsageError
+from .records import FORMAT, Run
+from .traces import Trace
+
+DEFAULT_STORE = Path(".decodebench")
+SHORTEST_PREFIX = 4
+
+
+class Damaged(Exception):
+    """A file of the store cannot be read."""
+
+
+class Store:
+    def __init__(self, folder: Path | str = DEFAULT_STORE) -> None:
+        self.folder = Path(folder)
+
+    def prepare(self) -> None:
+        """Find out before measuring, not after, that the store cannot be written."""
+        try:
+            write_atomically(self.folder / "runs" / ".writable", b"")
+            (self.folder / "runs" / ".writable").unlink(missing_ok=True)
+        except OSError as error:
+            raise UsageError(
+                f"cannot write to the store {self.folder}: {error.strerror}; choose another with --store"
+            ) from None
+
+    def add(self, run: Run) -> Path:
+        path = self.folder / "runs" / f"{run.id}.json"
+        self._write(path, run.model_dump_json().encode())
+        return path
+
+    def add_trace(self, trace: Trace) -> str:
+        content = trace.model_dump_json(exclude_defaults=True).encode()
+        name = _hash(content)
+        try:
+            self.trace(name)
+        except Damaged:
+            self._write(self.trace_path(name), gzip.compress(content, mtime=0))
+        return name
+
+    def trace_path(self, name: str) -> Path:
+        return self.folder / "traces" / f"{Path(name).name}.json.gz"
+
+    def trace(self, name: str) -> Trace:
+        try:
+            content = gzip.decompress(self.trace_path(name).read_bytes())
+            if _hash(content) != name:
+                raise ValueError("its content does not match its name")
+            return Trace.model_validate_json(content)
+        except (OSError, EOFError, ValueError, zlib.error) as error:
+            raise Damaged(f"trace {name} is missing or damaged") from error
+
+    def run_paths(self) -> list[Path]:
+        return sorted((self.folder / "runs").glob("*.json"))
+
+    def runs(self) -> tuple[list[Run], list[str]]:
+        """Every readable run, oldest first, and a message for each file that is not."""
+        runs, problems = [], []
+        for path in self.run_paths():
+            try:
+                runs.append(read_run(path))
+            except Damaged as error:
+                problems.append(str(error))
+        return sorted(runs, key=lambda run: (run.created, run.id)), problems
+
+    def _write(self, path: Path, content: bytes) -> None:
+        try:
+            write_atomically(path, content)
+        except OSError as error:
+            raise CannotMeasure(f"cannot write to the store {self.folder}: {error.strerror}") from error
+
+
+def read_run(path: Path) -> Run:
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] > FORMAT:
+            raise Damaged(f"{path.name} has format {content['format']}; upgrade decodebench to read it")
+        return Run.model_validate(content)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise Damaged(f"{path.name} is damaged") from error
+
+
+def runs_named(runs: Iterable[Run], name: str) -> list[Run]:
+    """The runs that a label, id, commit or tag names. They are all of one revision."""
+    runs = list(runs)
+
+    def abbreviates(full: str | None) -> bool:
+        return bool(full and len(name) >= SHORTEST_PREFIX and full.startswith(name))
+
+    found = [run for run in runs if name in (run.label, run.id, run.revision.id, *run.revision.tags)]
+    found = found or [run for run in runs if abbreviates(run.revision.commit) or abbreviates(run.id)]
+    if not found:
+        raise UsageError(f"no run has the label, id, commit or tag {name!r}")
+    if len({run.revision.id for run in found}) > 1:
+        raise UsageError(f"{name!r} fits several revisions; name one run: {', '.join(run.id for run in found[-10:])}")
+    return found
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
