@@ -56,8 +56,8 @@ def time(adapter: Adapter, request: Request) -> dict[str, Any]:
 
 
 def _strict(output: Output) -> dict[str, Any]:
-    scores = output.scores and [score if math.isfinite(score) else None for score in output.scores]
-    return {**asdict(output), "scores": scores}
+    scores = [score if math.isfinite(score) else None for score in output.scores or ()]
+    return {**asdict(output), "scores": scores or None}
 
 
 def _single_path(request: Request) -> Request:

@@ -59,7 +59,7 @@ class Workload(Table):
 class Target(Table):
     backend: Backend
     precision: Precision = "fp32"
-    pins: list[str] = Field([], alias="with")
+    pins: list[str] = Field(default=[], alias="with")
     requirements: str | None = None
     python: str | None = None
     threads: PositiveInt = 1
@@ -120,7 +120,7 @@ class Target(Table):
 
 
 class Reference(Table):
-    pins: list[str] = Field([], alias="with")
+    pins: list[str] = Field(default=[], alias="with")
     device: Literal["cpu", "cuda"] = "cpu"
     timeout: PositiveFloat = 3600
 

@@ -147,7 +147,7 @@ class Prepared:
             prompt = checkpoint.tokenizer(item.prompt).input_ids or [checkpoint.config["bos_token_id"]]
         else:
             prompt = list(item.prompt or ())
-            if outside := [token for token in prompt if not 0 <= token < checkpoint.config["vocab_size"]]:
+            if outside := [token for token in item.prompt or () if not 0 <= token < checkpoint.config["vocab_size"]]:
                 raise ValueError(f"token {outside[0]} is outside the vocabulary of {checkpoint.config['vocab_size']}")
         return Segment(item, 0, prompt, self._with_limits(len(prompt)), language)
 

@@ -20,6 +20,7 @@ def export(family: str, folder: str, out: str, precision: str) -> dict[str, str]
 
     any_size = Dim.DYNAMIC
     inputs = {**graphs.step_inputs(items=2, new=3, used=5), "wanted": torch.arange(2)}
+    inputs["positions"] = inputs["positions"].long()  # Whisper's lookup becomes GatherND, which takes no int32
     sizes: dict[str, Any] = {
         "ids": {0: any_size, 1: any_size},
         "positions": {0: any_size, 1: any_size},
