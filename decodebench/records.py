@@ -183,6 +183,8 @@ class SuiteInfo(Record):
     built_in: bool = False
     workloads: list[str] = []  # all of the suite's, whatever this run chose
     targets: list[str] = []
+    from_store: str | None = None  # the suite file's path from the store that the run was made into
+    items: dict[str, dict[str, str]] = {}  # workload → id → digest of all its items, whatever --item chose
 
 
 class MaskResult(Record):
@@ -208,5 +210,6 @@ class Run(Record):
     machine: Machine
     suite: SuiteInfo
     interrupted: bool = False
+    shard: str | None = None  # as in 2/3
     cells: list[Cell] = []
     masks: list[MaskResult] = []

@@ -1,5 +1,6 @@
 """Plans a run's cells, measures them one at a time, and stores the run."""
 
+import os
 import tempfile
 from collections.abc import Sequence
 from contextlib import closing
@@ -13,6 +14,8 @@ from .items import Item, read_items
 from .records import Cell, Run, SuiteInfo
 from .reference import Reference
 from .requirements import Pins
+from .shards import item_digests, share_of
+from .signoff.policy import read_policy
 from .store import Store
 from .suite import Suite
 from .validation import suggest
@@ -49,11 +52,17 @@ def run_suite(
     items: Sequence[str] = (),
     pins: Sequence[str] = (),
     label: str | None = None,
+    shard: str | None = None,
 ) -> Run:
     """Ctrl-C ends the run early; it is stored with the cells that were finished, and marked as interrupted."""
     planned, overrides = plan(suite, targets, workloads), _overrides(suite, pins)
+    read_policy(suite)  # a typo there should not wait for the day of the release
     inputs = _read_inputs(suite, planned, items)
+    digests = {name: item_digests(read_items(suite, name) if items else own) for name, own in inputs.items()}
     planned = [(workload, target) for workload, target in planned if inputs[workload]]
+    if shard is not None:
+        planned = share_of(planned, shard)
+        inputs = {workload: inputs[workload] for workload, _ in planned}
     store.prepare()
     revision = provenance.revision_at(Path.cwd() if suite.built_in else suite.file.parent, suite.digest, overrides)
     cells: list[Cell] = []
@@ -73,9 +82,14 @@ def run_suite(
         except KeyboardInterrupt:
             interrupted = True
     info = SuiteInfo(
-        name=suite.name, built_in=suite.built_in, workloads=list(suite.workloads), targets=list(suite.default_targets)
+        name=suite.name,
+        built_in=suite.built_in,
+        workloads=list(suite.workloads),
+        targets=list(suite.default_targets),
+        from_store=None if suite.built_in else os.path.relpath(suite.file, store.folder.resolve()),
+        items=digests,
     )
-    run = provenance.new_run(info, revision, label, cells=cells, interrupted=interrupted)
+    run = provenance.new_run(info, revision, label, cells=cells, interrupted=interrupted, shard=shard)
     store.add(run)
     return run
 
@@ -146,4 +160,6 @@ def exit_code(run: Run, named_targets: Sequence[str] = ()) -> int:
     missing = (
         cell.status == "error" or (cell.status == "skipped" and cell.target in named_targets) for cell in run.cells
     )
-    return 3 if run.interrupted or any(missing) or not any(cell.status == "pass" for cell in run.cells) else 0
+    # A shard may be dealt no cell that can run here; sign-off says whether the shards add up.
+    idle = run.shard is None and not any(cell.status == "pass" for cell in run.cells)
+    return 3 if run.interrupted or any(missing) or idle else 0

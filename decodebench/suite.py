@@ -193,8 +193,8 @@ def built_in_names() -> list[str]:
     return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
 
 
-def load_suite(name: str | Path | None = None) -> Suite:
-    """A file or a built-in name. By default decodebench.toml, else `quick`."""
+def load_suite(name: str | Path | None = None, *, to_run: bool = True) -> Suite:
+    """A file or a built-in name. By default decodebench.toml, else `quick`. Only a run needs targets' files."""
     if name is None:
         name = DEFAULT_FILE if Path(DEFAULT_FILE).exists() else "quick"
     built_in = not Path(name).is_file() and name in built_in_names()
@@ -206,12 +206,12 @@ def load_suite(name: str | Path | None = None) -> Suite:
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{name} is not valid TOML: {error}") from None
     suite = Suite(**dict(validated(SuiteFile, table, str(name))), file=path, built_in=built_in)
-    if problems := _cross_check(suite):
+    if problems := _cross_check(suite, to_run):
         raise UsageError("\n".join(f"{name}: {problem}" for problem in problems))
     return suite
 
 
-def _cross_check(suite: Suite) -> list[str]:
+def _cross_check(suite: Suite, to_run: bool) -> list[str]:
     problems = []
     for name, workload in suite.workloads.items():
         if workload.model not in suite.models:
@@ -223,7 +223,7 @@ def _cross_check(suite: Suite) -> list[str]:
         for unknown in sorted(set(target.workloads or ()) - set(suite.workloads)):
             problems.append(f"targets.{name}.workloads: no workload {unknown!r}; {suggest(unknown, suite.workloads)}")
         for key in ("requirements", "python", "artifact", "sysroot", "plugin"):
-            if (written := getattr(target, key)) and not suite.path(written).exists():
+            if to_run and (written := getattr(target, key)) and not suite.path(written).exists():
                 problems.append(f"targets.{name}.{key}: {written} does not exist; paths are relative to the suite file")
         requirements.parse(target.pins, f"targets.{name}.with")
     requirements.parse(suite.reference.pins, "reference.with")

@@ -14,6 +14,9 @@ def run(
     items: Annotated[list[str] | None, typer.Option("--item", help="Only this item and its batch. Repeatable.")] = None,
     pins: options.Pins = None,
     label: options.Label = None,
+    shard: Annotated[
+        str | None, typer.Option("--shard", metavar="I/N", help="Only the I-th of N parts of the cells, from 1.")
+    ] = None,
     store: options.StoreFolder = options.DEFAULT_STORE,
     as_json: options.Json = False,
 ) -> None:
@@ -31,6 +34,7 @@ def run(
         items=items or (),
         pins=pins or (),
         label=label,
+        shard=shard,
     )
     print_run(result, stderr=as_json)
     if as_json:

@@ -1,0 +1,142 @@
+"""The suite's [signoff] table."""
+
+import re
+from collections.abc import Iterable
+from datetime import date
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, field_validator, model_validator
+
+from ..errors import UsageError
+from ..suite import BUILT_IN_TARGETS, Precision, Share, Suite
+from ..validation import Table, explain, suggest
+
+ID_LENGTH = 12
+
+Allowance = Literal["unapplied-limit", "inconclusive-limit", "host-encoder", "uncommitted", "stand-in"]
+Measure = Literal[
+    "min_token_accuracy", "max_wer", "min_word_accuracy_ratio", "max_wer_increase", "max_latency_s", "max_latency_ratio"
+]
+MEASURES: tuple[Measure, ...] = get_args(Measure)
+
+
+class Exclusion(Table):
+    target: str | None = None
+    workloads: list[str] = []
+    items: list[str] = []
+    reason: str = ""
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not self.workloads:
+            raise ValueError("name the `workloads`; to leave out a whole target, drop it from `require`")
+        if "items" in self.model_fields_set and not self.items:
+            raise ValueError("`items` is empty; name some, or remove the key to exclude the whole workload")
+        return self
+
+    def selects(self, workload: str, target: str) -> bool:
+        return workload in self.workloads and self.target in (None, target)
+
+
+class Limit(Table):
+    precision: Precision | None = None
+    target: str | None = None
+    workload: str | None = None
+    language: str | None = None
+    min_token_accuracy: Share | None = None
+    max_wer: NonNegativeFloat | None = None
+    min_word_accuracy_ratio: Share | None = None
+    max_wer_increase: NonNegativeFloat | None = None
+    max_latency_s: PositiveFloat | None = None
+    max_latency_ratio: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _limits_something(self) -> Self:
+        if all(getattr(self, measure) is None for measure in MEASURES):
+            raise ValueError(f"this limits nothing; add one of {', '.join(MEASURES)}")
+        return self
+
+    @property
+    def selectors(self) -> dict[str, str]:
+        return self.model_dump(include={"precision", "target", "workload", "language"}, exclude_none=True)
+
+
+# MLPerf's rule for a quantised model, and no step back from the last release.
+DEFAULT_LIMIT = Limit(min_word_accuracy_ratio=0.99, max_wer_increase=0.0)
+
+
+class Waiver(Table):
+    findings: Annotated[list[str], Field(min_length=1)]
+    reason: str
+    owner: str
+    expires: date  # the last day on which it holds
+
+    @field_validator("findings")
+    @classmethod
+    def _are_ids(cls, findings: list[str]) -> list[str]:
+        for each in findings:
+            if not re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}", each):
+                raise ValueError(f"{each!r} is not a finding's id; copy it from the output of `decodebench signoff`")
+        return findings
+
+    @field_validator("reason", "owner")
+    @classmethod
+    def _is_filled_in(cls, text: str) -> str:
+        if not text.strip():
+            raise ValueError("this is empty; fill it in")
+        return text
+
+    @field_validator("expires", mode="before")
+    @classmethod
+    def _is_a_date(cls, value: object) -> object:
+        if type(value) is not date:
+            raise ValueError("write a date without quotes or a time, as in expires = 2030-01-31")
+        return value
+
+
+class Policy(Table):
+    require: Annotated[list[str], Field(min_length=1)] | None = None
+    allow: list[Allowance] = []
+    exclude: list[Exclusion] = []
+    limits: list[Limit] = []
+    waivers: list[Waiver] = []
+
+    def required_cells(self, suite: Suite) -> list[tuple[str, str]]:
+        """As workload and target."""
+        return [
+            (workload, target)
+            for workload in suite.workloads
+            for target in dict.fromkeys(self.require or suite.default_targets)
+            if not any(each.selects(workload, target) and not each.items for each in self.exclude)
+        ]
+
+    def excluded_items(self, workload: str, target: str) -> set[str]:
+        return {item for each in self.exclude if each.selects(workload, target) for item in each.items}
+
+
+def read_policy(suite: Suite) -> Policy:
+    try:
+        policy = Policy.model_validate(suite.signoff)
+        problems = _unknown_names(policy, suite)
+    except ValidationError as error:
+        problems = explain(Policy, error, "signoff")
+    if problems:
+        raise UsageError("\n".join(f"{suite.name}: {problem}" for problem in problems))
+    return policy
+
+
+def _unknown_names(policy: Policy, suite: Suite) -> list[str]:
+    known = {"target": list(suite.targets | BUILT_IN_TARGETS), "workload": list(suite.workloads)}
+
+    def check(key: str, kind: str, names: Iterable[str | None]) -> list[str]:
+        unknown = (name for name in names if name is not None and name not in known[kind])
+        return [f"signoff.{key}: no {kind} {name!r}; {suggest(name, known[kind])}" for name in unknown]
+
+    problems = check("require", "target", policy.require or ())
+    for at, exclusion in enumerate(policy.exclude):
+        problems += check(f"exclude.{at}.target", "target", [exclusion.target])
+        problems += check(f"exclude.{at}.workloads", "workload", exclusion.workloads)
+    for at, limit in enumerate(policy.limits):
+        problems += check(f"limits.{at}.target", "target", [limit.target])
+        problems += check(f"limits.{at}.workload", "workload", [limit.workload])
+    return problems
