@@ -201,6 +201,26 @@ class MaskResult(Record):
     hazards: list[str] = []  # what `scan` finds in that file
 
 
+class TimedPair(Record):
+    """A fresh process of each side, whose samples were taken in turn."""
+
+    first: Literal["base", "head"]  # to start
+    base_s: list[float]
+    head_s: list[float]
+
+
+class Remeasurement(Record):
+    """One cell of two revisions, timed side by side. It is kept in a run of the head's revision that has no cells."""
+
+    workload: str
+    target: str
+    base: str  # fingerprints of what ran
+    head: str
+    cells: int = 1  # how many were remeasured together, and so share the risk of a false alarm
+    pairs: list[TimedPair] = []
+    problem: str | None = None  # why it ended without a verdict
+
+
 class Run(Record):
     format: int = FORMAT
     id: str
@@ -213,3 +233,4 @@ class Run(Record):
     shard: str | None = None  # as in 2/3
     cells: list[Cell] = []
     masks: list[MaskResult] = []
+    remeasurements: list[Remeasurement] = []

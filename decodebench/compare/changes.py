@@ -1,0 +1,99 @@
+"""Steps and slow drift in a long series, such as one cell's latency over a history."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from math import isfinite
+from typing import Literal
+
+from ..traces import Record
+
+SMALLEST_CHANGE = 0.05
+SHORTEST_LEVEL = 2  # a lone point in a noisy series is an outlier
+SHORTEST_DRIFT = 8
+DRIFT_CONFIDENCE = 0.999
+MOST_FITTED = 400  # points; Theil and Sen's fit is quadratic
+
+
+class Change(Record):
+    kind: Literal["step", "drift"]
+    start: int  # the index of the last point at the old level
+    end: int  # the index of the first point at the new level
+    before: float
+    after: float
+
+    @property
+    def rose(self) -> bool:
+        return self.after > self.before
+
+    @property
+    def ratio(self) -> float | None:
+        return self.after / self.before if self.before else None
+
+
+Point = tuple[int, float]
+
+
+def find_changes(
+    values: Sequence[float | None], *, smallest: float = SMALLEST_CHANGE, noisy: bool = True
+) -> list[Change]:
+    """Changes of at least `smallest` of the level, in order. None and NaN are gaps.
+
+    Pass `noisy=False` for a figure that repeats exactly, such as token accuracy: every move is then a step.
+    """
+    points = [(at, value) for at, value in enumerate(values) if value is not None and isfinite(value)]
+    if not noisy:
+        return [
+            Change(kind="step", start=start, end=end, before=before, after=after)
+            for (start, before), (end, after) in pairwise(points)
+            if before != after
+        ]
+    if len(points) < 2 * SHORTEST_LEVEL:
+        return []
+    changes: list[Change] = []
+    stretches = _stretches(_levels(points))
+    for earlier, later in pairwise(stretches):
+        before, after = _ends(earlier)[1], _ends(later)[0]
+        changes.append(Change(kind="step", start=earlier[-1][0], end=later[0][0], before=before, after=after))
+    for stretch in stretches:
+        before, after = _ends(stretch)
+        changes.append(Change(kind="drift", start=stretch[0][0], end=stretch[-1][0], before=before, after=after))
+    large = (each for each in changes if abs(each.after - each.before) > smallest * abs(each.before))
+    return sorted(large, key=lambda each: (each.start, each.end))
+
+
+def _levels(points: list[Point]) -> list[list[Point]]:
+    from asv.step_detect import detect_steps  # importing asv loads all its plugins
+
+    levels = (points[left:right] for left, right, *_ in detect_steps([value for _, value in points]))
+    return [level for level in levels if len(level) >= SHORTEST_LEVEL] or [points]
+
+
+def _stretches(levels: list[list[Point]]) -> list[list[Point]]:
+    """asv fits a slope with a staircase, so neighbours are joined where one line fits them about as well as two."""
+    stretches = levels[:1]
+    for level in levels[1:]:
+        joined = stretches[-1] + level
+        if _misfit(joined) <= 1.2 * (_misfit(stretches[-1]) + _misfit(level)):
+            stretches[-1] = joined
+        else:
+            stretches.append(level)
+    return stretches
+
+
+def _misfit(points: list[Point]) -> float:
+    (first, last), span = _ends(points), points[-1][0] - points[0][0]
+    return sum(abs(value - first - (last - first) * (at - points[0][0]) / span) for at, value in points)
+
+
+def _ends(points: list[Point]) -> tuple[float, float]:
+    """The fitted values at the first and last point. They are equal unless there surely is a slope."""
+    import numpy as np
+    from scipy.stats import theilslopes
+
+    places, values = np.array(points).T
+    if len(points) >= SHORTEST_DRIFT and np.ptp(values):
+        every = 1 + len(points) // MOST_FITTED
+        slope, start, low, high = theilslopes(values[::every], places[::every], DRIFT_CONFIDENCE, method="joint")
+        if low > 0 or high < 0:
+            return float(start + slope * places[0]), float(start + slope * places[-1])
+    return float(np.median(values)), float(np.median(values))

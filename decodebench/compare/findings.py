@@ -1,0 +1,55 @@
+"""Sorts two sides' findings into new, persisting, fixed and unverified."""
+
+from collections.abc import Sequence
+
+from ..records import Cell, Finding
+from .sides import Sighting, item_key, item_keys
+
+Place = tuple[str, str | None, int]  # kind, item and window; the step moves with the tokens
+
+# The check that must have been observable for a kind's absence to mean anything.
+_CHECK_OF = {
+    "mask-overflow": "finite",
+    "non-finite": "finite",
+    "token-mismatch": "reference",
+}
+_ENDS_DECODING = ("crash", "timeout", "beam-exhausted")
+
+
+def sort_findings(base: Sequence[Sighting], head: Sequence[Sighting]) -> dict[str, list[Finding]]:
+    """A finding in any of a side's runs counts, so a later pass hides nothing."""
+    before, after = _by_place(base), _by_place(head)
+    result: dict[str, list[Finding]] = {"new": [], "persisting": [], "fixed": [], "unverified": []}
+    for place, (finding, _) in after.items():
+        result["persisting" if place in before else "new"].append(finding)
+    for place, (finding, cell) in before.items():
+        if place not in after:
+            cleared = any(each.measured and _would_show(each.cell, finding, cell) for each in head)
+            result["fixed" if cleared else "unverified"].append(finding)
+    return result
+
+
+def _by_place(side: Sequence[Sighting]) -> dict[Place, tuple[Finding, Cell]]:
+    found: dict[Place, tuple[Finding, Cell]] = {}
+    for each in side:
+        keys = item_keys(each.cell) if each.cell.findings else {}
+        for finding in each.cell.findings:
+            if finding.fails:
+                item = None if finding.item is None else keys.get(finding.item, finding.item)
+                # `follows` is an index into its own cell's findings, and would point astray here.
+                alone = finding.model_copy(update={"follows": None})
+                found.setdefault((finding.kind, item, finding.window), (alone, each.cell))
+    return found
+
+
+def _would_show(head: Cell, finding: Finding, base: Cell) -> bool:
+    """Whether the head decoded the finding's items to the end, under the check that found it."""
+    wanted = {item_key(item) for item in base.items if finding.item in (None, item.id)}
+    items = [item for item in head.items if item_key(item) in wanted]
+    if {item_key(item) for item in items} != wanted:
+        return False
+    ids = {None, finding.item, *(item.id for item in items)}
+    if any(each.kind in _ENDS_DECODING and each.item in ids for each in head.findings):
+        return False
+    check = _CHECK_OF.get(finding.kind, "")
+    return not (base.checks.get(check) == "failed" and head.checks.get(check, "unobservable") == "unobservable")

@@ -1,0 +1,133 @@
+"""Chooses the times that two sides can be compared on, and says what they show."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import median
+
+from ..records import Remeasurement, Run
+from . import statistics
+from .results import LatencyChange
+from .sides import Sighting
+
+_WORST_FIRST = ("slower", "same", "faster", "inconclusive")
+
+
+def timed_sightings(base: Sequence[Sighting], head: Sequence[Sighting]) -> tuple[Sighting, Sighting] | None:
+    """The latest timed run of each side, preferring two that can be compared, and then two from one machine."""
+    choices = [(old, new) for new in head for old in base if old.cell.latency and new.cell.latency]
+    return min(
+        reversed(choices),
+        key=lambda pair: (obstacle(*pair) is not None, not _same_machine(*pair), -len(pair[1].cell.items)),
+        default=None,
+    )
+
+
+def obstacle(base: Sighting, head: Sighting) -> str | None:
+    """Why no amount of timing would give a verdict."""
+    old, new = base.cell.latency, head.cell.latency
+    if old is None or new is None:
+        return "a side was not timed"
+    if old.emulated or new.emulated:
+        return "emulated times say nothing of a device's speed"
+    if (base.cell.inputs_digest, old.items) != (head.cell.inputs_digest, new.items):
+        return "the sides timed different inputs or options"
+    if old.tokens != new.tokens and "fail" in (base.cell.status, head.cell.status):
+        return "a side failed, and decoded another number of tokens"
+    return None
+
+
+def remeasurements(base: Sighting, head: Sighting, runs: Sequence[Run]) -> dict[str, list[Remeasurement]]:
+    """By machine, oldest first."""
+    found = defaultdict(list)
+    for run in sorted(runs, key=lambda run: (run.created, run.id)):
+        for each in run.remeasurements:
+            same_cell = (each.workload, each.target) == (head.cell.workload, head.cell.target)
+            if same_cell and (each.base, each.head) == (base.fingerprint, head.fingerprint):
+                found[run.machine.id].append(each)
+    return dict(found)
+
+
+def latency_change(
+    base: Sequence[Sighting], head: Sequence[Sighting], evidence: Sequence[Run], cells: int
+) -> LatencyChange | None:
+    """`evidence` holds the runs that may have remeasurements, and `cells` is how many are compared at once."""
+    chosen = timed_sightings(base, head)
+    if chosen is None:
+        return None
+    if reason := obstacle(*chosen):
+        return LatencyChange(reason=reason)
+    attempts = list(remeasurements(*chosen, evidence).values())
+    changes = [remeasured(each) for each in attempts if any(attempt.pairs for attempt in each)]
+    stored = _stored(_alike(base, chosen[0]), _alike(head, chosen[1]), cells)
+    if not changes:
+        problem = attempts[-1][-1].problem if attempts else None
+        return stored.model_copy(update={"reason": f"{stored.reason}; {problem}"}) if problem else stored
+    change = min(changes, key=lambda each: _WORST_FIRST.index(each.verdict))
+    # Only a verdict overrules the stored runs: an attempt that was cut short must not clear a slowdown.
+    return stored if (change.verdict, stored.verdict) == ("inconclusive", "slower") else change
+
+
+def remeasured(attempts: Sequence[Remeasurement]) -> LatencyChange:
+    """A later attempt carries on from the earlier ones, so trying again buys no fresh chance of a verdict."""
+    pairs = [pair for attempt in attempts for pair in attempt.pairs]
+    estimate = statistics.paired(pairs, max(attempt.cells for attempt in attempts if attempt.pairs))
+    problem = attempts[-1].problem if estimate.verdict == "inconclusive" else None
+    return LatencyChange(
+        verdict=estimate.verdict,
+        reason=f"{len(pairs)} pairs of processes, timed in turn" + (f"; {problem}" if problem else ""),
+        basis="remeasured",
+        ratio=estimate.ratio,
+        interval=estimate.interval,
+        base_s=median(median(pair.base_s) for pair in pairs),
+        head_s=median(median(pair.head_s) for pair in pairs),
+        processes=(len(pairs), len(pairs)),
+        remeasurable=True,
+    )
+
+
+def _stored(base: Sequence[Sighting], head: Sequence[Sighting], cells: int) -> LatencyChange:
+    if not _same_machine(base[0], head[0]):
+        return LatencyChange(reason="the sides were timed on unlike machines", remeasurable=True)
+    base_s, head_s = _process_times(base), _process_times(head)
+    if min(base_s + head_s) <= 0:
+        return LatencyChange(reason="a side's time is zero", remeasurable=True)
+    estimate = statistics.unpaired(base_s, head_s, cells)
+    if estimate.interval is None:
+        reason = "one process cannot show how much times vary"
+    elif estimate.verdict == "inconclusive":
+        reason = "timed at different moments, and within what noise and drift can do"
+    else:
+        reason = "timed at different moments, but beyond what noise and drift can do"
+    return LatencyChange(
+        verdict=estimate.verdict,
+        reason=reason,
+        basis="stored",
+        ratio=estimate.ratio,
+        interval=estimate.interval,
+        base_s=median(base_s),
+        head_s=median(head_s),
+        processes=(len(base_s), len(head_s)),
+        remeasurable=True,
+    )
+
+
+def _alike(side: Sequence[Sighting], chosen: Sighting) -> list[Sighting]:
+    return [
+        each
+        for each in side
+        if each is chosen
+        or (each.fingerprint == chosen.fingerprint and _same_machine(each, chosen) and not obstacle(each, chosen))
+    ]
+
+
+def _process_times(side: Sequence[Sighting]) -> list[float]:
+    times = []
+    for latency in filter(None, (each.cell.latency for each in side)):
+        times += [median(process.total_s) for process in latency.processes if process.total_s] or [latency.median_s]
+    return times
+
+
+def _same_machine(one: Sighting, other: Sighting) -> bool:
+    """A run records its host, so a board is known only by the command that reaches it."""
+    boards = [each.cell.settings.get("launch") for each in (one, other)]
+    return one.run.machine.id == other.run.machine.id and boards[0] == boards[1]

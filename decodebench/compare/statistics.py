@@ -1,0 +1,78 @@
+"""Ratios of times, with their intervals and verdicts. All arithmetic is on logarithms, one figure a process."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import exp, log, sqrt
+from statistics import fmean, median, variance
+
+from ..records import TimedPair
+from .results import Verdict
+
+FALSE_ALARMS = 1 / 200  # the chance that identical code is called slower, over all of a comparison's cells and looks
+LOOKS = (4, 6, 8, 10, 12, 16, 24, 32, 48, 64, 96, 128)  # the counts of pairs at which a verdict may be given
+SMALLEST_CHANGE = 1.05  # a smaller ratio is not called a change, however sure
+SAME_WITHIN = 1.08
+DRIFT = 1.5  # how far a machine's speed is allowed to have moved between two runs
+_WIDEST = 20.0  # an interval from two processes can overflow a float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    ratio: float
+    interval: tuple[float, float] | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.interval is None:
+            return "inconclusive"
+        low, high = self.interval
+        if low > 1 and self.ratio >= SMALLEST_CHANGE:
+            return "slower"
+        if high < 1 and self.ratio <= 1 / SMALLEST_CHANGE:
+            return "faster"
+        return "same" if low > 1 / SAME_WITHIN and high < SAME_WITHIN else "inconclusive"
+
+
+def paired(pairs: Sequence[TimedPair], cells: int) -> Estimate:
+    """The first look that gives a verdict, or else the last. Each look spends an equal share of the risk."""
+    estimate = Estimate(exp(fmean(map(_log_ratio, pairs))))
+    for count in (look for look in LOOKS if look <= len(pairs)):
+        # Start order shifts the ratio, so each order has a mean of its own and the two weigh the same.
+        orders = [[_log_ratio(pair) for pair in pairs[:count] if pair.first == side] for side in ("base", "head")]
+        if min(map(len, orders)) < 2:
+            continue
+        pooled = sum((len(each) - 1) * variance(each) for each in orders) / (count - 2)
+        error = sqrt(pooled * sum(1 / len(each) for each in orders)) / 2
+        centre = fmean(map(fmean, orders))
+        estimate = _estimate(centre, error * _t_quantile(count - 2, FALSE_ALARMS / cells / len(LOOKS)))
+        if estimate.verdict != "inconclusive":
+            break
+    return estimate
+
+
+def unpaired(base_s: Sequence[float], head_s: Sequence[float], cells: int) -> Estimate:
+    """Welch's interval over processes, widened by DRIFT: a run's processes share whatever the machine was doing."""
+    sides = [list(map(log, times)) for times in (base_s, head_s)]
+    centre = fmean(sides[1]) - fmean(sides[0])
+    if min(map(len, sides)) < 2:
+        return Estimate(exp(centre))
+    shares = [variance(side) / len(side) for side in sides]
+    spread = sum(share**2 / (len(side) - 1) for share, side in zip(shares, sides, strict=True))
+    noise = sqrt(sum(shares)) * _t_quantile(sum(shares) ** 2 / spread, FALSE_ALARMS / cells) if spread else 0
+    return _estimate(centre, noise + log(DRIFT))
+
+
+def _log_ratio(pair: TimedPair) -> float:
+    """Neighbouring samples met the same machine, so each is held against its neighbour."""
+    return median(log(head / base) for base, head in zip(pair.base_s, pair.head_s, strict=True))
+
+
+def _estimate(centre: float, reach: float) -> Estimate:
+    reach = min(reach, _WIDEST)
+    return Estimate(exp(centre), (exp(centre - reach), exp(centre + reach)))
+
+
+def _t_quantile(freedom: float, tail: float) -> float:
+    from scipy.special import stdtrit  # slow to import, and most stored runs give no interval
+
+    return float(stdtrit(freedom, 1 - tail))
