@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..errors import CannotMeasure, Unsupported, UsageError
-from . import masks, run, scan
+from . import compare, masks, run, scan
 
 app = typer.Typer(
     help="Does every backend still decode the same tokens, as fast as before?",
@@ -24,6 +24,7 @@ def _commands() -> None:
 
 
 app.command()(run.run)
+app.command()(compare.compare)
 app.command()(scan.scan)
 app.command()(masks.masks)
 

@@ -7,11 +7,15 @@ from .sides import Sighting, item_key, item_keys
 
 Place = tuple[str, str | None, int]  # kind, item and window; the step moves with the tokens
 
-# The check that must have been observable for a kind's absence to mean anything.
-_CHECK_OF = {
-    "mask-overflow": "finite",
-    "non-finite": "finite",
-    "token-mismatch": "reference",
+# The checks that find each kind. One that failed on the base must be observable on the head to clear it.
+_CHECKS = {
+    "mask-overflow": ("finite-scores",),
+    "non-finite": ("finite-scores",),
+    "beam-score": ("beam-scores",),
+    "beam-duplicates": ("distinct-beams",),
+    "penalty-context": ("penalties", "embeddings"),
+    "padding-sensitive": ("padding",),
+    "token-mismatch": ("reference", "teacher-forced", "embeddings"),
 }
 _ENDS_DECODING = ("crash", "timeout", "beam-exhausted")
 
@@ -48,8 +52,13 @@ def _would_show(head: Cell, finding: Finding, base: Cell) -> bool:
     items = [item for item in head.items if item_key(item) in wanted]
     if {item_key(item) for item in items} != wanted:
         return False
+    if finding.kind == "token-mismatch" and base.checks.get("reference") == "failed":
+        # Another item may have failed the check, and so covered up that this one had no reference.
+        compared = {item_key(item) for item in base.items if item.reference_tokens is not None}
+        if any(item.reference_tokens is None and item_key(item) in compared for item in items):
+            return False
     ids = {None, finding.item, *(item.id for item in items)}
     if any(each.kind in _ENDS_DECODING and each.item in ids for each in head.findings):
         return False
-    check = _CHECK_OF.get(finding.kind, "")
-    return not (base.checks.get(check) == "failed" and head.checks.get(check, "unobservable") == "unobservable")
+    failed = [check for check in _CHECKS.get(finding.kind, ()) if base.checks.get(check) == "failed"]
+    return all(head.checks.get(check) != "unobservable" for check in failed)

@@ -1,0 +1,70 @@
+"""decodebench compare"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..errors import UsageError
+from . import options
+
+if TYPE_CHECKING:
+    from ..compare import Comparison
+
+
+def compare(
+    base: Annotated[str, typer.Argument(help="The label, id, commit or tag of the runs to compare against.")],
+    head: Annotated[str, typer.Argument(help="The label, id, commit or tag of the runs under test.")],
+    targets: options.Targets = None,
+    workloads: options.Workloads = None,
+    again: Annotated[
+        bool, typer.Option("--remeasure", help="Time both sides in turn until latency has a verdict.")
+    ] = False,
+    budget: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="For remeasuring each cell. Default: 600.")
+    ] = None,
+    store: options.StoreFolder = options.DEFAULT_STORE,
+    as_json: options.Json = False,
+) -> None:
+    """Show what is new, fixed and still failing between two revisions, and whether latency changed."""
+    from .. import compare as comparing
+    from ..progress import console
+    from ..store import Store
+    from .compare_table import print_comparison
+    from .matrix import plain
+
+    if budget is not None and not (again and budget > 0):
+        raise UsageError("--budget takes a positive number of seconds, and needs --remeasure")
+    runs, damaged = Store(store).runs()
+    for problem in damaged:
+        console.print(plain(f"{problem}, so it is left out, whichever side it was of", "yellow"), soft_wrap=True)
+    if not runs:
+        raise UsageError(
+            f"the store {store} has no runs; make some with `decodebench run`, or name another with --store"
+        )
+    old, new = comparing.side_named(runs, base), comparing.side_named(runs, head)
+    if again:
+        from ..compare.remeasure import DEFAULT_BUDGET_S, remeasure
+
+        result = remeasure(
+            old,
+            new,
+            Store(store),
+            targets=targets or (),
+            workloads=workloads or (),
+            budget_s=budget or DEFAULT_BUDGET_S,
+        )
+    else:
+        result = comparing.compare(old, new, targets=targets or (), workloads=workloads or ())
+    print_comparison(result, base, head, remeasured=again, stderr=as_json)
+    if as_json:
+        typer.echo(result.model_dump_json().encode())
+    raise typer.Exit(1 if result.regressed else 3 if result.incomplete or damaged or (again and _open(result)) else 0)
+
+
+def _open(result: "Comparison") -> bool:
+    """Whether a verdict that remeasuring could give is still missing."""
+    changes = (cell.latency for cell in result.cells)
+    return any(
+        each and each.remeasurable and (each.verdict == "inconclusive" or each.basis != "remeasured")
+        for each in changes
+    )

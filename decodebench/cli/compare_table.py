@@ -1,0 +1,110 @@
+"""A comparison in the terminal."""
+
+from collections import Counter, defaultdict
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..compare import CellComparison, Comparison, Difference, LatencyChange
+from .matrix import MOST_SHOWN, plain
+
+FINDING_STYLES = {"new": "red", "persisting": "yellow", "unverified": "yellow", "fixed": "green"}
+VERDICT_STYLES = {"slower": "red", "faster": "green", "same": "", "inconclusive": "dim"}
+WIDEST_SHOWN = 100  # an interval beyond this says nothing
+
+
+def print_comparison(result: Comparison, base: str, head: str, remeasured: bool, stderr: bool = False) -> None:
+    console = Console(stderr=stderr, highlight=False)
+    if not console.is_terminal:
+        console.width = 160
+    console.print(_table(result))
+    for line in (*_remarks(result), *(line for cell in result.cells for line in _details(cell))):
+        console.print(line, soft_wrap=True)
+    worse = sum(bool(cell.regressions) for cell in result.cells)
+    outcome = f"{worse} of {len(result.cells)} cells got worse" if worse else "no regression found"
+    if result.incomplete:
+        gaps = sum(bool(cell.gap) for cell in result.cells)
+        outcome += f"; {gaps} not fully measured on the head" if gaps else "; no cell was measured on both sides"
+    changes = [cell.latency for cell in result.cells if cell.latency]
+    if verdicts := Counter(change.verdict for change in changes):
+        outcome += "; latency " + ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
+    console.print(plain(f"{base} → {head}: {outcome}", "bold"), soft_wrap=True)
+    if not remeasured and any(change.remeasurable and change.verdict == "inconclusive" for change in changes):
+        console.print("Add --remeasure for a verdict on latency.")
+
+
+def _table(result: Comparison) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for name in ("workload", "target", "status", "findings", "errors", "latency"):
+        table.add_column(name, overflow="fold")
+    for cell in result.cells:
+        counts = ((len(getattr(cell, group)), group, style) for group, style in FINDING_STYLES.items())
+        errors = (
+            Text(f"{each.measure.upper()} {each.base:.1%} → {each.head:.1%}", "red" if each.regressed else "")
+            for each in cell.quality
+            if each.measure != "token_error_rate"
+        )
+        table.add_row(
+            plain(cell.workload),
+            plain(cell.target),
+            f"{cell.base_status or 'absent'} → {cell.head_status or 'absent'}",
+            Text(", ").join(Text(f"{count} {group}", style) for count, group, style in counts if count),
+            Text(", ").join(errors),
+            _latency(cell.latency) if cell.latency else "",
+        )
+    return table
+
+
+def _latency(change: LatencyChange) -> Text:
+    text = Text(change.verdict, VERDICT_STYLES[change.verdict])
+    if change.ratio is not None:
+        text.append(f" {change.ratio:.2f}×")
+    if change.interval and change.interval[1] < WIDEST_SHOWN:
+        text.append(f" [{change.interval[0]:.2f}, {change.interval[1]:.2f}]")
+    return text
+
+
+def _remarks(result: Comparison) -> list[Text]:
+    """Each remark once, with the cells that it is true of."""
+    remarks: dict[str, list[CellComparison]] = defaultdict(list)
+    for cell in result.cells:
+        for difference in cell.differences:
+            remarks[_difference(difference)].append(cell)
+        if cell.latency:
+            remarks[f"latency: {cell.latency.reason}"].append(cell)
+        if cell.gap:
+            remarks[f"not measured: {cell.gap}"].append(cell)
+    totals = Counter(cell.target for cell in result.cells)
+    lines = []
+    for text, cells in remarks.items():
+        counts = Counter(cell.target for cell in cells)
+        names = dict.fromkeys(
+            cell.target if counts[cell.target] == totals[cell.target] else f"{cell.workload} on {cell.target}"
+            for cell in cells
+        )
+        where = "" if len(cells) == len(result.cells) else f" ({', '.join(names)})"
+        # A reference that moved changes what every token finding means.
+        lines.append(plain(text + where, "yellow" if text.startswith(("reference", "not measured")) else "dim"))
+    return lines
+
+
+def _difference(difference: Difference) -> str:
+    what = f"{difference.aspect} {difference.name}".strip().removeprefix("version ")
+    return f"{what}: {difference.base or 'none'} → {difference.head or 'none'}"
+
+
+def _details(cell: CellComparison) -> list[Text]:
+    lines = []
+    for group, style in FINDING_STYLES.items():
+        findings = getattr(cell, group)
+        for finding in findings[:MOST_SHOWN]:
+            item = "" if finding.item is None else f", item {finding.item}"
+            lines.append(Text(f"  {group} ", style) + plain(f"{finding.kind}{item}: {finding.message}"))
+        if len(findings) > MOST_SHOWN:
+            lines.append(Text(f"  and {len(findings) - MOST_SHOWN} more {group}: see --json", "dim"))
+    lines += [plain(f"  {text}", "red") for text in cell.regressions if not text.startswith("new ")]
+    if cell.new and cell.new[0].reproduce:
+        lines.append(plain(f"  reproduce: {cell.new[0].reproduce}", "dim"))
+    return [plain(f"{cell.workload} on {cell.target}", "bold"), *lines] if lines else []

@@ -1,0 +1,148 @@
+"""Makes a stored cell runnable again, and refuses unless it is what was measured."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .. import provenance, requirements
+from ..checkpoints import find_checkpoint
+from ..errors import CannotMeasure, UsageError
+from ..items import read_items
+from ..launches import Launch, Launcher
+from ..records import Cell, Run
+from ..sessions import Session
+from ..store import Store
+from ..suite import Model, Suite, Target, load_suite
+from ..validation import validated
+from ..workloads import Prepared, Segment
+from .sides import Sighting
+from .snapshot import snapshot
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    cell: Cell
+    timeout: float
+    work: list[tuple[Launch, dict[str, Any]]]  # each timed batch's launch and request
+
+    @contextmanager
+    def process(self) -> Iterator[Callable[[], float]]:
+        """A fresh worker, loaded and warm. Yields a function that decodes the timed items once and gives the time."""
+        # Whole-generate files for several languages are the one case of several launches, and so several workers.
+        sessions = {id(launch): Session(launch, self.timeout) for launch, _ in self.work}
+
+        def sample() -> float:
+            return sum(sessions[id(launch)].call("time", request)["total_s"] for launch, request in self.work)
+
+        try:
+            sample()
+            for session in sessions.values():
+                self._require_same_versions(session.launch.exporter_versions | session.facts["versions"])
+            yield sample
+        finally:
+            for session in sessions.values():
+                session.close()
+
+    def _require_same_versions(self, versions: dict[str, str]) -> None:
+        for package, recorded in self.cell.versions.items():
+            if versions.get(package, recorded) != recorded:
+                raise CannotMeasure(f"a side ran on {package} {recorded}, and its pins now give {versions[package]}")
+
+
+class Rebuilder:
+    """`suite` stands in for the suite file of both sides, for a caller that made the runs and still holds it."""
+
+    def __init__(self, store: Store, scratch: Path, suite: Suite | None = None) -> None:
+        self._store, self._scratch, self._suite = store, scratch, suite
+        self._snapshots: dict[tuple[Path, str], Path] = {}
+
+    def rebuild(self, side: Sighting) -> Rebuilt:
+        problems = []
+        for find_suite in self._sources(side):
+            try:
+                return self._from_suite(find_suite(), side)
+            except (CannotMeasure, UsageError) as error:
+                problems.append(str(error))
+        raise CannotMeasure(f"run {side.run.id} cannot be rebuilt: {problems[0]}")
+
+    def _sources(self, side: Sighting) -> list[Callable[[], Suite]]:
+        run, given = side.run, self._suite
+        if given:
+            return [lambda: given]
+        if run.suite.built_in:
+            return [lambda: load_suite(run.suite.name)]
+        file, commit = self._suite_file(run), run.revision.commit
+
+        def as_it_is() -> Suite:
+            return load_suite(file, to_run=False)
+
+        def as_committed() -> Suite:
+            if commit and (file, commit) not in self._snapshots:
+                self._snapshots[file, commit] = snapshot(file, commit, self._folder())
+            return load_suite(self._snapshots[file, commit or ""], to_run=False)
+
+        now = provenance.revision_at(file.parent, "", {})
+        if commit is None or (now.commit, now.uncommitted) == (commit, run.revision.uncommitted):
+            return [as_it_is]
+        if run.revision.uncommitted is None:
+            return [as_committed]
+        # The changes are gone, and a digest or a version tells whether they mattered to all but a requirements file.
+        if side.cell.settings.get("requirements"):
+            raise CannotMeasure(f"run {run.id} had uncommitted changes that are gone; commit, and run it again")
+        return [as_committed, as_it_is]
+
+    def _suite_file(self, run: Run) -> Path:
+        """A store that was merged or copied has lost its way to the suite, so the current folder is tried too."""
+        here = Path(run.suite.name).absolute()
+        by_store = (self._store.folder.resolve() / run.suite.from_store).resolve() if run.suite.from_store else here
+        return by_store if by_store.is_file() or not here.is_file() else here
+
+    def _from_suite(self, suite: Suite, side: Sighting) -> Rebuilt:
+        cell = side.cell
+        target = validated(Target, {"backend": cell.backend, **cell.settings}, f"the target {cell.target}")
+        for written in filter(None, (target.requirements, target.python, target.artifact, target.plugin)):
+            if not suite.path(written).exists():
+                raise CannotMeasure(f"{written} is gone")
+        workload = self._workload(suite, cell)
+        launcher = Launcher(suite, target, workload, requirements.parse(side.run.revision.pins), lambda: None)
+        batches = _timed_batches(workload, cell.latency.items if cell.latency else 0)
+        work = [(launcher.launch(batch), workload.request(batch)) for batch in batches]
+        for launch, _ in work:
+            if launch.environment.emulated:
+                raise CannotMeasure(f"{cell.target} would be emulated on this machine")
+            # An export is known by its weights and its exporter's versions: it need not repeat byte for byte.
+            own = {} if launch.exporter_versions else launch.artifacts
+            for name in (name for name, digest in own.items() if digest not in cell.artifacts.values()):
+                raise CannotMeasure(f"{name} is no longer the file that was measured")
+        return Rebuilt(cell, target.timeout, work)
+
+    def _workload(self, suite: Suite, cell: Cell) -> Prepared:
+        if cell.workload not in suite.workloads:
+            raise CannotMeasure(f"{suite.file.name} no longer has the workload {cell.workload}")
+        spec = suite.workloads[cell.workload]
+        if cell.model and suite.models[spec.model].source not in (cell.model.name, cell.model.replaces):
+            suite = suite.model_copy(update={"models": {spec.model: Model(source=cell.model.name)}})
+        checkpoint, items = find_checkpoint(suite, spec.model), read_items(suite, cell.workload)
+        decoded = {item.id for item in cell.items}
+        for chosen in (items, [item for item in items if item.id in decoded]):  # the second for `run --item`
+            workload = Prepared(cell.workload, spec, checkpoint, chosen, self._folder())
+            if workload.digest == cell.workload_digest:
+                return workload
+        changed = "weights" if cell.model and checkpoint.digest != cell.model.digest else "inputs or options"
+        raise CannotMeasure(f"the {changed} of {cell.workload} are no longer those that were measured")
+
+    def _folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._scratch))
+
+
+def _timed_batches(workload: Prepared, items: int) -> list[list[Segment]]:
+    batches, done = [], set[str]()
+    for batch in workload.batches():
+        if len(done - {batch[0].item.id}) >= items:
+            break
+        batches.append(batch)
+        done |= {segment.item.id for segment in batch}
+    return batches

@@ -1,0 +1,104 @@
+"""Gives latency the evidence that stored runs lack, and keeps it in the store."""
+
+import tempfile
+import time
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from .. import cache, progress, provenance
+from ..errors import CannotMeasure, Fault, Unsupported
+from ..records import Remeasurement, Run, TimedPair
+from ..store import Store
+from ..suite import Suite
+from . import Comparison, compare
+from .alternation import Process, Which, further_pairs
+from .rebuild import Rebuilder
+from .sides import Sighting, sightings
+from .speed import remeasurements, timed_sightings
+from .statistics import LOOKS, paired
+
+DEFAULT_BUDGET_S = 600.0
+
+
+def remeasure(
+    base: Sequence[Run],
+    head: Sequence[Run],
+    store: Store,
+    *,
+    targets: Collection[str] = (),
+    workloads: Collection[str] = (),
+    budget_s: float = DEFAULT_BUDGET_S,
+    suite: Suite | None = None,
+) -> Comparison:
+    """`compare`, after timing in turn each cell that has no remeasured verdict yet, for up to `budget_s` a cell.
+
+    Each side is rebuilt from its own commit, or from `suite` if one is given. A cell that cannot be rebuilt says why
+    in its latency's reason. The evidence is stored as a run with no cells, on Ctrl-C too.
+    """
+    known = {run.id for run in head}
+    stored = (run for run in store.runs()[0] if run.remeasurements and run.id not in known)
+    head = [*head, *(run for run in stored if any(run.revision.id == each.revision.id for each in head))]
+    before = compare(base, head, targets=targets, workloads=workloads)
+    chosen = [cell for cell in before.cells if cell.latency and cell.latency.remeasurable]
+    keys = [
+        (cell.workload, cell.target)
+        for cell in chosen
+        if cell.latency and (cell.latency.basis != "remeasured" or cell.latency.verdict == "inconclusive")
+    ]
+    if not keys:
+        return before
+    store.prepare()
+    old, new = sightings(base), sightings(head)
+    attempts: list[Remeasurement] = []
+    with tempfile.TemporaryDirectory(prefix="decodebench-") as scratch:
+        rebuilder = Rebuilder(store, Path(scratch), suite)
+        for sides in filter(None, (timed_sightings(old[key], new[key]) for key in keys)):
+            attempt, interrupted = _attempt(rebuilder, *sides, head, len(chosen), budget_s)
+            attempts.append(attempt)
+            if interrupted:
+                break
+    # With the head's label and revision, whatever names the head finds this too.
+    evidence = provenance.new_run(head[0].suite, head[0].revision, head[0].label, remeasurements=attempts)
+    store.add(evidence)
+    return compare(base, [*head, evidence], targets=targets, workloads=workloads)
+
+
+def _attempt(
+    rebuilder: Rebuilder, base: Sighting, head: Sighting, runs: Sequence[Run], cells: int, budget_s: float
+) -> tuple[Remeasurement, bool]:
+    """And whether it was interrupted."""
+    attempts = remeasurements(base, head, runs).get(provenance.this_machine().id, [])
+    earlier = [pair for attempt in attempts for pair in attempt.pairs]
+    cells = max([cells, *(attempt.cells for attempt in attempts if attempt.pairs)])
+    pairs: list[TimedPair] = []
+    problem, interrupted = None, False
+    try:
+        sides: dict[Which, Process] = {"base": rebuilder.rebuild(base).process, "head": rebuilder.rebuild(head).process}
+        with progress.bar(f"Timing {head.cell.workload} on {head.cell.target}, both sides in turn"):
+            for pair in further_pairs(sides, earlier, cells, budget_s, time.monotonic):
+                pairs.append(pair)  # one at a time, so that a later failure loses none
+        if len(earlier + pairs) >= LOOKS[-1]:
+            problem = "that is the most; use a quieter machine"
+        elif not earlier + pairs or paired(earlier + pairs, cells).verdict == "inconclusive":
+            problem = f"the budget of {budget_s:g} s ran out, and remeasuring again carries on"
+    except (CannotMeasure, Unsupported, Fault) as error:
+        problem = f"remeasuring failed: {_without_local_paths(str(error))}"
+    except KeyboardInterrupt:
+        problem, interrupted = "remeasuring was interrupted", True
+    attempt = Remeasurement(
+        workload=head.cell.workload,
+        target=head.cell.target,
+        base=base.fingerprint,
+        head=head.fingerprint,
+        cells=cells,
+        pairs=pairs,
+        problem=problem,
+    )
+    return attempt, interrupted
+
+
+def _without_local_paths(text: str) -> str:
+    """A store is for sharing."""
+    for folder, name in ((cache.root(), "<cache>/"), (Path.cwd(), ""), (Path.home(), "~/")):
+        text = text.replace(f"{folder}/", name) if folder.name else text
+    return text
