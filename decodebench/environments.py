@@ -95,6 +95,7 @@ class Lock:
 def resolve(name: str, pins: Pins, extra: Pins, cuda: bool = False) -> Lock:
     defaults = default_pins(name)
     changed = {package: pin for package, pin in pins.items() if package in defaults} | extra
+    changed = {package: requirements.installable(pin) for package, pin in changed.items()}
     _require_in_range(name, changed)
     wanted = list((requirements.read(PINS / f"{name}.in") | changed).values())
 

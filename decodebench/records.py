@@ -185,6 +185,7 @@ class SuiteInfo(Record):
     targets: list[str] = []
     from_store: str | None = None  # the suite file's path from the store that the run was made into
     items: dict[str, dict[str, str]] = {}  # workload → id → digest of all its items, whatever --item chose
+    timed_items: int | None = None  # of each workload, at most
 
 
 class MaskResult(Record):

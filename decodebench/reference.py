@@ -2,10 +2,11 @@
 
 from functools import cached_property
 
-from . import cache, environments, requirements
+from . import accepted, cache, environments, requirements
 from .errors import CannotMeasure, Fault, Unsupported
+from .judge.evidence import through_eos
 from .launches import Launch
-from .records import ReferenceInfo
+from .records import Cell, ReferenceInfo
 from .sessions import Sessions
 from .suite import Suite
 from .traces import Trace
@@ -13,24 +14,81 @@ from .workloads import Prepared, Segment
 
 
 class Reference:
-    def __init__(self, suite: Suite) -> None:
+    """The suite's accepted file, if it has one, rules over pins and tokens. `afresh` sets that file aside."""
+
+    def __init__(self, suite: Suite, afresh: bool = False) -> None:
         self._settings = suite.reference
         self._sessions = Sessions()
         self._versions: dict[str, str] = {}
+        self._file = None if afresh else accepted.read(suite)
+        self._file_name = accepted.path_of(suite).name
+        self._decodes = {each.key: each for each in self._file.decodes} if self._file else {}
+        self._pins = requirements.parse(self._file.pins if self._file else self._settings.pins, "reference.with")
+        # Of the cell that is being measured.
+        self._overruled: dict[str, accepted.Decode] = {}  # by item
+        self._notes: dict[str, None] = {}
 
     @cached_property
     def _environment(self) -> environments.Environment:
         cuda = self._settings.device == "cuda"
         if cuda and not environments.gpus():
             raise CannotMeasure("the reference asks for a GPU, and there is none; set reference.device to cpu")
-        pins = requirements.parse(self._settings.pins, "reference.with")
-        return environments.ensure("reference", extra=pins, cuda=cuda)
+        return environments.ensure("reference", extra=self._pins, cuda=cuda)
 
     @property
     def info(self) -> ReferenceInfo:
-        return ReferenceInfo(id=cache.digest(self._environment.key, self._settings.device), versions=self._versions)
+        """Accepting what the reference gives anyway does not change its identity."""
+        tokens = [(each.prefix, each.sequences) for each in self._overruled.values()]
+        identity = cache.digest(self._environment.key, self._settings.device, *tokens)
+        return ReferenceInfo(id=identity, versions=self._versions)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the settings and the accepted file, without installing anything."""
+        return cache.digest(self._settings.model_dump(), self._file and self._file.model_dump())
+
+    def exact_pins(self) -> list[str]:
+        """Without what ties them to one kind of machine: torch's build, and its CUDA libraries."""
+        lock = environments.resolve("reference", {}, self._pins, self._settings.device == "cuda")
+        named = environments.default_pins("reference") | self._pins
+        return sorted(pin.partition("+")[0] if "==" in pin else pin for name, pin in lock.pins.items() if name in named)
+
+    def amended(self, cell: Cell) -> Cell:
+        """The cell that was just measured, with what the accepted file meant for it."""
+        changes: dict[str, object] = {"notes": [*cell.notes, *self._notes]}
+        unheld = [item.id for item in cell.items if item.id in self._overruled and item.reference_tokens is None]
+        if unheld and cell.status == "pass":
+            reason = f"the tokens of item {unheld[0]} in {self._file_name} break the workload's own rules"
+            changes |= {"status": "error", "reason": f"{reason}; run `decodebench accept` again"}
+        self._overruled, self._notes = {}, {}
+        return cell.model_copy(update=changes)
 
     def trace(self, workload: Prepared, segment: Segment, along: list[int] | None = None) -> Trace:
+        trace = self._decode(workload, segment, along)
+        return trace if along or not self._file else self._as_accepted(workload, segment, trace)
+
+    def _as_accepted(self, workload: Prepared, segment: Segment, trace: Trace) -> Trace:
+        """The file holds only tokens. The scores that tell a near-tie from a fault are computed along them."""
+        notes, name = self._notes, self._file_name
+        wanted = requirements.parse(self._settings.pins).items()
+        if any(requirements.exact_version(pin) and self._pins.get(package) != pin for package, pin in wanted):
+            notes[f"the pins in {name} rule over reference.with; `decodebench accept` moves them"] = None
+        decode = self._decodes.get(accepted.key_of(workload, segment))
+        if decode is None:
+            notes[f"some items are not in {name}, so only its pins applied; `decodebench accept` adds them"] = None
+            return trace
+        if (decode.sequences, decode.prefix) == (trace.sequences, trace.prefix) or trace.error:
+            return trace
+        notes[f"the reference no longer gives the tokens in {name}; the file's were used"] = None
+        self._overruled[segment.item.id] = decode
+        steps = []
+        if segment.rules.num_beams > 1:
+            steps = trace.steps
+        elif max(decode.sequences[0], default=0) < workload.checkpoint.config["vocab_size"]:
+            steps = self._decode(workload, segment, through_eos(decode.sequences[0], segment.rules)).steps
+        return Trace(sequences=decode.sequences, prefix=decode.prefix, steps=steps, forced_steps=trace.forced_steps)
+
+    def _decode(self, workload: Prepared, segment: Segment, along: list[int] | None) -> Trace:
         checkpoint = workload.checkpoint
         settings = {"family": checkpoint.family, "folder": checkpoint.folder, "device": self._settings.device}
         settings |= {"precision": "fp32", "attention": None, "threads": 1}

@@ -3,13 +3,19 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from .errors import UsageError
+from . import cache
+from .errors import CannotMeasure, UsageError
 
 Pins = dict[str, str]  # package name → requirement
+
+# `name @ source:KEY` is a wheel that sources.py put in the cache. Runs hold that, and never a path.
+SOURCE = "source:"
+WHEELS = "wheels"
 
 
 def parse(requirements: Iterable[str], where: str = "--with") -> Pins:
@@ -36,7 +42,19 @@ def read(path: Path) -> Pins:
     return pins
 
 
+def installable(pin: str) -> str:
+    name, found, key = pin.partition(f" @ {SOURCE}")
+    if not found:
+        return pin
+    wheel = next((cache.root() / WHEELS / Path(key).name).glob("*.whl"), None)
+    if wheel is None:
+        raise CannotMeasure(f"{pin} is not in this machine's cache; give its folder to --with")
+    return f"{name} @ {wheel.as_uri()}"
+
+
 def exact_version(requirement: str) -> str | None:
+    if (url := Requirement(requirement).url) and url.startswith((cache.root() / WHEELS).as_uri()):
+        return parse_wheel_filename(unquote(url.rpartition("/")[2]))[1].public
     specifiers = list(Requirement(requirement).specifier)
     exact = len(specifiers) == 1 and specifiers[0].operator in ("==", "===") and "*" not in specifiers[0].version
     return specifiers[0].version if exact else None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from . import environments, progress, provenance, requirements
+from . import environments, progress, provenance, requirements, sources
 from .cells import Bench, Measurement, unmeasured
 from .checkpoints import Checkpoint, find_checkpoint
 from .errors import CannotMeasure, UsageError
@@ -88,6 +88,7 @@ def run_suite(
         targets=list(suite.default_targets),
         from_store=None if suite.built_in else os.path.relpath(suite.file, store.folder.resolve()),
         items=digests,
+        timed_items=suite.timing.items,
     )
     run = provenance.new_run(info, revision, label, cells=cells, interrupted=interrupted, shard=shard)
     store.add(run)
@@ -115,11 +116,11 @@ def prepare(suite: Suite, inputs: dict[str, list[Item]], scratch: Path) -> dict[
 def _measure(bench: Bench, name: str, workload: Prepared | CannotMeasure, target: str) -> Cell:
     if isinstance(workload, CannotMeasure):
         return unmeasured(bench.suite, name, target, status="error", reason=str(workload))
-    return Measurement(bench, workload, target).run()
+    return bench.reference.amended(Measurement(bench, workload, target).run())
 
 
 def _overrides(suite: Suite, pins: Sequence[str]) -> Pins:
-    overrides = requirements.parse(pins)
+    overrides = requirements.parse(map(sources.as_pin, pins))
     held = environments.held_packages().union(*(suite.target_pins(target) for target in suite.targets.values()))
     for package in overrides.keys() - held:
         hint = suggest(

@@ -1,0 +1,99 @@
+"""asv's environment type "decodebench". It only checks a commit out: a run makes the environments that it needs."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from asv import environment, machine, util
+
+from .. import provenance
+from ..bundled import BENCHMARKS
+from ..errors import CannotMeasure, UsageError
+from ..records import Machine
+from . import own_code, series
+from .job import VARIABLE, Job, Settings
+
+NAME = ".decodebench.history.asv_plugin"  # as asv.conf.json lists it
+RESUME_VARIABLE = "DECODEBENCH_RESUME"
+BENCHMARKS_VARIABLE = "DECODEBENCH_ASV_BENCHMARKS"
+# With one sample a side asv goes by the ratio alone, and calls noise a regression. It gives each round fresh
+# processes, and reverses the order of the commits from round to round.
+CONTINUOUS_ROUNDS = 4
+
+
+def describe(own: Machine) -> dict[str, str]:
+    """Named by what makes times comparable, since hosted runners change their host name and their processor."""
+    return {"machine": f"{own.arch}-{own.id}", "os": own.system, "arch": own.arch, "cpu": own.cpu} | {
+        "num_cpu": str(own.cores),
+        "ram": "",
+    }
+
+
+def setup() -> None:
+    """asv calls this on loading the plugin. It spares the questionnaire, and leaves the user's own answers alone."""
+    path, facts = Path(".asv/machine.json").absolute(), describe(provenance.this_machine())
+    machine.Machine.hardcoded_machine_name = facts["machine"]
+    machine.MachineCollection.get_machine_file_path = staticmethod(lambda: str(path))
+    machine.MachineCollection.save(facts["machine"], facts)
+
+
+class Checkout(environment.Environment):
+    tool_name = "decodebench"
+    matches_python_fallback = False
+
+    def __init__(self, conf: Any, python: str, requirements: Any, tagged_env_vars: Any) -> None:
+        self._requirements = requirements
+        super().__init__(conf, python, requirements, tagged_env_vars)
+        conf.benchmark_dir = str(BENCHMARKS)  # wherever decodebench is installed
+        try:
+            self._settings = Settings.of(conf)
+        except UsageError as error:
+            raise util.UserError(str(error)) from None
+        self._job: Job | None = None
+        self._catalog = series.Catalog(cells=[])
+
+    @property
+    def installed_commit_hash(self) -> str | None:
+        return self._job.commit if self._job else None
+
+    def create(self) -> None:
+        Path(self._path).mkdir(parents=True, exist_ok=True)
+
+    def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
+        settings, self._job = self._settings, None
+        fields: dict[str, Any] = {"settings": settings, "commit": commit_hash, "store": Path(settings.store).absolute()}
+        if settings.package:
+            fields |= {
+                "folder": Path(settings.folder).resolve(),
+                "library": Path(conf.repo).resolve(),
+                "ledger": Path("measured").absolute(),
+                "resume": bool(os.environ.get(RESUME_VARIABLE)),
+            }
+        else:
+            self.checkout_project(repo, commit_hash)
+            fields["folder"] = folder = Path(self._build_root, conf.repo_subdir)
+            provenance.git(folder, "fetch", "--quiet", "--force", "--prune", "--prune-tags")  # tags name runs
+            if settings.commits == "decodebench":
+                try:
+                    fields["python"] = (own_code.python_for(folder),)  # `-m` then finds the checkout's package
+                except CannotMeasure as error:
+                    raise util.ProcessError(["uv"], 1, "", str(error)) from None
+        self._job = Job(**fields)
+
+    def run(self, args: list[str], **options: Any) -> Any:
+        """asv's way of starting its benchmark script."""
+        assert self._job, "asv installs a commit before it runs anything"
+        job_file, benchmarks_file = Path(self._path, "job.json"), Path(self._path, "benchmarks.json")
+        if args[1:2] == ["discover"]:
+            try:
+                self._catalog = self._job.discover()
+            except UsageError as error:
+                raise util.UserError(str(error)) from None
+            rounds = CONTINUOUS_ROUNDS if "continuous" in sys.argv else 1
+            benchmarks_file.write_text(json.dumps(series.benchmarks(self._catalog, rounds)))
+        job_file.write_text(self._job.model_copy(update={"catalog": self._catalog}).model_dump_json())
+        briefing = {VARIABLE: str(job_file), BENCHMARKS_VARIABLE: str(benchmarks_file)}
+        options["env"] = {**options.get("env", os.environ), **briefing}
+        return util.check_output([sys.executable, *args], **options)

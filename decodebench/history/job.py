@@ -1,0 +1,110 @@
+"""What asv measures at a commit, and the measuring itself."""
+
+import json
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+from typing import Any, Literal
+
+from .. import processes, provenance
+from ..errors import CannotMeasure, UsageError
+from ..records import Run
+from ..store import Store
+from ..suite import BUILT_IN, BUILT_IN_TARGETS, DEFAULT_FILE
+from ..traces import Record
+from ..validation import Table, validated
+from . import series
+from .series import Catalog
+
+VARIABLE = "DECODEBENCH_ASV_JOB"  # names the file through which asv's process briefs the benchmarks'
+CHOICES = {key: f"DECODEBENCH_{key.upper()}" for key in ("suite", "targets", "workloads", "store")}
+
+
+class Settings(Table):
+    """The "decodebench" key of asv.conf.json. Paths are relative to that file."""
+
+    # What a commit of asv's repository stands for: a team's suite and pins, decodebench itself,
+    # a release of `package`, or the source of `package`.
+    commits: Literal["project", "decodebench", "releases", "library"] = "project"
+    package: str = ""
+    folder: str = "."  # where the suite is looked for, if the commits do not hold it
+    suite: str = DEFAULT_FILE
+    targets: list[str] = []
+    workloads: list[str] = []
+    store: str = ".decodebench"
+
+    @classmethod
+    def of(cls, conf: Any) -> "Settings":
+        """Environment variables beat the file."""
+        table = dict(validated(cls, getattr(conf, "decodebench", {}), "asv.conf.json: decodebench"))
+        for key, variable in CHOICES.items():
+            if text := os.environ.get(variable):
+                table[key] = [name.strip() for name in text.split(",")] if isinstance(table[key], list) else text
+        return cls(**table)
+
+
+class Job(Record):
+    settings: Settings
+    commit: str
+    folder: Path
+    store: Path
+    python: tuple[str, ...] = (sys.executable, "-P")  # a team's files must not shadow installed modules
+    library: Path | None = None
+    ledger: Path | None = None  # where the runs of a package's history are noted
+    resume: bool = False
+    catalog: Catalog = Catalog(cells=[])
+
+    def discover(self) -> Catalog:
+        selection = json.dumps([self.settings.suite, self.settings.targets, self.settings.workloads])
+        done = processes.run([*self.python, "-m", "decodebench.history.catalog", selection], cwd=self.folder)
+        if done.returncode:
+            raise UsageError(done.stderr[max(0, done.stderr.find("error: ")) :].removeprefix("error: ").strip())
+        return Catalog.model_validate_json(done.stdout)
+
+    def measure(self) -> list[Run]:
+        if self.settings.package:
+            from .walk import measure_for_asv
+
+            return [measure_for_asv(self)]
+        selection = self._selection()
+        if selection is None:
+            return []
+        command = [*self.python, "-m", "decodebench", "run", "--json", f"--store={self.store}", *selection]
+        # In asv's process group, so that asv's time limit and Ctrl-C reach it.
+        done = subprocess.run([*command, "--", self.settings.suite], cwd=self.folder, stdout=subprocess.PIPE)
+        if not done.stdout:
+            raise CannotMeasure(f"`decodebench run` ended with exit code {done.returncode} and no result")
+        run = Run.model_validate_json(done.stdout)
+        if run.interrupted:
+            raise CannotMeasure(f"the run was interrupted; its finished cells are in {Store(self.store).folder}")
+        return [run]
+
+    def _selection(self) -> list[str] | None:
+        """The options of `run`, without the names that a later commit added. None if that leaves nothing."""
+        name = self.settings.suite
+        built_in = self.folder / "decodebench/suites" if self.settings.commits == "decodebench" else BUILT_IN
+        found = [path for path in (self.folder / name, built_in / f"{name}.toml") if path.is_file()]
+        if not found:
+            # A commit from before the suite has nothing to measure. One that lost the suite is an error.
+            return [] if provenance.git(self.folder, "log", "-1", "--format=%H", "--", name) else None
+        try:
+            table = tomllib.loads(found[0].read_text(encoding="utf-8-sig"))
+        except ValueError:
+            return []  # `run` says what is wrong with it
+        options = []
+        for flag, wanted, known in (
+            ("--target", self.settings.targets, [*table.get("targets", ()), *BUILT_IN_TARGETS]),
+            ("--workload", self.settings.workloads, table.get("workloads", ())),
+        ):
+            present = [f"{flag}={name}" for name in wanted if name in known]
+            if wanted and not present:
+                return None
+            options += present
+        return options
+
+
+def measure_current_commit() -> dict[str, list[series.Value]]:
+    job = Job.model_validate_json(Path(os.environ[VARIABLE]).read_bytes())
+    return series.values(job.catalog, job.measure())

@@ -1,0 +1,38 @@
+"""An interpreter for the host code of another commit of decodebench itself."""
+
+import sys
+import tomllib
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from .. import cache, environments, requirements
+from ..errors import CannotMeasure
+
+
+def python_for(checkout: Path) -> str:
+    """This one, if it holds what the commit pins. Otherwise a cached environment with the commit's dependencies."""
+    try:
+        needed = tomllib.loads((checkout / "pyproject.toml").read_text())["project"]["dependencies"]
+        constraints = requirements.read(checkout / "constraints.txt")
+    except (OSError, ValueError, KeyError) as error:
+        raise CannotMeasure(f"the commit does not list its dependencies: {error}") from error
+    if all(_holds(pin, absent=False) for pin in needed) and all(_holds(pin, True) for pin in constraints.values()):
+        return sys.executable
+
+    def install(folder: Path) -> None:
+        venv, pins = str(folder / "venv"), str(checkout / "constraints.txt")
+        environments.uv("venv", "--relocatable", "--no-project", "--python", sys.executable, venv)
+        environments.uv("pip", "install", "--python", venv, "--compile-bytecode", "--constraint", pins, *needed)
+
+    folder, _ = cache.folder("environments", cache.digest("host", needed, constraints, sys.version), install)
+    return str(folder / "venv/bin/python")
+
+
+def _holds(pin: str, absent: bool) -> bool:
+    requirement = Requirement(pin)
+    try:
+        return requirement.specifier.contains(metadata.version(requirement.name), prereleases=True)
+    except metadata.PackageNotFoundError:
+        return absent

@@ -1,0 +1,111 @@
+"""The points of a package's history, which are releases or commits, and a run at one of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from .. import environments, provenance, runner, sources
+from ..cells import unmeasured
+from ..errors import CannotMeasure, UsageError
+from ..launches import environment_names
+from ..records import Run, SuiteInfo
+from ..store import Store
+from ..suite import Suite
+from ..validation import suggest
+
+
+@dataclass(frozen=True)
+class Point:
+    package: str
+    name: str  # a version, or a commit in full
+    repository: Path | None = None
+
+    @classmethod
+    def release(cls, package: str, version: Version) -> "Point":
+        return cls(package, str(version))
+
+    @property
+    def pin(self) -> str:
+        return sources.pin_of_commit(self.package, self.name) if self.repository else f"{self.package}=={self.name}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.package} {self.name[:8] if self.repository else self.name}"
+
+    def build(self) -> None:
+        if self.repository and (built := sources.build_commit(self.repository, self.name)) != self.pin:
+            raise UsageError(f"--repo: {self.label} builds {built.split()[0]}, not {self.package}")
+
+
+def package_name(text: str) -> str:
+    package, known = str(canonicalize_name(text)), ("transformers", "torch", "onnxruntime", "ai-edge-litert")
+    if not package.replace("-", "").isalnum() or package.startswith("-"):
+        raise UsageError(f"{text!r} is not a package's name; {suggest(text, known)}")
+    return package
+
+
+def targets_using(suite: Suite, package: str, targets: Sequence[str], workloads: Sequence[str]) -> list[str]:
+    """A target that the pin never reaches would pass at every point, and say nothing about the package."""
+
+    def uses(name: str) -> bool:
+        target = suite.target(name)
+        held = [package in environments.default_pins(each) for each in environment_names(target)]
+        named = suite.target_pins(target if target.plugin else target.model_copy(update={"requirements": None}))
+        added = package in named and (bool(target.plugin) or package not in environments.held_packages())
+        return any(held) or added or (package == "onnxruntime" and target.provider == "cuda")
+
+    planned = list(dict.fromkeys(target for _, target in runner.plan(suite, targets, workloads)))
+    using = list(filter(uses, planned))
+    if not using or (targets and using != planned):
+        idle = ", ".join(name for name in planned if name not in using)
+        raise UsageError(f"{package} is in no environment of {idle}, so its history there would test nothing")
+    return using
+
+
+def repository_at(path: Path) -> Path:
+    if not path.is_dir() or provenance.git(path, "rev-parse", "--show-prefix") != "":
+        raise UsageError(f"--repo: {path} is not the top folder of a git repository")
+    return path.resolve()
+
+
+def commit_named(repository: Path, name: str) -> str:
+    commit = provenance.git(repository, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    if not commit:
+        raise UsageError(f"{repository.name} has no commit {name!r}")
+    return commit
+
+
+def commits_between(repository: Path, first: str, last: str) -> list[str]:
+    """Both ends, and between them the first parents, as asv counts a range. Oldest first."""
+    start, end = commit_named(repository, first), commit_named(repository, last)
+    if provenance.git(repository, "merge-base", "--is-ancestor", start, end) is None:
+        raise UsageError(f"{first} is not an ancestor of {last}; give the older commit first")
+    listed = provenance.git(repository, "rev-list", "--first-parent", "--reverse", f"{start}..{end}")
+    return [start, *(listed or "").split()]
+
+
+def measure(point: Point, suite: Suite, store: Store, targets: Sequence[str], workloads: Sequence[str]) -> Run:
+    """A point that will not build is stored too, with every cell in error."""
+    try:
+        point.build()
+    except CannotMeasure as error:
+        planned = runner.plan(suite, targets, workloads)
+        cells = [unmeasured(suite, *key, status="error", reason=str(error)) for key in planned]
+        info = SuiteInfo(
+            name=suite.name,
+            built_in=suite.built_in,
+            workloads=list(suite.workloads),
+            targets=list(suite.default_targets),
+        )
+        folder = Path.cwd() if suite.built_in else suite.file.parent
+        revision = provenance.revision_at(folder, suite.digest, {point.package: point.pin})
+        run = provenance.new_run(info, revision, point.label, cells=cells)
+        store.add(run)
+        return run
+    run = runner.run_suite(suite, store, targets=targets, workloads=workloads, pins=[point.pin], label=point.label)
+    if run.interrupted:
+        raise KeyboardInterrupt
+    return run

@@ -1,0 +1,147 @@
+"""The series that asv tracks, and their values in stored runs. In asv lower is better, so all count what is bad."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Any, get_args
+
+from .. import cache
+from ..records import Cell, Kind, Run, Samples
+from ..suite import Target
+from ..traces import Record
+
+SKIPPED = math.nan  # asv's mark for a benchmark that does not apply
+KINDS = [kind for kind in get_args(Kind) if kind != "near-tie"]  # asv would fail a commit for a near-tie
+FAILING_CELLS = "findings.suite.track_failing_cells"
+# What is under test, and what changes no result. Neither starts a new series.
+_NOT_IN_VERSION = {"with", "requirements", "python", "artifact", "timeout", "workloads"}
+
+Value = float | dict[str, Any]  # a number, asv's {"samples", "number"}, or {"error": reason}
+
+
+class Tracked(Record):
+    """A cell whose series asv tracks."""
+
+    workload: str
+    target: str
+    version: str
+    timed_items: int | None
+    transcribed: bool
+
+
+class Catalog(Record):
+    """asv discovers benchmarks at one commit, and asks every other commit for the same ones."""
+
+    cells: list[Tracked]
+    selection: str = ""
+    fingerprint: str = ""  # of all that a result depends on, but for the pin that a history varies
+
+
+@dataclass(frozen=True)
+class Series:
+    group: str
+    name: str
+    unit: str
+    read: Callable[[Cell], list[float]]  # one number a parameter; if sampled, one a process
+    sampled: bool = False
+    kinds: Sequence[str] = ()
+
+
+def version_of(workload_digest: str | None, settings: dict[str, Any]) -> str:
+    defaults = {field.alias or name: field.default for name, field in Target.model_fields.items()}
+    own = {key: value for key, value in settings.items() if key not in _NOT_IN_VERSION and value != defaults.get(key)}
+    return cache.digest(workload_digest, sorted(own.items()))
+
+
+def _known(value: float | None) -> list[float]:
+    return [] if value is None else [value]
+
+
+def _token_error_rate(cell: Cell) -> list[float]:
+    return [] if cell.token_accuracy is None else [1 - cell.token_accuracy]
+
+
+def _each_process(read: Callable[[Samples], Sequence[float]]) -> Callable[[Cell], list[float]]:
+    """A process's repeats share its luck, so they make one sample. Emulated times gate nothing."""
+
+    def medians(cell: Cell) -> list[float]:
+        processes = cell.latency.processes if cell.latency and not cell.latency.emulated else []
+        return [median(repeats) for repeats in map(read, processes) if repeats]
+
+    return medians
+
+
+def _counts(cell: Cell) -> list[float]:
+    return [] if cell.status == "skipped" else [sum(each.kind == kind for each in cell.findings) for kind in KINDS]
+
+
+SERIES = (
+    Series("findings", "count", "findings", _counts, kinds=KINDS),
+    Series("findings", "unmeasured", "cells", lambda cell: [int(cell.status in ("error", "skipped"))]),
+    Series("accuracy", "token_error_rate", "errors a token", _token_error_rate),
+    Series("accuracy", "wer", "errors a word", lambda cell: _known(cell.wer)),
+    Series("accuracy", "cer", "errors a character", lambda cell: _known(cell.cer)),
+    Series("latency", "total", "seconds", _each_process(lambda own: own.total_s), sampled=True),
+    Series("latency", "first_token", "seconds", _each_process(lambda own: own.first_token_s), sampled=True),
+    Series("latency", "per_token", "seconds", _each_process(lambda own: own.per_token_s), sampled=True),
+    Series(
+        "latency", "forward_calls", "calls", lambda cell: _known((cell.latency and cell.latency.forward_calls) or None)
+    ),
+    Series("memory", "peak", "bytes", _each_process(lambda own: _known(own.peak_memory)), sampled=True),
+)
+
+
+def _tracked_series(catalog: Catalog) -> Iterator[tuple[str, Tracked, Series]]:
+    """asv's names take only word characters, which also keeps users' text out of its pages' markup."""
+    spelled = [re.sub(r"\W", "_", f"{cell.workload}_on_{cell.target}").lstrip("_") for cell in catalog.cells]
+    uses = Counter(spelled)
+    for name, cell in zip(spelled, catalog.cells, strict=True):
+        name += f"_{cache.digest(cell.workload, cell.target)[:6]}" * (uses[name] > 1)
+        for series in SERIES:
+            if cell.transcribed or series.name not in ("wer", "cer"):
+                yield f"{series.group}.{name}.track_{series.name}", cell, series
+
+
+def benchmarks(catalog: Catalog, rounds: int = 1) -> dict[str, dict[str, Any]]:
+    """Each benchmark's name, and its attributes as asv knows them."""
+    # This one never breaks, so a fault cannot arrive unseen together with a new workload or new weights.
+    described: dict[str, dict[str, Any]] = {FAILING_CELLS: {"unit": "cells", "version": catalog.selection}}
+    for name, cell, series in _tracked_series(catalog):
+        version = cache.digest(cell.version, cell.timed_items) if series.group == "latency" else cell.version
+        described[name] = {"unit": series.unit, "version": version, "rounds": rounds if series.sampled else 1}
+        if series.kinds:
+            described[name] |= {"params": list(series.kinds), "param_names": ["kind"]}
+    return described
+
+
+def values(catalog: Catalog, runs: Sequence[Run]) -> dict[str, list[Value]]:
+    """For each benchmark, one value a parameter. `runs` are of one commit on one machine."""
+    failing = {(cell.workload, cell.target) for run in runs for cell in run.cells if cell.status == "fail"}
+    found: dict[str, list[Value]] = {FAILING_CELLS: [len(failing)]}
+    for name, tracked, series in _tracked_series(catalog):
+        alike = [run for run in runs if series.group != "latency" or run.suite.timed_items == tracked.timed_items]
+        found[name] = _value(series, [cell for run in alike for cell in run.cells if _is(cell, tracked)])
+    return found
+
+
+def _is(cell: Cell, tracked: Tracked) -> bool:
+    """A cell whose model could not be had has no digest, and its error must still be seen."""
+    return (cell.workload, cell.target) == (tracked.workload, tracked.target) and (
+        cell.workload_digest is None or version_of(cell.workload_digest, cell.settings) == tracked.version
+    )
+
+
+def _value(series: Series, cells: list[Cell]) -> list[Value]:
+    width = len(series.kinds) or 1
+    usable = [cell for cell in cells if cell.status in ("pass", "fail")] or cells[-1:]
+    if usable and usable[0].status == "error" and series.name != "unmeasured":
+        return [{"error": usable[0].reason}] * width
+    readings = [reading for reading in map(series.read, usable) if reading]
+    if not readings:
+        return [SKIPPED] * width
+    if series.sampled:
+        return [{"samples": [sample for reading in readings for sample in reading], "number": 1}]
+    return [max(column) for column in zip(*readings, strict=True)]  # a later pass hides no failure

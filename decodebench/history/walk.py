@@ -1,0 +1,148 @@
+"""Has asv walk a package's releases or commits, in a folder of the store that is an ordinary asv project."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+from .. import cache, processes, progress, provenance
+from ..errors import CannotMeasure
+from ..records import Run
+from ..store import Damaged, Store, read_run
+from ..suite import Suite, load_suite
+from . import points, releases
+from .asv_plugin import NAME, RESUME_VARIABLE
+from .job import CHOICES, Job
+from .points import Point
+
+
+def configuration(project: str, repo: str, branch: str, folder: str, **settings: object) -> str:
+    """The text of an asv.conf.json whose results go to `folder`."""
+    table = {
+        "version": 1,
+        "project": project,
+        "repo": repo,
+        "branches": [branch],
+        "plugins": [NAME],
+        "environment_type": "decodebench",
+        "launch_method": "forkserver",
+        "env_dir": ".asv/env",
+        "results_dir": f"{folder}results",
+        "html_dir": f"{folder}html",
+        "decodebench": settings,
+    }
+    return json.dumps(table, indent=2, ensure_ascii=False) + "\n"
+
+
+def project_folder(store: Store, package: str, repository: Path | None) -> Path:
+    return store.folder.resolve() / "asv" / (f"{package}-commits" if repository else package)
+
+
+def lay_out(
+    chosen: Sequence[Point], store: Store, suite: str, targets: Sequence[str], workloads: Sequence[str]
+) -> dict[Point, str]:
+    """Writes the asv project, and returns asv's commit for each point."""
+    package, repository = chosen[0].package, chosen[0].repository
+    folder = project_folder(store, package, repository)
+    if repository:
+        commits = {point: point.name for point in chosen}
+        # asv publishes only the commits of the branches that it is told of.
+        on_head = provenance.git(repository, "merge-base", "--is-ancestor", chosen[-1].name, "HEAD") is not None
+        repo, branch = os.path.relpath(repository, folder), "HEAD" if on_head else chosen[-1].name
+    else:
+        versions = {point: releases.version(point.name) for point in chosen}
+        held = releases.commits(folder / "releases", package, versions.values())
+        commits, repo, branch = {point: held[each] for point, each in versions.items()}, "releases", releases.BRANCH
+    text = configuration(
+        package,
+        repo,
+        branch,
+        "",
+        commits="library" if repository else "releases",
+        package=package,
+        folder=os.path.relpath(Path.cwd(), folder),
+        suite=suite,
+        targets=list(targets),
+        workloads=list(workloads),
+        store="../..",
+    )
+    cache.write_atomically(folder / "asv.conf.json", text.encode())
+    return commits
+
+
+def walk(
+    chosen: Sequence[Point], suite: Suite, store: Store, targets: Sequence[str], workloads: Sequence[str], resume: bool
+) -> dict[Point, Run]:
+    """With `resume`, a point that was measured under the same conditions is not measured again."""
+    store.prepare()
+    folder = project_folder(store, chosen[0].package, chosen[0].repository)
+    with FileLock(folder / "history.lock"):
+        commits = lay_out(chosen, store, suite.name, targets, workloads)
+        (folder / "chosen.txt").write_text("\n".join(commits.values()))
+        for commit in commits.values():
+            (folder / "measured" / f"{commit}.current").unlink(missing_ok=True)
+        _run_asv(folder, {commit[:8]: point.label for point, commit in commits.items()}, resume)
+        runs = {point: _noted(store, folder / "measured" / f"{commit}.current") for point, commit in commits.items()}
+    if missing := [point.label for point, run in runs.items() if run is None]:
+        log = (folder / "asv.log").read_text()
+        reasons = re.findall(r"(?:UsageError|CannotMeasure|Last error): (.+)", log) or [processes.last_words(log)]
+        raise CannotMeasure(f"asv did not measure {', '.join(missing)}: {reasons[-1]}; see {folder / 'asv.log'}")
+    return {point: run for point, run in runs.items() if run}
+
+
+def _run_asv(folder: Path, labels: dict[str, str], resume: bool) -> None:
+    variables = {name: value for name, value in os.environ.items() if name not in CHOICES.values()}
+    variables |= {RESUME_VARIABLE: "1" * resume, "PYTHONUNBUFFERED": "1"}
+    command = [sys.executable, "-m", "asv", "run", "--show-stderr", "--record-samples", "HASHFILE:chosen.txt"]
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
+    with (
+        processes.start(command, cwd=folder, env=variables, stdin=subprocess.DEVNULL, **output) as asv,
+        (folder / "asv.log").open("w") as log,
+        progress.bar("Revisions", len(labels)) as advance,
+    ):
+        started = 0
+        try:
+            for line in asv.stdout or ():
+                log.write(line)
+                if (commit := re.search(r"· For \S+ commit (\w{8})", line)) and commit[1] in labels:
+                    if started:
+                        advance()
+                    started += 1
+                    progress.notice(f"[{started}/{len(labels)}] {labels[commit[1]]}")
+        except KeyboardInterrupt:
+            asv.send_signal(signal.SIGINT)  # asv then ends the processes that it started
+            asv.communicate()
+            raise CannotMeasure("interrupted; the same command goes on from where this one stopped") from None
+
+
+def _noted(store: Store, note: Path) -> Run | None:
+    with contextlib.suppress(OSError, Damaged):
+        return read_run(store.folder / "runs" / f"{note.read_text()}.json")
+    return None
+
+
+def measure_for_asv(job: Job) -> Run:
+    """In the process that asv starts for a commit's `setup_cache`."""
+    assert job.ledger and job.library
+    settings, store = job.settings, Store(job.store)
+    if settings.commits == "library":
+        point = Point(settings.package, job.commit, job.library)
+    else:
+        point = Point(settings.package, releases.pin_at(job.library, job.commit).partition("==")[2])
+    finished = job.ledger / f"{job.commit}.{job.catalog.fingerprint}"
+    run = _noted(store, finished) if job.resume else None
+    if run is None:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the finished cells are stored
+        with contextlib.chdir(job.folder):
+            run = points.measure(point, load_suite(settings.suite), store, settings.targets, settings.workloads)
+        if all(cell.status != "error" for cell in run.cells):  # an install may only have lost the network
+            cache.write_atomically(finished, run.id.encode())
+    cache.write_atomically(job.ledger / f"{job.commit}.current", run.id.encode())
+    return run
