@@ -1,1 +1,17 @@
 """Does every backend still decode the same tokens, as fast as before?"""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .api import UsageError, load_suite, read_store, run, sign_off
+
+__all__ = ["UsageError", "load_suite", "read_store", "run", "sign_off"]
+
+
+def __getattr__(name: str) -> object:
+    """The API is loaded on first use, so that the command starts quickly."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import api
+
+    return getattr(api, name)

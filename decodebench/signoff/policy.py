@@ -62,7 +62,7 @@ class Limit(Table):
 
 
 # MLPerf's rule for a quantised model, and no step back from the last release.
-DEFAULT_LIMIT = Limit(min_word_accuracy_ratio=0.99, max_wer_increase=0.0)
+DEFAULT_LIMIT = Limit(min_word_accuracy_ratio=0.99, max_wer_increase=0.0, max_latency_ratio=1.1)
 
 
 class Waiver(Table):

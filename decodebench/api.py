@@ -1,0 +1,82 @@
+"""What `import decodebench` offers. docs/api.md has examples."""
+
+import datetime
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .errors import UsageError
+from .records import Run
+from .store import DEFAULT_STORE, Store
+from .suite import Suite, load_suite
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .signoff.report import Report
+
+__all__ = ["UsageError", "load_suite", "read_store", "run", "sign_off"]
+
+
+def run(
+    suite: Suite | str | Path | None = None,
+    *,
+    store: str | Path = DEFAULT_STORE,
+    targets: Sequence[str] = (),
+    workloads: Sequence[str] = (),
+    pins: Sequence[str] = (),
+    label: str | None = None,
+    shard: str | None = None,
+) -> Run:
+    """Measures a suite, stores the run and returns it. A failing cell is a result, not an exception."""
+    from .runner import run_suite
+
+    return run_suite(
+        suite if isinstance(suite, Suite) else load_suite(suite),
+        Store(store),
+        targets=_several(targets),
+        workloads=_several(workloads),
+        pins=_several(pins),
+        label=label,
+        shard=shard,
+    )
+
+
+def read_store(store: str | Path = DEFAULT_STORE, table: str = "cells", *, runs: Sequence[str] = ()) -> "pd.DataFrame":
+    """One of the tables cells, items, findings, samples and versions. Warns of each run that cannot be read."""
+    from .exporting import frame_of, stored_runs
+
+    chosen, problems = stored_runs(Store(store), _several(runs))
+    for problem in problems:
+        warnings.warn(f"{problem}, and is left out", stacklevel=2)
+    return frame_of(chosen, table)
+
+
+def sign_off(
+    head: str | None = None,
+    *,
+    base: str | None = None,
+    store: str | Path = DEFAULT_STORE,
+    suite: Suite | str | Path | None = None,
+    out: str | Path | None = None,
+    ship: Sequence[str | Path] = (),
+    date: datetime.date | None = None,
+    record: bool = True,
+) -> "Report":
+    """The verdict with its evidence. `out` gets the report's files; `record` makes a `go` the next release's base."""
+    from .signoff import formats, releases, verdict
+
+    if suite is not None and not isinstance(suite, Suite):
+        suite = load_suite(suite, to_run=False)
+    files = [Path(ship)] if isinstance(ship, str | Path) else list(map(Path, ship))
+    report = verdict.decide(Store(store), head, base, suite=suite, ship=files, today=date)
+    if record:  # first, so that no report says `go` while the next release is left without its base
+        releases.record(Store(store), report)
+    if out is not None:
+        formats.write_report(report, Path(out))
+    return report
+
+
+def _several(names: Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names

@@ -1,0 +1,43 @@
+"""decodebench export"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import UsageError
+from . import options
+
+
+def export(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[RUN]...", help="Labels, run ids, commits or tags. Default: all.")
+    ] = None,
+    table: Annotated[str, typer.Option("--table", help="cells, items, findings, samples or versions.")] = "cells",
+    out: Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Default: standard output.")] = None,
+    store: options.StoreFolder = options.DEFAULT_STORE,
+) -> None:
+    """Write the stored history as tidy CSV."""
+    import codecs
+    import sys
+
+    from ..exporting import frame_of, stored_runs
+    from ..spreadsheet import to_csv
+    from ..store import Store
+    from .matrix import plain
+
+    runs, problems = stored_runs(Store(store), names or ())
+    content = to_csv(frame_of(runs, table))
+    if out:
+        try:
+            out.write_bytes(content)
+        except OSError as error:
+            raise UsageError(f"cannot write {out}: {error.strerror}") from None
+    else:
+        content = content.removeprefix(codecs.BOM_UTF8)  # it helps Excel, and trips up the tools of a pipeline
+        if sys.stdout.isatty():
+            content = "".join(plain(line).plain + "\n" for line in content.decode().split("\r\n")[:-1]).encode()
+        typer.echo(content, nl=False)
+    for problem in problems:
+        typer.echo(plain(f"warning: {problem}, and is left out").plain, err=True)
+    raise typer.Exit(3 if problems else 0)

@@ -1,0 +1,68 @@
+"""decodebench signoff"""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from . import options
+
+if TYPE_CHECKING:
+    from ..signoff.report import Report
+
+STYLES = {"go": "bold green", "no-go": "bold red", "incomplete": "bold yellow"}
+
+
+def signoff(
+    head: Annotated[str | None, typer.Argument(help="A label, run id, commit or tag. Default: the latest run.")] = None,
+    base: Annotated[
+        str | None, typer.Option("--base", help="The release to compare with. Default: the last one signed off.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", metavar="DIR", help="Write the report as HTML, Markdown, JSON and JUnit.")
+    ] = None,
+    suite: Annotated[
+        str | None, typer.Option("--suite", help="The suite whose policy applies. Default: the one that the run names.")
+    ] = None,
+    ship: Annotated[
+        list[Path] | None,
+        typer.Option("--ship", metavar="FILE", help="A file that will ship, and must have been measured. Repeatable."),
+    ] = None,
+    date: Annotated[
+        datetime | None,
+        typer.Option("--date", formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="For waivers. Default: today, in UTC."),
+    ] = None,
+    record: Annotated[bool, typer.Option(help="Make a `go` the default base of later releases.")] = True,
+    store: options.StoreFolder = options.DEFAULT_STORE,
+    as_json: options.Json = False,
+) -> None:
+    """Give a release's verdict and report: go (exit 0), no-go (1) or incomplete (3)."""
+    from ..api import sign_off
+
+    report = sign_off(
+        head, base=base, store=store, suite=suite, out=out, ship=ship or (), date=date and date.date(), record=record
+    )
+    _print(report, out, stderr=as_json)
+    if as_json:
+        typer.echo(report.model_dump_json().encode())
+    raise typer.Exit(report.exit_code)
+
+
+def _print(report: "Report", out: Path | None, stderr: bool) -> None:
+    from rich.console import Console
+
+    from ..signoff.formats.wording import advice, title
+    from .matrix import plain
+
+    console = Console(stderr=stderr, highlight=False, soft_wrap=True)
+    console.print(plain(report.verdict, STYLES[report.verdict]) + plain(f": {title(report)}. {report.summary}"))
+    for reason in report.reasons:
+        console.print(plain(f"  {reason.headline}"))
+        for line in filter(None, (reason.cause, advice(reason), reason.command)):
+            console.print(plain(f"    {line}", "dim"))
+    for heading, lines in (("Not tested", report.not_tested), ("Also note", report.remarks)):
+        if lines:
+            console.print(plain(heading, "bold"), *(plain(f"  {line}") for line in lines), sep="\n")
+    if out:
+        console.print(plain(f"Report: {out / 'report.html'}"))

@@ -1,0 +1,116 @@
+"""What is being released, and which stored cells are evidence about it.
+
+A revision does not settle that alone: weights, clips and a user's own model files are often outside git.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from .. import cache
+from ..records import Cell, Revision, Run
+from ..suite import Suite
+from .report import name_of
+
+Place = tuple[str, str]  # workload and target
+Facts = dict[tuple[str, ...], str]  # what was measured ("weights", "inputs" or "files", then whose) → digest
+
+
+@dataclass(frozen=True)
+class Measured:
+    run: Run
+    cell: Cell
+
+    @property
+    def place(self) -> Place:
+        return self.cell.workload, self.cell.target
+
+    @property
+    def item_digests(self) -> dict[str, str]:
+        """Of all the workload's items when the run was made, decoded or not."""
+        return self.run.suite.items.get(self.cell.workload, {})
+
+
+class Candidate:
+    """The runs that were named say what it is, the latest first; every run of their revision may add evidence."""
+
+    def __init__(self, named: list[Run], runs: list[Run], suite: Suite) -> None:
+        self.named, self._suite = named, suite
+        self.latest = next((run for run in reversed(named) if run.cells), named[-1])
+        self.revision: Revision = self.latest.revision
+        ids = {run.id for run in named}
+        self.runs = [run for run in runs if run.revision.id == self.revision.id and run.id not in ids] + named
+        self.items: dict[str, dict[str, str]] = {}
+        self._facts: Facts = {}
+        self._at: dict[Place, list[Measured]] = defaultdict(list)
+        for each in (Measured(run, cell) for run in self.runs for cell in run.cells):
+            self._at[each.place].append(each)
+            self._facts |= self._facts_of(each)
+            if each.item_digests:
+                self.items[each.cell.workload] = each.item_digests
+
+    @property
+    def name(self) -> str:
+        return name_of(self.latest)
+
+    @property
+    def key(self) -> str:
+        return cache.digest(self.revision.id, sorted([*whose, digest] for whose, digest in self._facts.items()))
+
+    @property
+    def places(self) -> list[Place]:
+        return list(self._at)
+
+    def all_at(self, place: Place) -> list[Measured]:
+        return self._at.get(place, [])
+
+    def differences(self, measured: Measured) -> list[str]:
+        """Which of "weights", "inputs" and "files" were not the candidate's."""
+        return [whose[0] for whose, digest in self._facts_of(measured).items() if self._facts[whose] != digest]
+
+    def at(self, place: Place) -> list[Measured]:
+        """The evidence, with the most authoritative last."""
+        return [each for each in self.all_at(place) if not self.differences(each)]
+
+    def is_all_of(self, run_ids: list[str]) -> bool:
+        """Whether those runs measured this candidate and nothing else."""
+        runs = [run for run in self.runs if run.id in run_ids]
+        return bool(runs) and not any(self.differences(Measured(run, cell)) for run in runs for cell in run.cells)
+
+    @cached_property
+    def evidence(self) -> list[Measured]:
+        return [each for place in self._at for each in self.at(place)]
+
+    @cached_property
+    def remeasurements(self) -> list[Run]:
+        return [run.model_copy(update={"cells": []}) for run in self.runs if run.remeasurements]
+
+    def _facts_of(self, measured: Measured) -> Facts:
+        cell, facts = measured.cell, Facts()
+        workload = self._suite.workloads.get(cell.workload)
+        # Workloads that share a model must have shared its weights. An older suite may have paired them otherwise.
+        model = workload.model if workload and self.revision.suite_digest == self._suite_digest else cell.workload
+        if cell.model and cell.model.digest:
+            facts["weights", model] = cell.model.digest
+        if measured.item_digests:
+            facts["inputs", cell.workload] = self._inputs_digest(measured)
+        if cell.artifacts and (cell.own_artifact or cell.backend == "plugin"):
+            facts["files", cell.target, model] = cache.digest(sorted(cell.artifacts.values()))
+        return facts
+
+    @cached_property
+    def _suite_digest(self) -> str:
+        return self._suite.digest
+
+    @staticmethod
+    def _inputs_digest(measured: Measured) -> str:
+        return cache.digest(sorted(measured.item_digests.items()))
+
+
+def runs_holding(evidence: list[Measured]) -> list[Run]:
+    """The runs, oldest first, each with only the cells given."""
+    cells: dict[str, list[Cell]] = defaultdict(list)
+    for each in evidence:
+        cells[each.run.id].append(each.cell)
+    runs = sorted({each.run.id: each.run for each in evidence}.values(), key=lambda run: (run.created, run.id))
+    return [run.model_copy(update={"cells": cells[run.id]}) for run in runs]

@@ -1,0 +1,106 @@
+"""What a verdict does not vouch for, and what its reader should know besides."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from ..records import Cell
+from ..suite import Suite
+from .candidate import Candidate, Place
+from .coverage import Coverage, encoder_off_arm
+from .policy import Policy
+from .report import Fault, LimitCheck, Reason, Shipped, counted, describe, listed
+
+
+def substitutes(candidate: Candidate, cells: list[Cell]) -> list[Reason]:
+    """Evidence about something other than the release. Each blocks unless the policy allows it."""
+    reasons = []
+    if candidate.revision.uncommitted:
+        text, fix = "tracked files had uncommitted changes when they were measured", "Commit, and measure again."
+        reasons.append(Reason(effect="incomplete", text=text, fix=fix, allowance="uncommitted"))
+    if places := _places(cells, encoder_off_arm):
+        text, fix = "Whisper's encoder ran on x86, not on ARM", 'Set encoder = "arm" in the target, or use a device.'
+        reasons.append(Reason(effect="incomplete", text=text, places=places, fix=fix, allowance="host-encoder"))
+    swaps = ((f"{c.model.name} took the place of {c.model.replaces}", c) for c in cells if c.model and c.model.replaces)
+    for text, places in _grouped((text, (cell.workload, cell.target)) for text, cell in swaps).items():
+        fix = "Measure again where the model can be downloaded."
+        reasons.append(Reason(effect="incomplete", text=text, places=places, fix=fix, allowance="stand-in"))
+    return reasons
+
+
+def not_tested(
+    suite: Suite, policy: Policy, cells: list[Cell], limits: list[LimitCheck], shipped: list[Shipped]
+) -> list[str]:
+    shipping = {file.sha256 for file in shipped}
+
+    def our_export(cell: Cell) -> bool:
+        exported = cell.backend.startswith(("onnxruntime", "tflite")) and not cell.own_artifact
+        return exported and not shipping & set(cell.artifacts.values())
+
+    conditions: dict[str, Callable[[Cell], object]] = {
+        "Results reused from an identical earlier run": lambda cell: cell.placement and cell.placement.reused,
+        "Emulation in place of a device": lambda cell: cell.placement and cell.placement.emulated,
+        "decodebench's export in place of the file that ships": our_export,
+        "A stand-in's weights, not OPT's": lambda cell: (
+            cell.model and cell.model.name.startswith("standin:") and not cell.model.replaces
+        ),
+        "Invariants only, with no reference to compare tokens with": lambda cell: any(
+            item.reference_tokens is None for item in cell.items
+        ),
+    }
+    found = {text: _places(cells, holds) for text, holds in conditions.items()}
+    unobservable = ((sorted(name for name, state in c.checks.items() if state == "unobservable"), c) for c in cells)
+    found |= _grouped(
+        (f"Checks that could not be observed ({', '.join(names)})", (cell.workload, cell.target))
+        for names, cell in unobservable
+        if names
+    )
+    found |= _grouped(
+        (_untested_default(check), (check.workload, check.target))
+        for check in limits
+        if not check.written and check.outcome in ("unapplied", "inconclusive") and check.detail != "there is no base"
+    )
+    lines = [f"{text}: {describe(places)}" for text, places in found.items() if places]
+    for each in policy.exclude:
+        what = f"{listed(each.items)} of " * bool(each.items) + listed(each.workloads)
+        lines.append(f"Excluded: {what} on {each.target or 'every target'}" + f" ({each.reason})" * bool(each.reason))
+    if optional := [name for name in suite.default_targets if policy.require and name not in policy.require]:
+        lines.append(f"Targets that the policy does not require: {', '.join(optional)}")
+    return lines
+
+
+def remarks(candidate: Candidate, policy: Policy, coverage: Coverage, faults: list[Fault]) -> list[str]:
+    lines = []
+    if outside := [fault for fault in faults if not fault.required]:
+        where = describe([(fault.workload, fault.target) for fault in outside])
+        lines.append(f"{counted(len(outside), 'finding')} outside what the policy requires: {where}")
+    set_aside = _grouped(
+        (f"with other {' and '.join(differences)}", place)
+        for place in coverage.required
+        for each in candidate.all_at(place)
+        if each.cell.status == "fail" and (differences := candidate.differences(each))
+    )
+    lines += [f"This revision also failed {how}: {describe(places)}" for how, places in set_aside.items()]
+    for each in policy.exclude:
+        known = {item for workload in each.workloads for item in candidate.items.get(workload, ())}
+        if known and (unknown := [item for item in each.items if item not in known]):
+            lines.append(f"The policy excludes items that do not exist: {listed(unknown)}")
+    if not candidate.revision.commit:
+        lines.append("Measured outside a git repository, so no commit is tied to this verdict")
+    return lines
+
+
+def _untested_default(check: LimitCheck) -> str:
+    if check.outcome == "inconclusive":
+        return "Latency against the base is inconclusive"
+    return f"{'Latency against the base' if check.measure == 'max_latency_ratio' else 'WER'} ({check.detail})"
+
+
+def _places(cells: list[Cell], holds: Callable[[Cell], object]) -> list[Place]:
+    return [(cell.workload, cell.target) for cell in cells if holds(cell)]
+
+
+def _grouped(pairs: Iterable[tuple[str, Place]]) -> dict[str, list[Place]]:
+    groups: dict[str, list[Place]] = defaultdict(list)
+    for text, place in pairs:
+        groups[text].append(place)
+    return groups

@@ -1,0 +1,117 @@
+"""Whether the files at hand are those that were measured. What this machine lacks cannot contradict the runs."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from .. import cache, provenance
+from ..checkpoints import Checkpoint
+from ..errors import UsageError
+from ..items import read_items
+from ..launches import MODEL_SUFFIXES
+from ..records import Cell, Revision
+from ..shards import item_digests
+from ..suite import Suite
+from .candidate import Candidate, Place
+from .coverage import Coverage
+from .report import Reason, Shipped, listed
+
+SHIPPED_SUFFIXES = (*MODEL_SUFFIXES, ".safetensors", ".bin")  # of the files that count in a folder
+
+
+def changes_since(candidate: Candidate, suite: Suite, coverage: Coverage) -> list[Reason]:
+    if suite.digest != candidate.revision.suite_digest:
+        text = f"{suite.name} is not the suite that was measured: more than its [signoff] table has changed"
+        fix = "Measure it again, or pass the measured suite with --suite."
+        return [Reason(effect="incomplete", text=text, fix=fix, command=coverage.command())]
+    stale: dict[str, list[Place]] = {}
+    new_inputs = {name for name in dict(coverage.required) if _inputs_changed(suite, name, candidate)}
+    for place in coverage.required:
+        if measured := coverage.chosen(place):
+            for what in ["inputs"] * (place[0] in new_inputs) + list(_changed_files(suite, measured.cell)):
+                stale.setdefault(what, []).append(place)
+    return [
+        Reason(
+            effect="incomplete",
+            text=f"measured with other {what} than the suite now points to",
+            places=places,
+            command=coverage.command(places),
+        )
+        for what, places in stale.items()
+    ]
+
+
+def moved_on(revision: Revision, suite: Suite, store: Path, coverage: Coverage) -> list[Reason]:
+    """For a sign-off that names no run, and so means the checkout. Editing the policy does not move it."""
+    folder = Path.cwd() if suite.built_in else suite.file.parent
+    top = provenance.git(folder, "rev-parse", "--show-toplevel")
+    if not top or not provenance.git(folder, "rev-parse", "--verify", "HEAD"):
+        return []
+    # Uncommitted changes in the measured tree are a reason of their own, which the policy may allow.
+    sides = ["--end-of-options", revision.commit or "", *["HEAD"] * bool(revision.uncommitted), "--"]
+    names = provenance.git(Path(top), "diff", "--name-only", "--no-renames", "-z", *sides) if revision.commit else None
+    if names is None:
+        text = "the latest run was not made at a commit of this checkout"
+    else:
+        ignored = [suite.file.resolve(), store.resolve()]
+        paths = (name for name in names.split("\0") if name)
+        if not (changed := [name for name in paths if not any(map(Path(top, name).is_relative_to, ignored))]):
+            return []
+        text = f"the latest run is of another revision: {listed(changed)} changed since"
+    fix = "Measure this checkout, or name the run, commit or tag to sign off."
+    return [Reason(effect="incomplete", text=text, fix=fix, command=coverage.command())]
+
+
+def shipped_files(paths: Sequence[Path], coverage: Coverage) -> list[Shipped]:
+    def measured_by(digest: str) -> list[Place]:
+        cells = (each for complete in coverage.complete.values() for each in complete)
+        return list(dict.fromkeys(each.place for each in cells if digest in each.cell.artifacts.values()))
+
+    shipped = []
+    for path in paths:
+        inside = sorted(file for file in path.rglob("*") if file.suffix in SHIPPED_SUFFIXES and file.is_file())
+        if not inside and not path.is_file():
+            raise UsageError(f"--ship: {path} is neither a file nor a folder of {', '.join(SHIPPED_SUFFIXES)} files")
+        for file in inside or [path]:
+            try:
+                digest = cache.file_digest(file)
+            except OSError as error:
+                raise UsageError(f"--ship: cannot read {file}: {error.strerror}") from None
+            name = os.path.relpath(file, path.parent)
+            shipped.append(Shipped(name=name, sha256=digest, measured_by=measured_by(digest)))
+    return shipped
+
+
+def unmeasured(shipped: list[Shipped]) -> list[Reason]:
+    fix = "Name it as the `artifact` of a required target (or as a model's `source`), and measure again."
+    return [
+        Reason(effect="incomplete", text=f"no required cell measured {file.name} (SHA-256 {file.sha256[:12]})", fix=fix)
+        for file in shipped
+        if not file.measured_by
+    ]
+
+
+def _inputs_changed(suite: Suite, workload: str, candidate: Candidate) -> bool:
+    spec = suite.workloads[workload]
+    source = spec.inputs or spec.prompts
+    if isinstance(source, str) and not suite.path(source).exists():
+        return False
+    try:
+        return item_digests(read_items(suite, workload)) != candidate.items.get(workload)
+    except UsageError:
+        return True  # they could be read when they were measured
+
+
+def _changed_files(suite: Suite, cell: Cell) -> Iterator[str]:
+    source = suite.models[suite.workloads[cell.workload].model].source
+    checkpoint = Checkpoint(source, suite.path(source))
+    if cell.model and checkpoint.weights and checkpoint.digest != cell.model.digest:
+        yield "weights"
+    target = suite.target(cell.target)
+    if written := target.artifact or target.plugin:
+        path = suite.path(written)
+        with suppress(FileNotFoundError):
+            files = [path] if path.is_file() else [file for file in path.iterdir() if file.name in cell.artifacts]
+            if any(cache.file_digest(file) not in cell.artifacts.values() for file in files):
+                yield "files"

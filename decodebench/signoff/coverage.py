@@ -1,0 +1,120 @@
+"""Whether a required cell was measured in full, and if not, how to fill the gap."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache as remember
+
+from ..records import Cell, Run
+from ..store import DEFAULT_STORE, Damaged, Store
+from ..suite import Suite
+from .candidate import Candidate, Measured, Place
+from .policy import Policy
+from .report import Reason, counted, listed
+
+
+class Coverage:
+    def __init__(self, candidate: Candidate, policy: Policy, suite: Suite, store: Store, runs: list[Run]) -> None:
+        self._candidate, self._policy, self._suite, self._store = candidate, policy, suite, store
+        self._is_sound = remember(self._read_trace)
+        self._measured_somewhere = {(cell.workload, cell.target) for run in runs for cell in run.cells}
+        self.required = policy.required_cells(suite)
+        # Items of several runs are never stitched together: batches and int8's floor need them all at once.
+        self.complete: dict[Place, list[Measured]] = {
+            place: [each for each in candidate.at(place) if not self.shortfall(each)] for place in self.required
+        }
+
+    def chosen(self, place: Place) -> Measured | None:
+        """The complete cell that stands for the others: the one nearest to a real device, then the latest."""
+
+        def distance(each: Measured) -> tuple[bool, bool]:
+            return encoder_off_arm(each.cell), bool(each.cell.placement and each.cell.placement.emulated)
+
+        return min(reversed(self.complete.get(place, [])), key=distance, default=None)
+
+    def items(self, place: Place) -> list[str]:
+        excluded = self._policy.excluded_items(*place)
+        return [item for item in self._candidate.items.get(place[0], {}) if item not in excluded]
+
+    def missing_items(self, measured: Measured) -> list[str]:
+        decoded = {item.id for item in measured.cell.items}
+        return [item for item in self.items(measured.place) if item not in decoded]
+
+    def shortfall(self, measured: Measured) -> str | None:
+        cell, wanted = measured.cell, set(self.items(measured.place))
+        if cell.status in ("error", "skipped"):
+            return f"{cell.status}: {cell.reason}"
+        if not measured.item_digests or not (cell.model and cell.model.digest and cell.placement):
+            return "its run does not record which inputs and weights were measured, or where"
+        if not wanted:
+            return "every item is excluded; exclude the workload instead"
+        if missing := self.missing_items(measured):
+            return f"{len(missing)} of {counted(len(wanted), 'item')} not decoded ({listed(missing)})"
+        if cut_short := next((note for note in cell.notes if note.startswith("not every item was measured")), None):
+            return cut_short
+        if (cell.status == "fail" or "failed" in cell.checks.values()) and not any(f.fails for f in cell.findings):
+            return "its record is damaged: it failed, but holds no finding"
+        if not cell.checks:
+            return "its record is damaged: it lists no checks"
+        for item in (item for item in cell.items if item.id in wanted):
+            lost = not item.traces or (item.reference_tokens is not None and not item.reference_traces)
+            if lost or not all(map(self._is_sound, (*item.traces, *item.reference_traces))):
+                return f"a trace of item {item.id} is missing or damaged"
+        return None
+
+    def gaps(self) -> list[Reason]:
+        alike: dict[tuple[str, str, str], list[Place]] = defaultdict(list)
+        for place in self.required:
+            if not self.complete[place]:
+                alike[place[1], *self._gap(place)].append(place)
+        gaps = [
+            Reason(effect="incomplete", text=text, places=places, fix=fix, command=self.command(places))
+            for (_, text, fix), places in alike.items()
+        ]
+        nothing = Reason(effect="incomplete", text="the policy excludes every cell", fix="Require at least one.")
+        return gaps if self.required else [nothing]
+
+    def command(self, places: Iterable[Place] = ()) -> str:
+        """Measures these cells, or the whole suite, for the candidate's revision."""
+        places = list(places)
+        workloads = list(dict.fromkeys(workload for workload, _ in places))
+        options = [("--target", target) for target in dict.fromkeys(target for _, target in places)]
+        options += [("--workload", name) for name in workloads if len(workloads) < len(self._suite.workloads)]
+        options += [("--with", pin) for pin in self._candidate.revision.pins]
+        options += [("--store", str(self._store.folder))] * (self._store.folder != DEFAULT_STORE)
+        words = (
+            word for flag, value in options for word in ([f"{flag}={value}"] if value[:1] == "-" else [flag, value])
+        )
+        return shlex.join(["decodebench", "run", self._suite.name, *words])
+
+    def _gap(self, place: Place) -> tuple[str, str]:
+        """What is wrong, and what to do before the command."""
+        workload, target = place
+        own = self._suite.target(target).workloads
+        if own is not None and workload not in own:
+            fix = "Exclude them by name under [[signoff.exclude]], or add them to the list and measure the suite again."
+            return "not in the target's `workloads` list", fix
+        if attempts := self._candidate.at(place):
+            furthest = max(reversed(attempts), key=lambda each: len(each.cell.items))
+            fix = "Run it on a machine that can, and merge that store." * (furthest.cell.status == "skipped")
+            return self.shortfall(furthest) or "", fix
+        if others := self._candidate.all_at(place):
+            return f"measured only with other {' and '.join(self._candidate.differences(others[-1]))}", ""
+        shards = {run.shard for run in self._candidate.runs if run.shard}
+        counts = sorted({int(count) for shard in shards if (count := shard.partition("/")[2]).isdecimal()})
+        lost = [f"{at}/{count}" for count in counts for at in range(1, count + 1) if f"{at}/{count}" not in shards]
+        if lost:
+            return f"not measured; the store lacks shard {listed(lost)}", "Merge the missing store, or run the cells."
+        return "measured only on another revision" if place in self._measured_somewhere else "not measured", ""
+
+    def _read_trace(self, name: str) -> bool:
+        try:
+            self._store.trace(name)
+        except Damaged:
+            return False
+        return True
+
+
+def encoder_off_arm(cell: Cell) -> bool:
+    parts = cell.placement.parts if cell.placement and cell.backend == "tflite-arm" else {}
+    return not parts.get("encoder", "arm").lower().startswith(("arm", "aarch"))

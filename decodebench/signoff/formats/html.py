@@ -1,0 +1,80 @@
+"""The report as one page with no script and no outside file."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from ...records import Cell
+from ..report import Report, describe
+from . import charts, wording
+
+MOST_FAULTS = 50  # of one group; the JSON holds them all
+MOST_TARGETS = 6  # side by side on a printed page
+
+
+def as_html(report: Report) -> str:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else wording.visible(str(value)),
+    )
+    environment.filters |= {
+        "percent": wording.percent,
+        "seconds": wording.seconds,
+        "json": lambda value: json.dumps(value, ensure_ascii=False),
+    }
+    open_faults = [fault for fault in report.faults if fault.required and not fault.waiver]
+    groups = {
+        "New": [fault for fault in open_faults if fault.change == "new"],
+        "Already in the base": [fault for fault in open_faults if fault.change == "persisting"],
+        "Open": [fault for fault in open_faults if fault.change is None],
+        "Waived": [fault for fault in report.faults if fault.waiver],
+        "Outside what the policy requires": [f for f in report.faults if not f.required and not f.waiver],
+        "Fixed since the base": [fault for fault in report.fixed if fault.change == "fixed"],
+        "In the base, and not checked again": [fault for fault in report.fixed if fault.change == "unverified"],
+    }
+    return environment.get_template("report.html.jinja").render(
+        report=report,
+        wording=wording,
+        charts=charts,
+        fault_groups={name: faults for name, faults in groups.items() if faults},
+        provenance=_provenance(report),
+        most_faults=MOST_FAULTS,
+        most_targets=MOST_TARGETS,
+    )
+
+
+def _provenance(report: Report) -> dict[str, list[tuple[str, str, str]]]:
+    """For each heading: a name, its value and the cells that it is true of."""
+    cells = [entry.cell for entry in report.matrix if entry.cell and entry.cell.status in ("pass", "fail")]
+
+    def table(facts: Callable[[Cell], Iterable[tuple[str, str | None]]]) -> list[tuple[str, str, str]]:
+        places = defaultdict(list)
+        for cell in cells:
+            for name, value in facts(cell):
+                if value:
+                    places[name, value].append((cell.workload, cell.target))
+        return [(*fact, "all" if len(own) == len(cells) else describe(own)) for fact, own in places.items()]
+
+    def versions(packages: dict[str, str]) -> str:
+        return ", ".join(f"{name} {version}" for name, version in sorted(packages.items()))
+
+    return {
+        "Packages": table(
+            lambda cell: [
+                ("ran with", versions(cell.versions)),
+                ("exported with", versions(cell.exporter_versions)),
+                ("reference", cell.reference and f"{versions(cell.reference.versions)} ({cell.reference.id})"),
+            ]
+        ),
+        "Models": table(lambda cell: [(cell.model.name, cell.model.digest)] if cell.model else []),
+        "Files that ran (SHA-256)": table(lambda cell: cell.artifacts.items()),
+        "Inputs and options": table(lambda cell: [(cell.workload, cell.inputs_digest)]),
+    }

@@ -1,0 +1,39 @@
+"""The report for a CI server. Missing evidence is an error, since servers show a skipped test as harmless."""
+
+from xml.etree import ElementTree
+
+from ..report import Reason, Report
+from .wording import advice, title, visible
+
+
+def as_junit(report: Report) -> str:
+    suite = ElementTree.Element("testsuite", name=visible(f"decodebench sign-off: {title(report)}"))
+    suite.set("timestamp", f"{report.date}T00:00:00")
+    overall = _case(suite, "release", "verdict", report.reasons)
+    notes = [f"Verdict: {report.verdict}", *(f"Not tested: {line}" for line in report.not_tested), *report.remarks]
+    ElementTree.SubElement(overall, "system-out").text = "\n".join(map(visible, notes))
+    for entry in (entry for entry in report.matrix if entry.required):
+        place = entry.workload, entry.target
+        case = _case(suite, entry.target, entry.workload, [each for each in report.reasons if place in each.places])
+        own = (fault for fault in report.faults if (fault.workload, fault.target) == place)
+        lines = [f"{'waived ' * bool(f.waiver)}{f.id} {f.finding.kind}: {f.finding.message}" for f in own]
+        if lines:
+            ElementTree.SubElement(case, "system-out").text = "\n".join(map(visible, lines))
+    root = ElementTree.Element("testsuites")
+    root.append(suite)
+    for name, path in {"tests": "testcase", "failures": "testcase/failure", "errors": "testcase/error"}.items():
+        for element in (root, suite):
+            element.set(name, str(len(suite.findall(path))))
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _case(suite: ElementTree.Element, group: str, name: str, reasons: list[Reason]) -> ElementTree.Element:
+    case = ElementTree.SubElement(suite, "testcase", classname=visible(group), name=visible(name))
+    if reasons:
+        first = reasons[0]
+        kind = "failure" if first.effect == "no-go" else "error"
+        problem = ElementTree.SubElement(case, kind, type=first.effect, message=visible(first.headline))
+        lines = (line for each in reasons for line in (each.headline, each.cause, advice(each), each.command))
+        problem.text = "\n".join(visible(line) for line in lines if line)
+    return case

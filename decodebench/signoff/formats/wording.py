@@ -1,0 +1,65 @@
+"""Words and figures that the formats share."""
+
+from ..report import Entry, Reason, Report, listed
+
+MARKS = {
+    "pass": "✓",
+    "waived": "≈",
+    "fail": "✗",
+    "missing": "?",
+    "error": "!",
+    "skipped": "–",
+    "excluded": "–",
+    "not run": "–",
+}
+MEANINGS = {
+    "go": "The evidence is complete and meets the policy.",
+    "no-go": "The release is blocked.",
+    "incomplete": "Nothing has failed, but the evidence is not complete.",
+}
+
+
+def visible(text: str) -> str:
+    """Control characters are spelled out: XML forbids them, and direction overrides would reorder a verdict."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def title(report: Report) -> str:
+    name = report.head.name if report.head else report.suite
+    return f"{name} against {report.base.name}" if report.base else name
+
+
+def advice(reason: Reason) -> str:
+    """What to do, apart from any command."""
+    ways = [reason.fix]
+    if reason.ids:
+        ways.append(f"A waiver would name {listed(reason.ids)}.")
+    if reason.allowance:
+        ways.append(f'To accept this, add "{reason.allowance}" to signoff.allow.')
+    return " ".join(filter(None, ways))
+
+
+def percent(share: float) -> str:
+    """Never rounds a loss up to 100%."""
+    return f"{min(share, 0.999) if share < 1 else share:.1%}".replace(".0%", "%")
+
+
+def seconds(value: float) -> str:
+    return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:.2f} s"
+
+
+def figures(entry: Entry) -> list[str]:
+    cell = entry.cell
+    if cell is None or cell.status in ("error", "skipped"):
+        return [cell.status] if cell and entry.required else []
+    rates = {"tokens": cell.token_accuracy, "WER": cell.wer, "CER": cell.cer}
+    found = [f"{name} {percent(share)}" for name, share in rates.items() if share is not None]
+    return found + ([seconds(cell.latency.median_s) + " emulated" * cell.latency.emulated] if cell.latency else [])
+
+
+def grid(report: Report) -> tuple[list[str], dict[str, list[Entry]]]:
+    """The targets, and each workload's entries in their order."""
+    rows: dict[str, list[Entry]] = {}
+    for entry in report.matrix:
+        rows.setdefault(entry.workload, []).append(entry)
+    return list(dict.fromkeys(entry.target for entry in report.matrix)), rows

@@ -1,0 +1,63 @@
+"""The store's record of what has been signed off, from which the next release takes its base."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ..cache import write_atomically
+from ..errors import UsageError
+from ..store import Damaged, Store
+from ..traces import Record
+from .candidate import Candidate, Place
+from .report import Report
+
+FOLDER = "signoffs"
+
+
+class SignedOff(Record):
+    key: str
+    name: str
+    signed: datetime
+    runs: list[str]
+    named: list[str]  # those of the runs that said which weights and inputs were meant
+    places: list[tuple[str, str]]
+
+
+def record_paths(store: Store) -> list[Path]:
+    return sorted((store.folder / FOLDER).glob("*.json"))
+
+
+def read_record(path: Path) -> SignedOff:
+    try:
+        return SignedOff.model_validate_json(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise Damaged(f"{FOLDER}/{path.name} is damaged") from error
+
+
+def last_before(store: Store, head: Candidate, places: list[Place]) -> SignedOff | None:
+    """A release that is signed off keeps its base, whatever is signed off later. Other suites' releases don't count."""
+    records = sorted(map(read_record, record_paths(store)), key=lambda record: (record.signed, record.key))
+    own = next((at for at, record in enumerate(records) if head.is_all_of(record.runs)), None)
+    workloads = {workload for workload, _ in places}
+    return next((record for record in reversed(records[:own]) if workloads & dict(record.places).keys()), None)
+
+
+def record(store: Store, report: Report) -> None:
+    """Only a `go` is recorded, and only once."""
+    if report.verdict != "go" or report.head is None:
+        return
+    if not any(store.folder.glob(f"{FOLDER}/*-{report.head.key}.json")):
+        signed = SignedOff(
+            key=report.head.key,
+            name=report.head.name,
+            signed=datetime.now(UTC),
+            runs=[run.id for run in report.head.runs],
+            named=[run.id for run in report.head.runs if run.named],
+            places=[(entry.workload, entry.target) for entry in report.matrix if entry.required],
+        )
+        path = store.folder / FOLDER / f"{signed.signed:%Y%m%d-%H%M%S-%f}-{signed.key}.json"
+        try:
+            write_atomically(path, signed.model_dump_json().encode())
+        except OSError as error:
+            raise UsageError(
+                f"cannot record the sign-off in {store.folder}: {error.strerror}; use --no-record"
+            ) from None

@@ -1,0 +1,188 @@
+"""What a sign-off says. `signoff --json` prints it, and every other format is made from it alone."""
+
+import datetime
+from typing import Literal
+
+from ..compare import Difference, LatencyChange
+from ..records import Cell, Finding, Machine, Revision, Run
+from ..traces import Record
+from .policy import Allowance, Measure, Policy, Waiver
+
+FORMAT = 1
+
+Verdict = Literal["go", "no-go", "incomplete"]
+EXIT_CODES: dict[Verdict, int] = {"go": 0, "no-go": 1, "incomplete": 3}
+
+
+class Reason(Record):
+    """Why the verdict is not `go`."""
+
+    effect: Literal["no-go", "incomplete"]
+    text: str
+    places: list[tuple[str, str]] = []  # workload and target; none for the release as a whole
+    cause: str = ""
+    fix: str = ""
+    command: str = ""
+    ids: list[str] = []  # what a waiver would have to name
+    allowance: Allowance | None = None  # what `allow` would have to name
+
+    @property
+    def where(self) -> str:
+        return describe(self.places)
+
+    @property
+    def headline(self) -> str:
+        return f"{self.where}: {self.text}" if self.places else self.text
+
+
+class Entry(Record):
+    """One place in the matrix."""
+
+    workload: str
+    target: str
+    required: bool
+    outcome: Literal["pass", "waived", "fail", "missing", "error", "skipped", "excluded", "not run"]
+    run: str | None = None
+    machine: str | None = None
+    cell: Cell | None = None  # without its items and findings
+    items: int = 0
+
+
+class Fault(Record):
+    """A failing finding, with those that follow from it."""
+
+    id: str
+    workload: str
+    target: str
+    finding: Finding
+    consequences: list[Finding] = []
+    required: bool = True
+    change: Literal["new", "persisting", "fixed", "unverified"] | None = None  # None where the base does not tell
+    waiver: Waiver | None = None
+    runs: list[str] = []
+    prompt: str | None = None
+    text: str | None = None
+    reference_text: str | None = None
+
+
+class LimitCheck(Record):
+    id: str
+    workload: str
+    target: str
+    measure: Measure
+    limit: float
+    written: bool  # in the policy, rather than a default
+    outcome: Literal["met", "broken", "unapplied", "inconclusive"]
+    detail: str
+    waiver: Waiver | None = None
+
+
+class Timed(Record):
+    workload: str
+    target: str
+    change: LatencyChange
+
+
+class Conflict(Record):
+    workload: str
+    target: str
+    item: str
+    accounts: list[str]  # what each run saw
+
+
+class Point(Record):
+    name: str
+    failed: bool
+    token_accuracy: float | None = None
+    error_rate: float | None = None  # WER, else CER
+    median_s: float | None = None  # only from the machine of the last point
+
+
+class Trend(Record):
+    workload: str
+    target: str
+    points: list[Point]
+
+
+class RunSummary(Record):
+    id: str
+    label: str | None
+    created: datetime.datetime
+    machine: str
+    named: bool  # rather than found as another run of the revision
+    shard: str | None
+    interrupted: bool
+    cells: int
+
+
+class Release(Record):
+    name: str
+    key: str  # of the revision, weights, inputs and own files together
+    revision: Revision
+    runs: list[RunSummary]
+
+
+class Shipped(Record):
+    name: str
+    sha256: str
+    measured_by: list[tuple[str, str]]
+
+
+class Report(Record):
+    format: int = FORMAT
+    verdict: Verdict
+    date: datetime.date
+    suite: str
+    head: Release | None  # None if no run could be read
+    base: Release | None = None
+    reasons: list[Reason] = []
+    not_tested: list[str] = []
+    remarks: list[str] = []
+    matrix: list[Entry] = []
+    faults: list[Fault] = []
+    fixed: list[Fault] = []  # the base's faults that the head lacks
+    conflicts: list[Conflict] = []
+    differences: list[Difference] = []  # from the base, other than in the results
+    limits: list[LimitCheck] = []
+    latency: list[Timed] = []
+    trends: list[Trend] = []
+    shipped: list[Shipped] = []
+    machines: list[Machine] = []
+    policy: Policy
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.verdict]
+
+    @property
+    def summary(self) -> str:
+        required = [entry.outcome for entry in self.matrix if entry.required]
+        words = {"pass": "passed", "waived": "waived", "fail": "failed", "missing": "without full evidence"}
+        counts = ", ".join(f"{required.count(key)} {word}" for key, word in words.items() if key in required)
+        return f"{counted(len(required), 'required cell')}{': ' + counts if counts else ''}."
+
+
+def name_of(run: Run) -> str:
+    revision = run.revision
+    source = next(iter(revision.tags), None) or (revision.commit or "")[:10]
+    return run.label or " ".join(filter(None, [source, *revision.pins])) or run.id
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: list[str], most: int = 4) -> str:
+    names = list(dict.fromkeys(names))
+    return (
+        ", ".join(names) if len(names) <= most else f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
+    )
+
+
+def describe(places: list[tuple[str, str]]) -> str:
+    """As in "a, b on torch-cpu, phone; c on gpu"."""
+    targets_of: dict[tuple[str, ...], list[str]] = {}
+    for target in dict.fromkeys(target for _, target in places):
+        workloads = tuple(dict.fromkeys(workload for workload, its in places if its == target))
+        targets_of.setdefault(workloads, []).append(target)
+    return "; ".join(f"{listed(list(names), 3)} on {listed(targets)}" for names, targets in targets_of.items())

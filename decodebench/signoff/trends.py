@@ -1,0 +1,50 @@
+"""Each required cell over the revisions that led up to the candidate."""
+
+from collections import defaultdict
+
+from ..records import Run
+from .candidate import Candidate, Measured, Place
+from .report import Point, Trend, name_of
+
+MOST_POINTS = 12
+
+
+def trends_of(candidate: Candidate, runs: list[Run], required: list[Place]) -> list[Trend]:
+    earlier: dict[Place, list[Measured]] = defaultdict(list)
+    for run in runs:
+        if run.created <= candidate.latest.created:
+            for each in (Measured(run, cell) for cell in run.cells):
+                earlier[each.place].append(each)
+    trends = []
+    for place in required:
+        own = _whole(candidate.at(place))
+        past = [each for each in _whole(earlier[place]) if all(each.cell is not mine.cell for mine in own)]
+        # A failure stands for its revision, as it does in the verdict.
+        states: dict[tuple[str, str | None], Measured] = {}
+        for each in past:
+            key = each.run.revision.id, each.cell.workload_digest
+            if key not in states or states[key].cell.status != "fail":
+                states[key] = each
+        if own and states:
+            last = max(reversed(own), key=lambda each: each.cell.status == "fail")
+            points = [_point(each, last) for each in (*states.values(), last)][-MOST_POINTS:]
+            trends.append(Trend(workload=place[0], target=place[1], points=points))
+    return trends
+
+
+def _whole(evidence: list[Measured]) -> list[Measured]:
+    """A run of one item would read as a jump in the series."""
+    measured = (each for each in evidence if each.cell.status in ("pass", "fail"))
+    return [each for each in measured if len(each.cell.items) >= len(each.item_digests)]
+
+
+def _point(measured: Measured, last: Measured) -> Point:
+    cell, latency = measured.cell, measured.cell.latency
+    alike = (measured.run.machine.id, cell.inputs_digest) == (last.run.machine.id, last.cell.inputs_digest)
+    return Point(
+        name=name_of(measured.run),
+        failed=cell.status == "fail",
+        token_accuracy=cell.token_accuracy,
+        error_rate=cell.cer if cell.wer is None else cell.wer,
+        median_s=latency.median_s if latency and alike and not latency.emulated else None,
+    )

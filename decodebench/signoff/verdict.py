@@ -1,0 +1,135 @@
+"""Weighs a store's evidence against the policy. Anything short of full evidence is a reason, and `go` has none."""
+
+import shlex
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+from ..errors import UsageError
+from ..records import Run
+from ..store import DEFAULT_STORE, Damaged, Store
+from ..suite import Suite
+from . import caveats, checkout, selection
+from .baseline import Baseline
+from .candidate import Candidate
+from .coverage import Coverage
+from .faults import blocking, conflicts_of, faults_of
+from .limits import Limits, reasons_from
+from .matrix import matrix_of
+from .policy import read_policy
+from .report import Reason, Release, Report, RunSummary, Timed, Verdict, describe, listed
+from .trends import trends_of
+from .waivers import Waivers
+
+
+def decide(
+    store: Store,
+    head: str | None = None,
+    base: str | None = None,
+    *,
+    suite: Suite | None = None,
+    ship: Sequence[Path] = (),
+    today: date | None = None,
+) -> Report:
+    """Writes nothing: see `releases.record`."""
+    runs, unreadable = store.runs()
+    today = today or datetime.now(UTC).date()
+    named = selection.head_runs(runs, head, suite)
+    if not named and not unreadable:
+        raise UsageError(f"the store {store.folder} holds no run of a suite; make one with `decodebench run`")
+    suite = suite or selection.suite_of(named, store)
+    policy = read_policy(suite)
+    reasons = _unreadable(unreadable)
+    if not named:
+        return Report(
+            verdict="incomplete", date=today, suite=suite.file.name, head=None, reasons=reasons, policy=policy
+        )
+
+    candidate = Candidate(named, runs, suite)
+    coverage = Coverage(candidate, policy, suite, store, runs)
+    cells = [chosen.cell for place in coverage.required if (chosen := coverage.chosen(place))]
+    baseline, untested = None, []
+    try:
+        if earlier := selection.base_of(candidate, base, runs, suite, store, coverage.required):
+            baseline = Baseline(earlier, candidate, coverage.required)
+        else:
+            untested.append("No base: this is a first release, so WER and latency were held to no earlier one")
+    except Damaged as error:
+        reasons.append(Reason(effect="incomplete", text=str(error), fix="Restore the files, or name one with --base."))
+
+    waivers = Waivers(policy.waivers, today)
+    faults = [waivers.applied(fault) for fault in faults_of(candidate, policy, coverage)]
+    faults = list(map(baseline.with_change, faults)) if baseline else faults
+    limits = Limits(policy, candidate, coverage, baseline)
+    checks = [waivers.applied(check) if check.outcome == "broken" else check for check in limits.checks]
+    shipped = checkout.shipped_files(ship, coverage)
+    conflicts = conflicts_of(candidate)
+
+    reasons += blocking(faults) + waivers.expired() + reasons_from(checks, _remeasure(candidate, baseline, store))
+    reasons += checkout.changes_since(candidate, suite, coverage)
+    reasons += checkout.moved_on(candidate.revision, suite, store.folder, coverage) if head is None else []
+    reasons += coverage.gaps() + limits.idle() + caveats.substitutes(candidate, cells) + checkout.unmeasured(shipped)
+    untested += [f"Allowed by the policy: {each.headline}" for each in reasons if each.allowance in policy.allow]
+    reasons = [each for each in reasons if each.allowance not in policy.allow]
+    reasons.sort(key=lambda each: each.effect != "no-go")
+
+    compared = baseline.cells if baseline else {}
+    remarks = waivers.remarks()
+    if conflicts:
+        remarks.append(f"Runs of this release disagree: {describe([(c.workload, c.target) for c in conflicts])}")
+    if rose := [place for place, each in compared.items() if each.forward_calls and each.forward_calls.rose]:
+        remarks.append(f"More forward calls than in the base: {describe(rose)}")
+    verdict: Verdict = reasons[0].effect if reasons else "go"
+    return Report(
+        verdict=verdict,
+        date=today,
+        suite=suite.file.name,
+        head=_release(candidate),
+        base=_release(baseline.candidate) if baseline else None,
+        reasons=reasons,
+        not_tested=untested + caveats.not_tested(suite, policy, cells, checks, shipped),
+        remarks=remarks + caveats.remarks(candidate, policy, coverage, faults),
+        matrix=matrix_of(suite, policy, candidate, coverage, faults, checks),
+        faults=faults,
+        fixed=baseline.gone() if baseline else [],
+        conflicts=conflicts,
+        differences=list(dict.fromkeys(change for each in compared.values() for change in each.differences)),
+        limits=checks,
+        latency=[Timed(workload=w, target=t, change=each.latency) for (w, t), each in compared.items() if each.latency],
+        trends=trends_of(candidate, runs, coverage.required),
+        shipped=shipped,
+        machines=list({run.machine.id: run.machine for run in _sources(candidate)}.values()),
+        policy=policy,
+    )
+
+
+def _unreadable(problems: list[str]) -> list[Reason]:
+    text = f"the store has runs that cannot be read, and they may hold a failure: {listed(problems)}"
+    fix = "Restore them from the machine that made them; delete them only if you know what they were."
+    return [Reason(effect="incomplete", text=text, fix=fix)] if problems else []
+
+
+def _remeasure(candidate: Candidate, baseline: Baseline | None, store: Store) -> str:
+    if baseline is None:
+        return ""
+    words = ["decodebench", "compare", baseline.candidate.latest.id, candidate.latest.id, "--remeasure"]
+    return shlex.join(words + ["--store", str(store.folder)] * (store.folder != DEFAULT_STORE))
+
+
+def _sources(candidate: Candidate) -> list[Run]:
+    used = {each.run.id for each in candidate.evidence} | {candidate.latest.id}
+    return sorted((run for run in candidate.runs if run.id in used), key=lambda run: (run.created, run.id))
+
+
+def _release(candidate: Candidate) -> Release:
+    named = {run.id for run in candidate.named}
+    runs = [
+        RunSummary(
+            **run.model_dump(include={"id", "label", "created", "shard", "interrupted"}),
+            named=run.id in named,
+            machine=run.machine.id,
+            cells=len(run.cells),
+        )
+        for run in _sources(candidate)
+    ]
+    return Release(name=candidate.name, key=candidate.key, revision=candidate.revision, runs=runs)
