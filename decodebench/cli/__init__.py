@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..errors import CannotMeasure, Unsupported, UsageError
-from . import compare, masks, run, scan
+from . import compare, dashboard, export, masks, merge, run, scan, signoff
 
 app = typer.Typer(
     help="Does every backend still decode the same tokens, as fast as before?",
@@ -25,8 +25,12 @@ def _commands() -> None:
 
 app.command()(run.run)
 app.command()(compare.compare)
+app.command()(signoff.signoff)
+app.command()(merge.merge)
+app.command()(export.export)
 app.command()(scan.scan)
 app.command()(masks.masks)
+app.command()(dashboard.dashboard)
 
 
 def main() -> None:

@@ -1,0 +1,71 @@
+"""Two token sequences side by side, in pieces that can be read even where one character spans tokens."""
+
+import codecs
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from rapidfuzz.distance import Levenshtein
+
+# Byte-level BPE spells printable bytes as themselves, and the others, in order, from U+0100 up.
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_BYTES = {chr(byte): byte for byte in _PRINTABLE} | {
+    chr(0x100 + at): byte for at, byte in enumerate(byte for byte in range(256) if byte not in _PRINTABLE)
+}
+LONGEST_GROUP = 8  # broken output may never finish a character
+
+Pieces = Mapping[int, str]
+
+
+@dataclass(frozen=True)
+class Group:
+    """The fewest tokens that spell whole characters."""
+
+    step: int  # of the first
+    tokens: tuple[int, ...]
+    text: str
+
+
+Pair = tuple[Group | None, Group | None]  # the reference's and the target's
+
+
+def _bytes_of(token: int, pieces: Pieces) -> bytes:
+    piece = pieces.get(token) or f"⟨{token}⟩"
+    return bytes(_BYTES[each] for each in piece) if all(each in _BYTES for each in piece) else piece.encode()
+
+
+def spell(tokens: Iterable[int], pieces: Pieces) -> str:
+    """Bytes that make no character are written as \\xe5."""
+    return b"".join(_bytes_of(token, pieces) for token in tokens).decode(errors="backslashreplace")
+
+
+def visible(text: str) -> str:
+    """For a single token, whose white space matters."""
+    return text.replace(" ", "␣").replace("\n", "↵").replace("\t", "⇥")
+
+
+def groups(tokens: Sequence[int], pieces: Pieces, first_step: int = 0) -> list[Group]:
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    found, start = [], 0
+    for end, token in enumerate(tokens, 1):
+        decoder.decode(_bytes_of(token, pieces))
+        if not decoder.getstate()[0] or end - start == LONGEST_GROUP or end == len(tokens):
+            found.append(Group(first_step + start, tuple(tokens[start:end]), spell(tokens[start:end], pieces)))
+            decoder.reset()
+            start = end
+    return found
+
+
+def align(reference: list[Group], target: list[Group]) -> list[Pair]:
+    """By edit distance, so that one dropped token does not mark all that follows as different."""
+    numbers = {tokens: at for at, tokens in enumerate({group.tokens for group in (*reference, *target)})}
+    edits = Levenshtein.opcodes(*([numbers[group.tokens] for group in side] for side in (reference, target)))
+    return [
+        pair
+        for edit in edits
+        for pair in zip_longest(reference[edit.src_start : edit.src_end], target[edit.dest_start : edit.dest_end])
+    ]
+
+
+def differs(pair: Pair) -> bool:
+    return pair[0] is None or pair[1] is None or pair[0].tokens != pair[1].tokens

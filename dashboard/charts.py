@@ -1,0 +1,40 @@
+"""Vega-Lite, written as plain specifications: Altair's validation would cost more than the rest of a page."""
+
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+Spec = dict[str, Any]
+
+# These read on both themes, and shapes repeat what the colours say.
+COLOURS = ["#2f7ed8", "#e08a00", "#1fa27a", "#c263b5", "#8d8f96", "#a4713c", "#22a7c4", "#8a72e0"]
+SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-right", "triangle-left"]
+RED, GREY = "#e5484d", "#8d8f96"
+
+
+def field(name: str, kind: str = "quantitative", **options: Any) -> Spec:
+    return {"field": name, "type": kind, **options}
+
+
+def layer(mark: str, only: str | None = None, style: Spec | None = None, **encoding: Any) -> Spec:
+    """`only` is a Vega expression that picks the layer's rows. Stored text goes into data, never into expressions."""
+    transform = [{"filter": only}] if only else []
+    return {"mark": {"type": mark, **(style or {})}, "transform": transform, "encoding": encoding}
+
+
+def by_series(name: str, series: list[str]) -> Spec:
+    """Colour and shape. The same `series` give the same looks in every chart."""
+    legend = {"orient": "bottom", "title": None, "columns": 3, "labelLimit": 170}
+    return {
+        channel: field(name, "nominal", scale={"domain": series, "range": looks}, legend=legend)
+        for channel, looks in (("color", COLOURS), ("shape", SHAPES))
+    }
+
+
+def tooltip(*names: str) -> list[Spec]:
+    return [field(name, "nominal") for name in names]
+
+
+def draw(data: pd.DataFrame, layers: list[Spec], name: str, height: int, **options: Any) -> None:
+    st.vega_lite_chart(data, {"layer": layers, "height": height, **options}, width="stretch", alt=name)

@@ -1,0 +1,106 @@
+"""What every page shares: the navigation, the style, and watching the store."""
+
+import functools
+import gc
+import importlib
+import shlex
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import streamlit as st
+from rich.console import Console
+from rich.progress import track
+
+from decodebench.store import DEFAULT_STORE, Damaged
+
+from . import cell_page, compare_page, failure_map_page, masks_page, overview_page, trends_page
+from .controls import NothingToShow
+from .markup import counted, notice, tag
+from .store_index import StoreIndex, index_of
+from .timeline import Timeline
+
+Page = Callable[[Timeline], None]
+
+# Title, path in the URL, and the function that draws it. The first is the home page.
+PAGES: list[tuple[str, str, Page]] = [
+    ("Overview", "overview", overview_page.show),
+    ("Failure map", "failure-map", failure_map_page.show),
+    ("Trends", "trends", trends_page.show),
+    ("Cell", "cell", cell_page.show),
+    ("Masks", "masks", masks_page.show),
+    ("Compare", "compare", compare_page.show),
+]
+HERE = Path(__file__).parent
+POLL_SECONDS = 3
+MANY_FILES = 50  # reading more than these gets a progress bar
+MOST_NAMED = 10
+SLOW_IMPORTS = ("scipy.stats", "asv.step_detect")  # which `decodebench.compare` puts off until it needs them
+
+
+def prepare(store: Path) -> None:
+    """Does the slow work of a first visit before the server starts."""
+
+    def in_terminal(files: list[str]) -> Iterator[str]:
+        yield from track(files, "Indexing runs", console=Console(stderr=True), disable=len(files) < MANY_FILES)
+
+    index_of(store).timeline(in_terminal)
+    for module in SLOW_IMPORTS:
+        importlib.import_module(module)
+    gc.freeze()  # the libraries stay for good, so the collector need not walk them during a request
+
+
+def show(store: Path) -> None:
+    st.set_page_config(layout="wide")
+    pages = [
+        st.Page(functools.partial(_frame, store, title, page), title=title, url_path=path, default=at == 0)
+        for at, (title, path, page) in enumerate(PAGES)
+    ]
+    st.navigation(pages, position="top").run()
+
+
+def _frame(store: Path, title: str, page: Page) -> None:
+    st.set_page_config(page_title=f"{title} · decodebench")
+    st.html(HERE / "style.css")
+    index = index_of(store)
+    with st.container(key="unseen"):
+        st.html(f"<script>{(HERE / 'links.js').read_text()}</script>", unsafe_allow_javascript=True)
+    timeline = st.session_state["timeline"] = index.timeline(_on_page)
+    with st.container(key="unseen-watch"):
+        _watch(index)
+    if timeline.problems:
+        more = len(timeline.problems) - MOST_NAMED
+        named = "; ".join(timeline.problems[:MOST_NAMED]) + f"; and {more} more" * (more > 0)
+        notice(f"! {counted(len(timeline.problems), 'run file')} left out: {named}.")
+    body = st.container(key=f"page-{title}")
+    with body:
+        try:
+            page(timeline) if timeline.heads else _empty(store)
+        except (NothingToShow, Damaged) as reason:
+            notice(str(reason))
+
+
+@st.fragment(run_every=POLL_SECONDS)
+def _watch(index: StoreIndex) -> None:
+    if index.timeline() is not st.session_state["timeline"]:
+        st.rerun()
+
+
+def _on_page(files: list[str]) -> Iterator[str]:
+    if len(files) < MANY_FILES:
+        yield from files
+        return
+    bar = st.progress(0.0)
+    for done, file in enumerate(files):
+        if done % MANY_FILES == 0:
+            bar.progress(done / len(files), f"Indexing {len(files):,} runs, which is needed only once")
+        yield file
+    bar.empty()
+
+
+def _empty(store: Path) -> None:
+    option = "" if store == DEFAULT_STORE else f" --store {shlex.quote(str(store))}"
+    st.header("No runs yet", anchor=False)
+    notice("The store ", tag("code", store), " holds no run. Measure one, and it will appear here:", state="skipped")
+    st.code(f"decodebench run{option}", language=None, wrap_lines=True)
+    st.text("Or look at a recorded history of real faults:")
+    st.code("decodebench dashboard --example", language=None)
