@@ -7,6 +7,7 @@ import importlib
 import os
 import platform
 import runpy
+import signal
 import sys
 import traceback
 from time import perf_counter
@@ -79,7 +80,19 @@ def answer(session: Session, message: dict[str, Any]) -> dict[str, Any]:
         return {"failure": "error", "message": describe(error)}
 
 
+def _guard_process_group() -> None:
+    """A killed host takes this process with it. A watcher then ends whatever the code under test had started."""
+    if os.getpgrp() != os.getpid():
+        return
+    closed_at_death, held = os.pipe()
+    if os.fork() == 0:
+        os.close(held)
+        os.read(closed_at_death, 1)
+        os.killpg(0, signal.SIGKILL)
+
+
 def main() -> None:
+    _guard_process_group()
     # Frames travel on private duplicates, so that what a library prints or reads cannot touch them.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

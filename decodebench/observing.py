@@ -121,7 +121,7 @@ class Observer:
         if self._workload.rules.do_sample:
             return evidence
         if len(batch) > 1:
-            alone = [self._trace(session, [segment])[0][0] for segment in batch]
+            alone = [self._spelled(self._trace(session, [segment])[0][0], segment) for segment in batch]
             evidence = [replace(each, alone=twin) for each, twin in zip(evidence, alone, strict=True)]
         if self._workload.spec.feed == "embeds":
             evidence = [
@@ -166,14 +166,7 @@ class Observer:
             return evidence
         return [
             replace(each, trace=each.trace.model_copy(update={"origin": origin}))
-            if fails and _shows_bad_scores(each.trace)
+            if fails
             else each
             for each, fails in zip(evidence, failing, strict=True)
         ]
-
-
-def _shows_bad_scores(trace: Trace) -> bool:
-    """Or shows no scores at all. An item of a batch is not blamed for its neighbour's NaN."""
-    return not trace.steps or any(
-        stage.nan or stage.posinf or stage.empty_rows for step in trace.steps for stage in step.stages
-    )

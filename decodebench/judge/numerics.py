@@ -12,7 +12,7 @@ def check_scores(evidence: Evidence) -> Outcome:
             # Beam search can lose a row to the rules and go on with the others.
             if stage.nan or stage.posinf or stage.empty_rows >= (len(step.rows) if evidence.rules.num_beams > 1 else 1):
                 return Outcome([_bad_stage(step, at, trace.origin)])
-    if trace.origin:
+    if trace.origin and not trace.steps:
         return Outcome([_located(trace.origin, "the graph's values go bad", {})])
     return Outcome([]) if trace.steps else UNOBSERVABLE
 
@@ -47,7 +47,7 @@ def _located(origin: Origin, seen: str, counts: dict[str, int], step: int | None
         stage=origin.place,
         op=origin.op,
         evidence=counts | origin.model_dump(),
-        message=f"{seen}: {origin.op} {origin.detail} in {origin.place}{loop}",
+        message=f"{seen}: in {origin.place}{loop}, {origin.op} {origin.detail}",
     )
 
 
