@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..errors import CannotMeasure, Unsupported, UsageError
-from . import compare, dashboard, export, masks, merge, run, scan, signoff
+from . import compare, dashboard, export, history, masks, merge, project, run, scan, signoff
 
 app = typer.Typer(
     help="Does every backend still decode the same tokens, as fast as before?",
@@ -24,6 +24,11 @@ def _commands() -> None:
 
 
 app.command()(run.run)
+app.command()(project.init)
+app.command()(project.accept)
+app.command()(history.history)
+app.command()(history.bisect)
+app.command()(history.rebuild)
 app.command()(compare.compare)
 app.command()(signoff.signoff)
 app.command()(merge.merge)

@@ -14,7 +14,9 @@ Targets = Annotated[list[str] | None, typer.Option("--target", "-t", help="Only 
 Workloads = Annotated[list[str] | None, typer.Option("--workload", "-w", help="Only this workload. Repeatable.")]
 Pins = Annotated[
     list[str] | None,
-    typer.Option("--with", metavar="REQ", help="Override a pin, as in transformers==4.44.2. Repeatable."),
+    typer.Option(
+        "--with", metavar="REQ", help="Override a pin, as in transformers==4.44.2, or by a folder. Repeatable."
+    ),
 ]
 Label = Annotated[str | None, typer.Option("--label", help="A name for the run.")]
 StoreFolder = Annotated[Path, typer.Option("--store", metavar="DIR", help="The folder of stored runs.")]

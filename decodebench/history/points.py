@@ -87,6 +87,17 @@ def commits_between(repository: Path, first: str, last: str) -> list[str]:
     return [start, *(listed or "").split()]
 
 
+def commits_named(repository: Path, arguments: Sequence[str]) -> list[str]:
+    """Commits, and ranges A..B, which as in git and asv leave out A."""
+    found = []
+    for text in arguments:
+        first, dots, last = text.partition("..")
+        found += commits_between(repository, first, last or "HEAD")[1:] if dots else [commit_named(repository, text)]
+    if not found:
+        raise UsageError(f"{' '.join(arguments)} holds no commit; A..B starts after A")
+    return list(dict.fromkeys(found))
+
+
 def measure(point: Point, suite: Suite, store: Store, targets: Sequence[str], workloads: Sequence[str]) -> Run:
     """A point that will not build is stored too, with every cell in error."""
     try:

@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from .. import cache, processes, progress, provenance
-from ..errors import CannotMeasure
+from ..errors import CannotMeasure, UsageError
 from ..records import Run
 from ..store import Damaged, Store, read_run
 from ..suite import Suite, load_suite
@@ -23,12 +23,13 @@ from .job import CHOICES, Job
 from .points import Point
 
 
-def configuration(project: str, repo: str, branch: str, folder: str, **settings: object) -> str:
+def configuration(project: str, repo: str, branch: str, folder: str, settings: object, **more: str) -> str:
     """The text of an asv.conf.json whose results go to `folder`."""
     table = {
         "version": 1,
         "project": project,
         "repo": repo,
+        **{key: value for key, value in more.items() if value},
         "branches": [branch],
         "plugins": [NAME],
         "environment_type": "decodebench",
@@ -60,20 +61,16 @@ def lay_out(
         versions = {point: releases.version(point.name) for point in chosen}
         held = releases.commits(folder / "releases", package, versions.values())
         commits, repo, branch = {point: held[each] for point, each in versions.items()}, "releases", releases.BRANCH
-    text = configuration(
-        package,
-        repo,
-        branch,
-        "",
-        commits="library" if repository else "releases",
-        package=package,
-        folder=os.path.relpath(Path.cwd(), folder),
-        suite=suite,
-        targets=list(targets),
-        workloads=list(workloads),
-        store="../..",
-    )
-    cache.write_atomically(folder / "asv.conf.json", text.encode())
+    settings = {
+        "commits": "library" if repository else "releases",
+        "package": package,
+        "folder": os.path.relpath(Path.cwd(), folder),
+        "suite": suite,
+        "targets": list(targets),
+        "workloads": list(workloads),
+        "store": "../..",
+    }
+    cache.write_atomically(folder / "asv.conf.json", configuration(package, repo, branch, "", settings).encode())
     return commits
 
 
@@ -92,7 +89,9 @@ def walk(
         runs = {point: _noted(store, folder / "measured" / f"{commit}.current") for point, commit in commits.items()}
     if missing := [point.label for point, run in runs.items() if run is None]:
         log = (folder / "asv.log").read_text()
-        reasons = re.findall(r"(?:UsageError|CannotMeasure|Last error): (.+)", log) or [processes.last_words(log)]
+        if mistake := re.search(r"(?:errors\.UsageError|Last error): (.+)", log):
+            raise UsageError(mistake[1])
+        reasons = re.findall(r"CannotMeasure: (.+)", log) or [processes.last_words(log)]
         raise CannotMeasure(f"asv did not measure {', '.join(missing)}: {reasons[-1]}; see {folder / 'asv.log'}")
     return {point: run for point, run in runs.items() if run}
 

@@ -1,0 +1,166 @@
+"""Finds the first release or commit that shows what a bad one shows and a good one does not."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from .. import progress
+from ..compare import CellComparison, Comparison, compare
+from ..compare.remeasure import remeasure
+from ..errors import CannotMeasure
+from ..records import FORMAT, Run
+from ..store import Store
+from ..suite import Suite
+from ..traces import Record
+from . import points
+from .points import Point
+
+Verdict = Literal["good", "bad", "unknown"]
+SLOWER = "slower"
+MORE_CALLS = "more forward calls"
+
+
+class Symptom(Record):
+    workload: str
+    target: str
+    what: str  # a finding's kind, a measure that rose, or SLOWER
+
+
+class Step(Record):
+    revision: str
+    verdict: Verdict
+    run: str
+    reason: str | None = None
+
+
+class Bisection(Record):
+    format: int = FORMAT
+    package: str
+    first_bad: str | None = None  # None if nothing changed, or if it is not known which candidate it is
+    last_good: str | None = None
+    candidates: list[str] = []
+    symptoms: list[Symptom] = []
+    steps: list[Step] = []
+
+
+def search(count: int, verdict_at: Callable[[int], Verdict]) -> tuple[int, int]:
+    """The last good and the first bad index, given that 0 is good and the last is bad. Any between are unknown."""
+    good, bad, unknown = 0, count - 1, set[int]()
+    while untried := [at for at in range(good + 1, bad) if at not in unknown]:
+        at = min(untried, key=lambda each: abs(2 * each - good - bad))
+        verdict = verdict_at(at)
+        if verdict == "unknown":
+            unknown.add(at)
+        elif verdict == "good":
+            good = at
+        else:
+            bad = at
+    return good, bad
+
+
+def signs_of(cell: CellComparison) -> list[str]:
+    """What is worse than at the good end, the surest first."""
+    signs: list[str] = list(dict.fromkeys(finding.kind for finding in cell.new))
+    signs += [f"higher {each.measure}" for each in cell.quality if each.regressed]
+    signs += [MORE_CALLS] * bool(cell.forward_calls and cell.forward_calls.rose)
+    return signs + [SLOWER] * bool(cell.latency and cell.latency.verdict == "slower")
+
+
+def verdict_on(comparison: Comparison, symptoms: Sequence[Symptom]) -> tuple[Verdict, str | None]:
+    """Good only where the symptom could have shown: an error, or another fault in its place, may hide it."""
+    doubts = []
+    for symptom in symptoms:
+        cell = comparison.cell(symptom.workload, symptom.target)
+        if cell and symptom.what in signs_of(cell):
+            return "bad", None
+        if cell is None or cell.gap or cell.head_status not in ("pass", "fail"):
+            doubts.append((cell and cell.gap) or "it was not measured")
+        elif cell.new:
+            doubts.append(f"it fails in another way: {cell.new[0].kind}")
+        elif symptom.what == SLOWER and (cell.latency is None or cell.latency.verdict == "inconclusive"):
+            doubts.append(cell.latency.reason if cell.latency else "it was not timed")
+    return ("unknown", doubts[0]) if doubts else ("good", None)
+
+
+@dataclass
+class Bisector:
+    line: Sequence[Point]  # from the good end to the bad one
+    suite: Suite
+    store: Store
+    kind: str | None = None  # only this kind of finding
+    slowdown_budget_s: float | None = None  # for timing a cell at one point; None looks for findings
+
+    def run(self, targets: Sequence[str], workloads: Sequence[str]) -> Bisection:
+        good, bad = self.line[0], self.line[-1]
+        base, head = self._measure(good, targets, workloads), self._measure(bad, targets, workloads)
+        ends = self._compare(base, head)
+        symptoms = self._symptoms(ends)
+        if not symptoms:
+            self._require_evidence(base, head, ends)
+            steps = [Step(revision=each.name, verdict="good", run=run.id) for each, run in ((good, base), (bad, head))]
+            return Bisection(package=good.package, steps=steps)
+        steps = [
+            Step(revision=good.name, verdict="good", run=base.id),
+            Step(revision=bad.name, verdict="bad", run=head.id),
+        ]
+        suspects = [list(dict.fromkeys(getattr(each, key) for each in symptoms)) for key in ("target", "workload")]
+
+        def verdict_at(at: int) -> Verdict:
+            run = self._measure(self.line[at], *suspects)
+            verdict, reason = verdict_on(self._compare(base, run), symptoms)
+            steps.append(Step(revision=self.line[at].name, verdict=verdict, run=run.id, reason=reason))
+            progress.notice(f"{self.line[at].label} is {'stepped over: ' + reason if reason else verdict}")
+            return verdict
+
+        last_good, first_bad = search(len(self.line), verdict_at)
+        candidates = [point.name for point in self.line[last_good + 1 : first_bad + 1]]
+        return Bisection(
+            package=good.package,
+            first_bad=candidates[0] if len(candidates) == 1 else None,
+            last_good=self.line[last_good].name,
+            candidates=candidates,
+            symptoms=symptoms,
+            steps=steps,
+        )
+
+    def _measure(self, point: Point, targets: Sequence[str], workloads: Sequence[str]) -> Run:
+        progress.notice(f"Measuring {point.label}")
+        return points.measure(point, self.suite, self.store, targets, workloads)
+
+    def _compare(self, base: Run, head: Run) -> Comparison:
+        if self.slowdown_budget_s is None:
+            return compare([base], [head])
+        return remeasure([base], [head], self.store, budget_s=self.slowdown_budget_s, suite=self.suite)
+
+    def _symptoms(self, ends: Comparison) -> list[Symptom]:
+        """Findings if there are new ones: what else got worse mostly follows from them."""
+        found = []
+        any_new = any(cell.new for cell in ends.cells)
+        for cell in ends.cells:
+            if {cell.base_status, cell.head_status} <= {"pass", "fail"}:
+                kinds = {finding.kind for finding in cell.new}
+                if self.slowdown_budget_s is not None:
+                    signs = [sign for sign in signs_of(cell) if sign in (MORE_CALLS, SLOWER)]
+                elif self.kind:
+                    signs = [self.kind] * (self.kind in kinds)
+                else:
+                    signs = [sign for sign in signs_of(cell) if (sign in kinds) == any_new and sign != SLOWER]
+                found += [Symptom(workload=cell.workload, target=cell.target, what=sign) for sign in signs]
+        return found
+
+    def _require_evidence(self, base: Run, head: Run, ends: Comparison) -> None:
+        """Before saying that nothing changed. A cell that is skipped at both ends does not count."""
+        for cell in ends.cells:
+            statuses = {cell.base_status, cell.head_status}
+            if statuses == {"skipped"} and not ends.incomplete:
+                continue
+            for run in (base, head):
+                for own in run.cells:
+                    if (own.workload, own.target) == (cell.workload, cell.target) and own.status not in (
+                        "pass",
+                        "fail",
+                    ):
+                        raise CannotMeasure(f"{own.workload} on {own.target} at {run.label}: {own.reason}")
+            if self.slowdown_budget_s is not None and (not cell.latency or cell.latency.verdict == "inconclusive"):
+                reason = cell.latency.reason if cell.latency else "it was not timed at both ends"
+                raise CannotMeasure(f"it is not known whether {cell.workload} on {cell.target} slowed down: {reason}")

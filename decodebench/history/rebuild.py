@@ -1,0 +1,170 @@
+"""Writes asv's result files again from the store's runs, which are the record."""
+
+import contextlib
+import json
+import os
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from asv import config, environment, machine, results, runner, util
+from asv.benchmarks import Benchmarks
+from asv.repo import get_repo
+
+from .. import processes, provenance, requirements
+from ..bundled import BENCHMARKS
+from ..errors import CannotMeasure, UsageError
+from ..records import Run
+from ..store import Store
+from . import releases, series, walk
+from .asv_plugin import BENCHMARKS_VARIABLE, Checkout, describe
+from .catalog import selection_of
+from .job import Settings
+from .points import Point
+from .series import Catalog, Tracked, Value
+
+
+def rebuild_project(conf_file: Path, store: Store | None) -> tuple[Path, int]:
+    """The results of a repository's own commits. Runs with --with or uncommitted changes are not of a commit."""
+    conf = _load(conf_file)
+    settings = Settings.of(conf)
+    if settings.package:
+        raise UsageError(f"this is the history of a package; run `decodebench rebuild {settings.package}`")
+    store = store or Store(conf_file.parent / settings.store)
+    repository = conf_file.parent / conf.repo
+    known = set((provenance.git(repository, "rev-list", "--all") or "").split())
+    by_commit = defaultdict(list)
+    for run in _runs(store):
+        revision = run.revision
+        if revision.commit in known and not (revision.pins or revision.uncommitted):
+            by_commit[revision.commit].append(run)
+    if not by_commit:
+        raise UsageError(f"{store.folder} has no run of a commit of this repository")
+    return _write(conf_file, by_commit)
+
+
+def rebuild_package(package: str, repository: Path | None, store: Store, out: Store) -> tuple[Path, int]:
+    """The results of the runs whose only pin is a release of the package, or a commit of `repository`."""
+    by_point: dict[Point, list[Run]] = defaultdict(list)
+    for run in _runs(store):
+        if len(run.revision.pins) == 1 and (point := _point_of(run.revision.pins[0], package, repository)):
+            by_point[point].append(run)
+    if not by_point:
+        raise UsageError(f"{store.folder} has no run of a {'commit' if repository else 'release'} of {package}")
+    latest = max((run for runs in by_point.values() for run in runs), key=lambda run: run.created)
+    folder = walk.project_folder(out, package, repository)
+    earlier = Settings.of(_load(folder / "asv.conf.json")) if (folder / "asv.conf.json").exists() else None
+    choice = (earlier.targets, earlier.workloads) if earlier and earlier.suite == latest.suite.name else ([], [])
+    commits = walk.lay_out(list(by_point), out, latest.suite.name, *choice)
+    return _write(folder / "asv.conf.json", {commits[point]: runs for point, runs in by_point.items()})
+
+
+def _runs(store: Store) -> list[Run]:
+    runs, damaged = store.runs()
+    if damaged:
+        raise CannotMeasure(f"{damaged[0]}; results without it could hide a failure, so restore or remove it")
+    return [run for run in runs if run.cells]
+
+
+def _point_of(pin: str, package: str, repository: Path | None) -> Point | None:
+    if package not in requirements.parse([pin]):
+        return None
+    if repository is None:
+        exact = requirements.exact_version(pin)
+        return Point.release(package, releases.version(exact)) if exact else None
+    key = pin.partition(requirements.SOURCE)[2]
+    commit = key.isalnum() and provenance.git(repository, "rev-parse", "--verify", "--quiet", f"{key}^{{commit}}")
+    return Point(package, commit, repository) if commit else None
+
+
+def _load(conf_file: Path) -> Any:
+    try:
+        return config.Config.load(str(conf_file))
+    except util.UserError as error:
+        raise UsageError(f"{error} `decodebench init` writes one.") from None
+
+
+def _write(conf_file: Path, by_commit: dict[str, list[Run]]) -> tuple[Path, int]:
+    conf_file = conf_file.absolute()
+    with contextlib.chdir(conf_file.parent):
+        conf = _load(conf_file)
+        settings, repo = Settings.of(conf), get_repo(conf)
+        order = repo.get_revisions(set(by_commit))
+        ordered = [
+            run for commit in sorted(by_commit, key=lambda each: order.get(each, -1)) for run in by_commit[commit]
+        ]
+        catalog = _catalog(ordered, selection_of(settings.targets, settings.workloads))
+        benchmarks = Benchmarks(conf, _discovered(catalog))
+        benchmarks.save()
+        python = conf.pythons[0]
+        name = environment.get_env_name(Checkout.tool_name, python, {}, {})
+        for commit, runs in by_commit.items():
+            for own in {run.machine.id: run.machine for run in runs}.values():
+                facts, alike = describe(own), [run for run in runs if run.machine.id == own.id]
+                util.write_json(
+                    str(Path(conf.results_dir, facts["machine"], "machine.json")),
+                    dict(facts),
+                    machine.Machine.api_version,
+                )
+                result = results.Results(
+                    {**facts, "python": python}, {}, commit, repo.get_date(commit), python, name, {}
+                )
+                for key, values in _values(catalog, alike).items():
+                    result.add_result(benchmarks[key], _as_result(values), alike[0].created, record_samples=True)
+                result.save(conf.results_dir)
+    return conf_file, len(by_commit)
+
+
+def _catalog(runs: Sequence[Run], selection: str) -> Catalog:
+    """Each cell as the newest commit that measured it has it, since asv shows one version of a benchmark."""
+    cells: dict[tuple[str, str], Tracked] = {}
+    for run in runs:
+        for cell in run.cells:
+            if cell.workload_digest or (cell.workload, cell.target) not in cells:
+                earlier = cells.get((cell.workload, cell.target))
+                cells[cell.workload, cell.target] = Tracked(
+                    workload=cell.workload,
+                    target=cell.target,
+                    version=series.version_of(cell.workload_digest, cell.settings),
+                    timed_items=run.suite.timed_items,
+                    transcribed=any(item.transcript is not None for item in cell.items)
+                    or bool(earlier and earlier.transcribed),
+                )
+    return Catalog(cells=list(cells.values()), selection=selection)
+
+
+def _values(catalog: Catalog, runs: Sequence[Run]) -> dict[str, list[Value]]:
+    found = series.values(catalog, runs)
+    measured = {(cell.workload, cell.target) for run in runs for cell in run.cells}
+    listed = {(workload, target) for run in runs for workload in run.suite.workloads for target in run.suite.targets}
+    if (listed & {(cell.workload, cell.target) for cell in catalog.cells}) - measured:
+        found[series.FAILING_CELLS] = [series.SKIPPED]  # a part's count is not the whole's
+    return found
+
+
+def _discovered(catalog: Catalog) -> Any:
+    """asv's own description of the benchmarks."""
+    with tempfile.TemporaryDirectory(prefix="decodebench-") as scratch:
+        listing, found = Path(scratch, "listing.json"), Path(scratch, "found.json")
+        listing.write_text(json.dumps(series.benchmarks(catalog)))
+        command = [sys.executable, runner.BENCHMARK_RUN_SCRIPT, "discover", BENCHMARKS, found]
+        done = processes.run(command, env={**os.environ, BENCHMARKS_VARIABLE: str(listing)})
+        if done.returncode:
+            raise CannotMeasure(f"asv could not list the benchmarks: {processes.last_words(done.stderr)}")
+        return json.loads(found.read_text())
+
+
+def _as_result(values: list[Value]) -> Any:
+    details = [value if isinstance(value, dict) else {} for value in values]
+    return runner.BenchmarkResult(
+        # To asv None is a failure, and True says that there are samples.
+        result=[("samples" in value or None) if isinstance(value, dict) else value for value in values],
+        samples=[each.get("samples") for each in details],
+        number=[each.get("number") for each in details],
+        errcode=0,
+        stderr="",
+        profile=None,
+    )
