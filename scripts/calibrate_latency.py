@@ -1,0 +1,133 @@
+"""How often does `compare --remeasure` cry wolf, and how often does it catch 10% of extra work?
+
+    python scripts/calibrate_latency.py
+
+The cell is a seeded OPT on ONNX Runtime. The slower side has 11 decoder layers for the base's 10, and makes as many
+forward calls, so only the clock can tell. Exits with 1 if either figure misses its goal.
+"""
+
+import argparse
+import json
+import os
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from statistics import fmean, median
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from decodebench import progress, provenance
+from decodebench.compare import LatencyChange
+from decodebench.compare.remeasure import remeasure
+from decodebench.records import Run
+from decodebench.runner import run_suite
+from decodebench.store import Store
+from decodebench.suite import load_suite
+
+LAYERS = {"base": 10, "heavier": 11}
+WIDTH, INNER, VOCABULARY, POSITIONS = 128, 512, 64, 128
+PROMPT_TOKENS, NEW_TOKENS = 96, 2
+MOST_FALSE_ALARMS, FEWEST_CAUGHT = 1 / 40, 18 / 20
+
+
+def save_model(folder: Path, layers: int) -> None:
+    shapes: dict[str, tuple[int, ...]] = {
+        "embed_tokens": (VOCABULARY, WIDTH),
+        "embed_positions": (POSITIONS + 2, WIDTH),
+    }
+    shapes["final_layer_norm"] = (WIDTH,)
+    for layer in range(layers):
+        own = {f"self_attn.{name}_proj": (WIDTH, WIDTH) for name in ("q", "k", "v", "out")}
+        own |= {"fc1": (INNER, WIDTH), "fc2": (WIDTH, INNER)}
+        shapes |= {f"layers.{layer}.{name}": shape for name, shape in own.items()}
+        shapes |= {f"layers.{layer}.{name}_layer_norm": (WIDTH,) for name in ("self_attn", "final")}
+    random, weights = np.random.default_rng(0), {}
+    for name, shape in shapes.items():
+        weights[f"model.decoder.{name}.weight"] = random.normal(len(shape) == 1, shape[-1] ** -0.5, shape)
+        if not name.startswith("embed"):
+            weights[f"model.decoder.{name}.bias"] = random.normal(0, 0.01, shape[0])
+    config = {
+        "model_type": "opt",
+        "vocab_size": VOCABULARY,
+        "hidden_size": WIDTH,
+        "word_embed_proj_dim": WIDTH,
+        "ffn_dim": INNER,
+        "num_hidden_layers": layers,
+        "num_attention_heads": 2,
+        "max_position_embeddings": POSITIONS,
+        "pad_token_id": 1,
+        "bos_token_id": 2,
+        "eos_token_id": 2,
+    }
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps(config))
+    arrays = {name: array.astype(np.float32) for name, array in weights.items()}
+    save_file(arrays, folder / "model.safetensors", {"format": "pt"})
+
+
+def measured(folder: Path, model: str) -> Run:
+    prompt = [3 + at % (VOCABULARY - 3) for at in range(PROMPT_TOKENS)]
+    file = folder / f"{model}.toml"
+    file.write_text(
+        f'[models.opt]\nsource = "{model}"\n[workloads.calibration]\nmodel = "opt"\nprompts = [{prompt}]\n'
+        f"generate = {{ min_new_tokens = {NEW_TOKENS}, max_new_tokens = {NEW_TOKENS} }}\n"
+    )
+    run = run_suite(load_suite(file), Store(folder / "store"), targets=["onnxruntime"])
+    if run.cells[0].status != "pass":
+        raise SystemExit(f"the {model} cell is not a pass: {run.cells[0].reason}")
+    return run
+
+
+def trial(folder: Path, base: Run, head: Run) -> LatencyChange:
+    """In a store of its own, so that no earlier evidence is found."""
+    with tempfile.TemporaryDirectory(dir=folder) as store:
+        cell = remeasure([base], [head], Store(store)).cells[0]
+    if not (cell.latency and cell.latency.basis == "remeasured" and cell.forward_calls):
+        raise SystemExit(f"nothing was remeasured: {cell.latency and cell.latency.reason}")
+    if cell.forward_calls.base != cell.forward_calls.head:
+        raise SystemExit("the sides differ in forward calls, so the clock is not the only witness")
+    return cell.latency
+
+
+def report(what: str, changes: list[LatencyChange]) -> float:
+    """Prints one figure, and returns it as a share."""
+    verdicts, pairs = Counter(change.verdict for change in changes), [change.processes[0] for change in changes]
+    others = "".join(f"{count} {verdict}; " for verdict, count in verdicts.items() if verdict != "slower")
+    print(
+        f"{what} called slower: {verdicts['slower']} of {len(changes)} ({others}"
+        f"median ratio {median(change.ratio or 0 for change in changes):.3f}; "
+        f"pairs of processes: median {median(pairs):g}, most {max(pairs)})"
+    )
+    return verdicts["slower"] / len(changes)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=20, help="each is two identical comparisons and one heavier")
+    rounds = parser.parse_args().rounds
+    if rounds < 1:
+        parser.error("--rounds must be at least 1")
+    results: dict[str, list[LatencyChange]] = {"identical": [], "heavier": []}
+    loads = []
+    with tempfile.TemporaryDirectory(prefix="decodebench-") as name:
+        folder = Path(name)
+        for model, layers in LAYERS.items():
+            save_model(folder / model, layers)
+        base = measured(folder, "base")
+        heads = {"identical": measured(folder, "base"), "heavier": measured(folder, "heavier")}
+        began = time.monotonic()
+        for kind in ("identical", "heavier", "identical") * rounds:
+            change = trial(folder, base, heads[kind])
+            results[kind].append(change)
+            loads.append(os.getloadavg()[0])
+            progress.notice(f"[{len(loads)}/{3 * rounds}] {kind}: {change.verdict} {change.ratio:.3f}, {change.reason}")
+    false_alarms, caught = report("Identical code", results["identical"]), report("10% more work", results["heavier"])
+    machine, seconds = provenance.this_machine(), time.monotonic() - began
+    print(f"{seconds:.0f} s on {machine.cpu}, {machine.cores} cores, at a mean load of {fmean(loads):.1f}")
+    raise SystemExit(false_alarms > MOST_FALSE_ALARMS or caught < FEWEST_CAUGHT)
+
+
+if __name__ == "__main__":
+    main()
