@@ -27,6 +27,13 @@ ONNX_HAZARDS = {
     ),
     "log of a mask": ("w = Cast<to = 1>(a) m = Log(w) y = Mul(m, w)", "", "Mul", "infinite-product"),
     "matrix product": ("m = Where(a, ninf, x) t = Transpose(x) y = MatMul(m, t)", "", "MatMul", "infinite-product"),
+    "minimum in a product": ("m = Where(a, lowest, x) t = Transpose(x) y = MatMul(m, t)", "", "MatMul", "overflow"),
+    "guard the wrong way round": (
+        "m = Where(a, ninf, x) t = IsInf(m) c = Where(t, m, zero) y = Mul(c, x)",
+        "",
+        "Mul",
+        "infinite-product",
+    ),
     "inf minus inf": ("m = Where(a, ninf, x) y = Sub(m, m)", "", "Sub", "infinite-difference"),
     "two minima": ("m = Where(a, lowest, zero) k = Where(b, lowest, x) y = Add(m, k)", "", "Add", "overflow"),
     "two multiplied minima": (
@@ -71,6 +78,8 @@ ONNX_HEALTHY = {
     "additive minimum": ("m = Where(a, zero, lowest) s = Add(x, m) p = Softmax(s) y = Mul(p, x)", ""),
     "inf plus inf": ("m = Where(a, ninf, x) k = Where(b, ninf, zero) y = Add(m, k)", ""),
     "temperature": ("m = Where(a, ninf, x) y = Mul(m, warmth)", "float warmth = {1.4}"),
+    "replaced if infinite": ("m = Where(a, ninf, x) t = IsInf(m) c = Where(t, zero, m) y = Mul(c, x)", ""),
+    "kept if above a limit": ("m = Where(a, ninf, x) t = Greater(m, billion) c = Where(t, m, zero) y = Mul(c, x)", ""),
     "clamped first": ("m = Where(a, ninf, x) c = Clip(m, billion) y = Mul(c, x)", ""),
     "inf cast to fp16": ("m = Where(a, ninf, x) h = Cast<to = 10>(m) y = Cast<to = 1>(h)", ""),
     "minima at different places": ("m = Where(left, lowest, zero) k = Where(right, lowest, x) y = Add(m, k)", SIDES),

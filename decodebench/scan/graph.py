@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -29,6 +29,7 @@ class Kind(enum.Enum):
     ABS = enum.auto()
     LOG = enum.auto()
     NOT = enum.auto()
+    TEST = enum.auto()  # a comparison, named by the node's `predicate`
     SELECT = enum.auto()  # condition, if true, if false
     CAST = enum.auto()
     COPY = enum.auto()  # the first input, perhaps broadcast
@@ -87,6 +88,7 @@ class Node:
     outputs: list[str]
     axis: int | None = -1  # counted from the end; None where it is not known
     bounds: tuple[float, float] | None = None  # the output is clamped to these, as by a fused ReLU
+    predicate: Callable[..., np.ndarray] | None = None
     exclusive: bool = False  # of a sum: at every place, one of the two terms is zero
     bodies: list[Graph] = field(default_factory=list)
     carried: int = 0  # how many of a loop's inputs its body hands on to the next iteration

@@ -16,7 +16,15 @@ from onnx import helper, numpy_helper
 
 from .graph import Graph, Kind, Node, Range, Tensor, UnreadableModel, dequantised, kinds_by_op
 
-_TESTS = "Equal Less LessOrEqual Greater GreaterOrEqual IsInf IsNaN And Or Xor"
+_PREDICATES = {
+    "Equal": np.equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "IsInf": np.isinf,
+}
+_TESTS = " ".join([*_PREDICATES, "IsNaN And Or Xor"])
 _KINDS = kinds_by_op(
     {
         Kind.ADD: "Add Sum",
@@ -47,7 +55,8 @@ _KINDS = kinds_by_op(
         Kind.MIX: """MatMul FusedMatMul MatMulNBits Gemm Einsum Conv ConvTranspose ReduceProd LayerNormalization
             RMSNormalization SkipLayerNormalization InstanceNormalization LpNormalization""",
         Kind.QUANTISING: "DynamicQuantizeLinear DynamicQuantizeMatMul",
-        Kind.ORDINARY: f"Exp Sigmoid Tanh Erf Sign Hardmax ArgMax ArgMin Shape Size NonZero Multinomial {_TESTS}",
+        Kind.ORDINARY: "Exp Sigmoid Tanh Erf Sign Hardmax ArgMax ArgMin Shape Size NonZero Multinomial",
+        Kind.TEST: _TESTS,
         Kind.BRANCH: "If",
         Kind.LOOP: "Loop Scan",
     }
@@ -143,6 +152,8 @@ class _Reader:
             return replace(node, inputs=inputs[2:], bodies=[body], carried=len(inputs[2:]))
         if op == "Scan":
             return replace(node, carried=len(inputs) - attributes["num_scan_inputs"])
+        if op in _PREDICATES and attributes.get("detect_negative", 1):
+            return replace(node, predicate=np.isneginf if not attributes.get("detect_positive", 1) else _PREDICATES[op])
         if op == "Relu":
             return replace(node, bounds=(0, np.inf))
         if op == "Clip" and attributes:

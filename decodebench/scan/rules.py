@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .graph import Kind, Node, Range, Tensor
 from .hazards import number
-from .values import EXTREME, MOST_ELEMENTS, ORDINARY, UNKNOWN, Value, combine, join
+from .values import EITHER_TRUTH, EXTREME, MOST_ELEMENTS, ORDINARY, UNKNOWN, Value, combine, join
 
 # The least magnitude that rounds to infinity.
 _OVERFLOWS_AT = {"float16": 65520.0, "bfloat16": 2.0**128 - 2.0**119, "float32": 2.0**128 - 2.0**103}
@@ -31,7 +31,7 @@ class Call:
 
 def evaluate(call: Call) -> Value:
     """What the op's first output may hold. Where harm was reported the result is ordinary, so it is reported once."""
-    if call.node.kind not in (Kind.SELECT, Kind.ORDINARY) and any(value.holds_nan for value in call.values):
+    if call.node.kind not in (Kind.SELECT, Kind.TEST, Kind.ORDINARY) and any(value.holds_nan for value in call.values):
         call.report("nan-constant", "reads a constant that holds NaN")
     result = _RULES[call.node.kind](call)
     if call.node.bounds:
@@ -138,7 +138,23 @@ def _select(call: Call) -> Value:
     def select(condition: np.ndarray, a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
         return [np.where(condition != 0, a, b), np.where(np.nan_to_num(condition) != 0, a, b)]
 
-    return combine(select, call.values[:3])
+    condition, if_true, if_false = call.values
+    return combine(select, [condition, _given(if_true, condition, True), _given(if_false, condition, False)])
+
+
+def _test(call: Call) -> Value:
+    predicate, (value, *others) = call.node.predicate, call.values
+    if predicate is None or not value.is_extreme or not all(other.is_one_number for other in others):
+        return EITHER_TRUTH
+    limits = [other.options[0].item() for other in others]
+    return replace(EITHER_TRUTH, test_of=(value, lambda array: predicate(array, *limits)))
+
+
+def _given(value: Value, condition: Value, truth: bool) -> Value:
+    """What is left of a value where a test of it came out this way: `where(isinf(x), 0, x)` holds no infinity."""
+    if condition.test_of is None or condition.test_of[0] is not value:
+        return value
+    return Value.of(np.where(condition.test_of[1](option) == truth, option, np.nan) for option in value.options)
 
 
 def _cast(call: Call) -> Value:
@@ -200,13 +216,16 @@ def _scatter(call: Call) -> Value:
         return unplaced
 
 
+def _overflows_twice(fill: float, call: Call) -> bool:
+    return math.isfinite(fill) and -2 * fill >= _OVERFLOWS_AT.get(call.output.dtype, np.inf)
+
+
 def _sum(call: Call) -> Value:
     value = call.values[0]
     if not value.masks:
         return UNKNOWN
-    limit = _OVERFLOWS_AT.get(call.output.dtype, np.inf)
     several = any(option.ndim == 0 or (option <= -EXTREME).sum() > 1 for option in value.options)
-    if np.isfinite(value.lowest) and -2 * value.lowest >= limit and several:
+    if _overflows_twice(value.lowest, call) and several:
         call.report("overflow", f"adds up fills of {number(value.lowest)}, which overflows {call.output.dtype} to −inf")
     return Value.of([ORDINARY, value.lowest])
 
@@ -240,6 +259,8 @@ def _mix(call: Call) -> Value:
         if np.isinf(value.lowest) or np.isinf(value.highest):
             infinity = number(value.lowest if np.isinf(value.lowest) else value.highest)
             call.report("infinite-product", f"weighs {infinity} against other elements, which gives NaN")
+        elif _overflows_twice(value.lowest, call):
+            call.report("overflow", f"weighs a fill of {number(value.lowest)}, which can overflow {call.output.dtype}")
     return UNKNOWN
 
 
@@ -290,6 +311,7 @@ _RULES: dict[Kind, Callable[[Call], Value]] = {
     Kind.ABS: _unary(np.abs),
     Kind.LOG: _unary(np.log),
     Kind.NOT: _unary(lambda truth: 1 - truth),
+    Kind.TEST: _test,
     Kind.SELECT: _select,
     Kind.CAST: _cast,
     Kind.COPY: lambda call: Value(call.values[0].options),

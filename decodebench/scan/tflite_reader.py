@@ -40,8 +40,8 @@ _KINDS = kinds_by_op(
         Kind.LOG_SOFTMAX: "LOG_SOFTMAX",
         Kind.MIX: """FULLY_CONNECTED BATCH_MATMUL CONV_2D CONV_3D DEPTHWISE_CONV_2D TRANSPOSE_CONV L2_NORMALIZATION
             SQUARED_DIFFERENCE REDUCE_PROD""",
-        Kind.ORDINARY: """EXP LOGISTIC TANH SIGN ARG_MAX ARG_MIN SHAPE RANK ZEROS_LIKE WHERE MULTINOMIAL
-            EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL""",
+        Kind.ORDINARY: "EXP LOGISTIC TANH SIGN ARG_MAX ARG_MIN SHAPE RANK ZEROS_LIKE WHERE MULTINOMIAL",
+        Kind.TEST: "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL",
         Kind.BRANCH: "IF STABLEHLO_COMPOSITE",
         Kind.LOOP: "WHILE",
     }
@@ -135,6 +135,7 @@ class _Reader:
             outputs,
             axis=_reduced_axis(tensors[inputs[0]], tensors[inputs[1]]) if op == "REDUCE_MAX" else -1,
             bounds=bounds,
+            predicate=getattr(np, op.lower()) if kind is Kind.TEST else None,
             bodies=[self.graph(index) for index in callees],
             carried=len(inputs),
         )

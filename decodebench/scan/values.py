@@ -29,6 +29,7 @@ class Value:
     options: tuple[np.ndarray, ...]
     origin: str = ""  # the op that first read the extreme constant behind this value
     holds_nan: bool = False  # a constant with a real NaN in it
+    test_of: tuple[Value, Callable[[np.ndarray], np.ndarray]] | None = None  # for a condition such as `x == −inf`
 
     @classmethod
     def of(cls, options: Iterable[np.ndarray | float]) -> Value:
@@ -69,6 +70,10 @@ class Value:
     @property
     def may_be_ordinary(self) -> bool:
         return any(np.isnan(option).any() for option in self.options)
+
+    @property
+    def is_one_number(self) -> bool:
+        return len(self.options) == 1 and self.options[0].size == 1 and not self.may_be_ordinary
 
     @cached_property
     def anywhere(self) -> Value:
