@@ -23,9 +23,9 @@ class Merged:
 
 
 def merge(sources: Sequence[Path], store: Store) -> Merged:
-    for source in sources:
-        if not (source / "runs").is_dir():
-            raise UsageError(f"{source} is not a store: it has no runs folder; name the folder that --store named")
+    for folder in sources:
+        if not (folder / "runs").is_dir():
+            raise UsageError(f"{folder} is not a store: it has no runs folder; name the folder that --store named")
     store.prepare()
     merged = Merged()
     try:

@@ -38,8 +38,8 @@ class Candidate:
         self.named, self._suite = named, suite
         self.latest = next((run for run in reversed(named) if run.cells), named[-1])
         self.revision: Revision = self.latest.revision
-        ids = {run.id for run in named}
-        self.runs = [run for run in runs if run.revision.id == self.revision.id and run.id not in ids] + named
+        own = set(map(id, named))  # not by run id: a merge keeps both of two differing files with one id
+        self.runs = [run for run in runs if run.revision.id == self.revision.id and id(run) not in own] + named
         self.items: dict[str, dict[str, str]] = {}
         self._facts: Facts = {}
         self._at: dict[Place, list[Measured]] = defaultdict(list)

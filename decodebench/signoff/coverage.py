@@ -99,7 +99,8 @@ class Coverage:
             fix = "Run it on a machine that can, and merge that store." * (furthest.cell.status == "skipped")
             return self.shortfall(furthest) or "", fix
         if others := self._candidate.all_at(place):
-            return f"measured only with other {' and '.join(self._candidate.differences(others[-1]))}", ""
+            differences = dict.fromkeys(what for each in others for what in self._candidate.differences(each))
+            return f"measured only with other {' or '.join(differences)}", ""
         shards = {run.shard for run in self._candidate.runs if run.shard}
         counts = sorted({int(count) for shard in shards if (count := shard.partition("/")[2]).isdecimal()})
         lost = [f"{at}/{count}" for count in counts for at in range(1, count + 1) if f"{at}/{count}" not in shards]

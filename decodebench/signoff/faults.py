@@ -53,9 +53,7 @@ def faults_in(measured: Measured) -> Iterator[Fault]:
             finding=finding,
             consequences=following,
             runs=[measured.run.id],
-            prompt=item and item.prompt,
-            text=item and item.text,
-            reference_text=item and item.reference_text,
+            **item.model_dump(include={"prompt", "text", "reference_text"}) if item else {},
         )
 
 

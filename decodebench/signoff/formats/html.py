@@ -71,7 +71,7 @@ def _provenance(report: Report) -> dict[str, list[tuple[str, str, str]]]:
             lambda cell: [
                 ("ran with", versions(cell.versions)),
                 ("exported with", versions(cell.exporter_versions)),
-                ("reference", cell.reference and f"{versions(cell.reference.versions)} ({cell.reference.id})"),
+                ("reference", f"{versions(cell.reference.versions)} ({cell.reference.id})" if cell.reference else None),
             ]
         ),
         "Models": table(lambda cell: [(cell.model.name, cell.model.digest)] if cell.model else []),
