@@ -14,7 +14,7 @@ from .markup import tag, write
 from .scores_view import around
 from .segments import Segment
 
-WIDTH = 7  # steps
+WIDTH = 6  # steps
 LINE = 19  # pixels for each candidate
 FATES = {  # colour and shape
     "goes on": ("#2f7ed8", "circle"),
@@ -47,8 +47,8 @@ def show(segment: Segment, focus: int) -> None:
         )
     _tree(nodes[nodes["step"].isin(shown)], shown, ran_out.step if ran_out else None)
     markup.note(
-        "Each column lists a step's candidates, best first, with their cumulative scores; ",
-        "a line leads from the beam that each extends. An EOS candidate ends its beam, so it cannot go on.",
+        "A column lists a step's candidates, best first, with their cumulative scores. ␣ is a space, ↵ a line break. ",
+        "A line leads from the beam that each extends. An EOS candidate ends its beam, so it cannot go on.",
     )
     counted = [step for step in steps if step.index in shown and step.kept is not None]
     if counted:
@@ -82,16 +82,16 @@ def candidates(steps: list[Step], pieces: dict[int, str]) -> pd.DataFrame:
 
 
 def _tree(nodes: pd.DataFrame, shown: list[int], ran_out: int | None) -> None:
-    columns = max(len(shown), 4)
-    gap = 0.3  # the share of a column that is left for lines
+    columns = max(len(shown), 3)
+    gap = 0.3 if len(shown) > 4 else 0.6  # the share of a column that is left for lines
     labels = [
-        f"{token[:14]}  {'no score' if math.isnan(score) else f'{score:.2f}'}{'  EOS' * fate.endswith('EOS')}"
+        f"{token[:12]}{' EOS' * fate.endswith('EOS')} ({'no score' if math.isnan(score) else f'{score:.2f}'})"
         for token, score, fate in nodes[["token", "score", "fate"]].itertuples(index=False)
     ]
     data = nodes.assign(
         label=labels,
         parent_rank=nodes["parent_rank"].astype("float64"),
-        start=nodes["step"] - (gap if len(shown) > 4 else 0.55),
+        start=nodes["step"] - gap,
         dropped=nodes["fate"].str.startswith("not kept"),
     )
     ranks = int(nodes["rank"].max())
@@ -102,7 +102,7 @@ def _tree(nodes: pd.DataFrame, shown: list[int], ran_out: int | None) -> None:
         "labelExpr": "'step ' + datum.value",
         "labelAlign": "left",
     }
-    span = {"domain": [shown[0] - 0.1, shown[0] + columns - gap], "nice": False, "zero": False}
+    span = {"domain": [shown[0] - 0.1, shown[0] + columns - 0.1], "nice": False, "zero": False}
     x = field("step", title=None, scale=span, axis=across | {"labelFontSize": 13})
     down = {"domain": [ranks + 0.6, 0.4], "nice": False, "zero": False}
     y = field("rank", title="rank", scale=down, axis={"grid": False, "tickMinStep": 1})
@@ -116,7 +116,7 @@ def _tree(nodes: pd.DataFrame, shown: list[int], ran_out: int | None) -> None:
         )
         for at, channel in enumerate(("color", "shape"))
     }
-    faded = {"condition": {"test": "datum.dropped", "value": 0.6}, "value": 1}
+    faded = {"condition": {"test": "datum.dropped", "value": 0.7}, "value": 1}
     edges = {"x": x, "y": y, "x2": {"field": "start"}, "y2": {"field": "parent_rank"}}
     linked = f"isValid(datum.parent_rank) && datum.step > {shown[0]}"
     hint = charts.tooltip("step", "rank", "token", "id", "score", "fate")
@@ -134,12 +134,15 @@ def _tree(nodes: pd.DataFrame, shown: list[int], ran_out: int | None) -> None:
         ),
     ]
     if ran_out in shown:
-        band = {"x": {"datum": (ran_out or 0) - 0.06, "type": "quantitative"}, "x2": {"datum": (ran_out or 0) + 0.6}}
+        band = {
+            "x": {"datum": (ran_out or 0) - 0.06, "type": "quantitative"},
+            "x2": {"datum": (ran_out or 0) + 1 - gap},
+        }
         layers.insert(
             0,
             layer("rect", f"datum.step == {ran_out} && datum.rank == 1", {"color": charts.RED, "opacity": 0.1}, **band),
         )
-    charts.draw(data, layers, "Beam search tree", ranks * LINE + 90)
+    charts.draw(data, layers, "Beam search tree", ranks * LINE + 110)
 
 
 def _counts(steps: list[Step], ran_out: int | None) -> object:

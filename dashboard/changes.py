@@ -37,7 +37,7 @@ def compared(timeline: Timeline, base: Selection, head: Selection) -> list[CellC
     if alone := sorted(before.keys() ^ after.keys()):
         markup.notice(f"! Not compared, as only one side ran it: {', '.join(alone)}.")
     if max(len(base.heads), len(head.heads)) > MOST_RUNS:
-        markup.note(f"Of a revision's runs, the last {MOST_RUNS} and any with a failing cell on show are compared.")
+        markup.note(f"Of a revision's runs, the last {MOST_RUNS} are compared, with any that hold a cell on show.")
     return [cell for old, new in pairs for cell in compare(old, new).cells]
 
 
@@ -49,6 +49,11 @@ def _by_suite(timeline: Timeline, selection: Selection) -> dict[str, list[Run]]:
         if head.id in ids:
             by_revision[head.revision.id].append(timeline.run(head.id))
     return {runs[0].suite.name: runs for runs in by_revision.values()}
+
+
+def warn_if_disjoint(cells: list[CellComparison]) -> None:
+    if not any({cell.base_status, cell.head_status} <= {"pass", "fail"} for cell in cells):
+        markup.notice("! No cell was measured on both sides, so nothing here shows that they agree.")
 
 
 def between(base: Selection, head: Selection) -> Address:

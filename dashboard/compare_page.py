@@ -23,8 +23,7 @@ def show(timeline: Timeline) -> None:
         mode = choose("Compare", "mode", MODES, resets=["base", "base_target", "target"])
     with rest:
         cells, address = _two_runs(timeline) if mode == "runs" else _two_targets(timeline)
-    if not any({cell.base_status, cell.head_status} <= {"pass", "fail"} for cell in cells):
-        markup.notice("! No workload was measured on both sides, so nothing here shows that they agree.")
+    changes.warn_if_disjoint(cells)
     st.subheader("Findings", anchor=False)
     if len(found := changes.change_table(cells, address)):
         markup.table(found, "Changes")

@@ -13,7 +13,7 @@ from decodebench.spreadsheet import to_csv
 
 MOST_ROWS = 100  # on the page; the CSV has them all
 STATES = {
-    "pass": "every check that could be made passed",
+    "pass": "no check failed",
     "near-tie": "passed; rounding decided a token",
     "fail": "the code under test is at fault",
     "error": "could not be measured",

@@ -4,7 +4,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from decodebench.cli.masks_table import FRAGILE, MARKS
-from decodebench.masks.cases import PRECISIONS
+from decodebench.masks.cases import CHAINS, PRECISIONS
 from decodebench.records import MaskResult
 
 from . import markup
@@ -37,7 +37,7 @@ WAYS = {
 
 
 def show(timeline: Timeline) -> None:
-    title, left, right = st.columns([2, 1, 1], vertical_alignment="bottom")
+    title, left, right = st.columns([1, 2, 1], vertical_alignment="bottom")
     title.header("Safe masks", anchor=False)
     if not timeline.mask_heads:
         markup.notice("This store holds no table of safe masks. Measure one, and it will appear here:", state="skipped")
@@ -53,7 +53,8 @@ def show(timeline: Timeline) -> None:
     markup.note(
         "Each mark is one small graph that masks scores with that fill, run on that backend in that precision and ",
         "held against exact masking. “min” is the type's lowest number; “-inf clamped” is what the TFLite converter ",
-        "makes of −inf by default. A blank is a combination that does not exist. Choose a way to read its evidence.",
+        "makes of −inf by default. The last rows are transformers' TensorFlow logits processors, alone and chained. ",
+        "A blank is a combination that does not exist. Choose a way to read its evidence.",
     )
     write(
         markup.legend((_mark(state), meaning) for state, meaning in MEANINGS.items() if state in states),
@@ -82,18 +83,22 @@ def _table(results: list[MaskResult]) -> Markup:
     for each in results:
         fills.setdefault(each.way, {})[each.fill] = None
 
-    def slot(*key: str) -> Markup:
-        found = entries.get((key[0], key[1], key[2], key[3]))
+    def slot(found: MaskResult | None) -> Markup:
         if found is None:
             return tag("span", css="slot")
         return _mark(_state(found), "; ".join(filter(None, [found.outcome, found.detail, *found.hazards])))
 
     rows = []
     for way, own in fills.items():
-        about = tag("small", WAYS.get(way, "transformers' TensorFlow processors"))
+        about = tag(
+            "small", WAYS.get(way) or (" → ".join(CHAINS[way]) if len(CHAINS.get(way, ())) > 1 else "a TF processor")
+        )
         name = tag("th", tag("div", way), about, rowspan=len(own), scope="row", css="way")
         for at, fill in enumerate(own):
-            marks = (tag("td", (slot(way, fill, target, kind) for kind in kinds)) for target, kinds in columns.items())
+            marks = (
+                tag("td", (slot(entries.get((way, fill, target, kind))) for kind in kinds))
+                for target, kinds in columns.items()
+            )
             rows.append([None if at else name, tag("td", fill), *marks])
     head = (
         (

@@ -30,7 +30,8 @@ def show(timeline: Timeline) -> None:
         markup.notice("This run holds no cells, so it shows nothing about any backend.")
         return
     disputed = _disputed(timeline.rows(head))
-    write(_matrix(cells, disputed), markup.legend((badge(state), meaning) for state, meaning in STATES.items()))
+    meanings = [(badge(state), meaning) for state, meaning in STATES.items()]
+    write(_matrix(cells, disputed), markup.legend([*meanings, ("·", "not in this run")]))
     markup.download(_cell_table(cells), "Matrix")
     _changes(timeline, base, head)
     _findings(cells)
@@ -122,6 +123,7 @@ def _changes(timeline: Timeline, base: Selection | None, head: Selection) -> Non
         return
     write(tag("h3", f"What changed since {base.name}"))
     cells = changes.compared(timeline, base, head)
+    changes.warn_if_disjoint(cells)
     frame = changes.change_table(cells, changes.between(base, head), persisting=False)
     if len(frame):
         markup.table(frame, "Changes")

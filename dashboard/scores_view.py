@@ -98,9 +98,9 @@ def _margins(segment: Segment) -> None:
         return
     points["finding"] = points["step"].isin([each.step for each in segment.findings])
     x = field("step", "ordinal", title="step", axis={"labelAngle": 0, "labelOverlap": "parity"})
-    ticks = {"values": [0, 0.01, 0.1, 1, 10, 100], "format": "~g"}
+    ticks = {"values": [0, 0.01, 0.1, 1, 10, 100], "format": "~g", "labelOverlap": False}
     y = field(
-        "margin", title="best − second best", scale={"type": "symlog", "constant": 0.01, "zero": True}, axis=ticks
+        "margin", title="margin (log scale)", scale={"type": "symlog", "constant": 0.01, "zero": True}, axis=ticks
     )
     looks = charts.by_series("side", list(sides))
     hint = charts.tooltip("side", "step", "best", "second", "margin")
@@ -109,7 +109,7 @@ def _margins(segment: Segment) -> None:
         layer("line", None, {"strokeWidth": 1.5}, x=x, y=y, color=looks["color"]),
         layer("point", None, {"size": 70, "filled": False}, x=x, y=y, tooltip=hint, **looks),
     ]
-    charts.draw(points, layers, "Margins by step", 240)
+    charts.draw(points, layers, "Margins by step", 290)
     markup.note(
         "How far each side's best next token is ahead of its second best, along its own result. ",
         "Near 0, rounding can flip the choice. ",

@@ -53,7 +53,7 @@ def find_clip(store: Store, run: Run, item: ItemResult) -> bytes | None:
     if run.suite.built_in:
         folders = [bundled.PACKAGE / "suites"]
     else:
-        folders = [(start / run.suite.name).parent for start in (Path.cwd(), store.folder.absolute().parent)]
+        folders = [Path(run.suite.name).parent, store.folder / Path(run.suite.from_store or "").parent]
     for path in (folder / (item.audio or "") for folder in folders):
         try:
             if path.is_file():

@@ -13,7 +13,7 @@ from rich.progress import track
 
 from decodebench.store import DEFAULT_STORE, Damaged
 
-from . import cell_page, compare_page, failure_map_page, masks_page, overview_page, trends_page
+from . import cell_page, compare_page, failure_map_page, masks_page, overview_page, signoff_page, trends_page
 from .controls import NothingToShow
 from .markup import counted, notice, tag
 from .store_index import StoreIndex, index_of
@@ -23,12 +23,13 @@ Page = Callable[[Timeline], None]
 
 # Title, path in the URL, and the function that draws it. The first is the home page.
 PAGES: list[tuple[str, str, Page]] = [
-    ("Overview", "overview", overview_page.show),
+    ("Overview", "", overview_page.show),
     ("Failure map", "failure-map", failure_map_page.show),
     ("Trends", "trends", trends_page.show),
     ("Cell", "cell", cell_page.show),
     ("Masks", "masks", masks_page.show),
     ("Compare", "compare", compare_page.show),
+    ("Sign-off", "sign-off", signoff_page.show),
 ]
 HERE = Path(__file__).parent
 POLL_SECONDS = 3
@@ -71,8 +72,7 @@ def _frame(store: Path, title: str, page: Page) -> None:
         more = len(timeline.problems) - MOST_NAMED
         named = "; ".join(timeline.problems[:MOST_NAMED]) + f"; and {more} more" * (more > 0)
         notice(f"! {counted(len(timeline.problems), 'run file')} left out: {named}.")
-    body = st.container(key=f"page-{title}")
-    with body:
+    with st.container(key=f"page-{title}"):
         try:
             page(timeline) if timeline.heads else _empty(store)
         except (NothingToShow, Damaged) as reason:

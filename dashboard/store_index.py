@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 
 from decodebench import cache
-from decodebench.records import Cell, Run
+from decodebench.records import Cell, Run, SuiteInfo
 from decodebench.store import Damaged, Store, read_run
 
 from .timeline import RunFile, Timeline
@@ -23,6 +23,7 @@ from .timeline import RunFile, Timeline
 VERSION = 1  # of the columns below
 TEXTS = ("stamp", "workload", "target", "state", "kinds", "root_kinds", "digest", "where")
 NUMBERS = ("median_s", "fastest_s", "slowest_s", "memory_mb", "token_accuracy", "wer", "cer")
+HEAD_KEYS = ("id", "label", "created", "revision", "machine", "interrupted")
 FILES_AT_ONCE = 500  # bounds the memory of a first build
 
 Track = Callable[[list[str]], Iterable[str]]  # shows progress over the files to read
@@ -55,8 +56,7 @@ class StoreIndex:
             file = RunFile(stamp=stamp)
             try:
                 run = read_run(self._store.folder / "runs" / file.name)
-                head = run.model_copy(update={"cells": [], "masks": []})
-                files[stamp] = RunFile(stamp=stamp, head=head, has_masks=bool(run.masks))
+                files[stamp] = RunFile(stamp=stamp, head=_head(run), has_masks=bool(run.masks))
                 rows += [_row(stamp, run, cell) for cell in run.cells]
             except Damaged as error:
                 files[stamp] = RunFile(stamp=stamp, problem=str(error))
@@ -98,6 +98,12 @@ def _stamps(folder: Path) -> set[str]:
                 except OSError:  # a broken link, which is then named as damaged
                     stamps.add(entry.name)
     return stamps
+
+
+def _head(run: Run) -> Run:
+    """Without anything that grows with the suite."""
+    suite = SuiteInfo(name=run.suite.name, built_in=run.suite.built_in)
+    return Run(suite=suite, **{key: getattr(run, key) for key in HEAD_KEYS})
 
 
 def _row(stamp: str, run: Run, cell: Cell) -> dict[str, Any]:

@@ -19,7 +19,7 @@ PRECEDENCE = {"skipped": 0, "error": 1, "pass": 2, "near-tie": 2, "fail": 3}
 
 class RunFile(Record):
     stamp: str  # name/size/time of change
-    head: Run | None = None  # the run without its cells and masks
+    head: Run | None = None  # what the run was of, without its results
     has_masks: bool = False
     problem: str | None = None
 
@@ -140,12 +140,12 @@ def _revisions(heads: list[Run]) -> list[Selection]:
     by_id: dict[str, list[Run]] = defaultdict(list)
     for head in heads:
         by_id[head.revision.id].append(head)
-    # Different suites, run under one label with the same pins, are one step of a history.
+    # Different suites, run under one label with the same code and pins, are one step of a history.
     groups: list[list[Run]] = []
     labelled: dict[tuple[str | None, ...], list[Run]] = {}
     for own in by_id.values():
         label = next((head.label for head in own if head.label), None)
-        key = (label, *own[0].revision.pins)
+        key = (label, own[0].revision.commit, own[0].revision.uncommitted, *own[0].revision.pins)
         if label and key in labelled and all(head.suite.name != own[0].suite.name for head in labelled[key]):
             labelled[key] += own
         else:

@@ -61,8 +61,8 @@ def show(timeline: Timeline) -> None:
     rows = rows[rows["target"].isin(chosen or targets)]
     timed = foremost(rows[rows["where"] == where], ["revision", "target"])
     _explain(where, len(places))
-    _figures(timeline, shown, foremost(rows, ["revision", "target"]), timed, targets)
     markup.download(_tidy(timeline, rows), "Trends")
+    _figures(timeline, shown, foremost(rows, ["revision", "target"]), timed, targets)
 
 
 def _explain(where: str, places: int) -> None:
@@ -114,7 +114,7 @@ def _history_chart(data: pd.DataFrame, measure: Measure, labels: dict[int, str],
     points = data[["target", "state", "digest", "changed", "fastest_s", "slowest_s"]].assign(
         revision=data["revision"].map(labels), y=values, value=[format(value, measure.format) for value in values]
     )
-    angled = {"labelAngle": -45, "labelOverlap": "greedy", "labelLimit": 110}
+    angled = {"labelAngle": -45, "labelOverlap": len(labels) > 24 and "greedy", "labelLimit": 110}
     x = field("revision", "ordinal", scale={"domain": list(labels.values())}, title=axis or None, axis=angled)
     scale = {"domain": [0, 1], "padding": 8} if measure.column == "token_accuracy" else {"zero": True}
     ticks = {} if measure.of_machine else {"format": ".0%"}
