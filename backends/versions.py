@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 
 PACKAGES = {
@@ -21,6 +22,12 @@ PACKAGES = {
 
 def imported_versions() -> dict[str, str]:
     return {package: _version(module, package) for module, package in PACKAGES.items() if module in sys.modules}
+
+
+def version_of(module: str) -> str:
+    """Imports the module, to show that it can be."""
+    importlib.import_module(module)
+    return f"{PACKAGES[module]} {_version(module, PACKAGES[module])}"
 
 
 def _version(module: str, package: str) -> str:

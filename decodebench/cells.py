@@ -12,7 +12,8 @@ from . import cache, progress
 from .errors import CannotMeasure, Fault, Unsupported
 from .items import Item
 from .judge import accuracy
-from .judge.evidence import best
+from .judge.divergence import first_drift
+from .judge.evidence import Evidence, best
 from .judge.tally import ItemTally, Tally
 from .latency import Timing, latency_of, samples_of
 from .launches import Launch, Launcher
@@ -134,6 +135,8 @@ class Measurement:
             if evidence.reference:
                 self._traces[segment.item.id]["reference_traces"].append(store.add_trace(evidence.reference))
             self._tokens_timed += timed * len(best(evidence.trace, evidence.rules))
+            if note := _drift_note(segment, evidence):
+                self._observer.notes.append(note)
             if evidence.trace.baked_limit not in (None, segment.rules.max_new_tokens):
                 limits = f"{evidence.trace.baked_limit} new tokens, and the workload at {segment.rules.max_new_tokens}"
                 self._observer.notes.append(f"the file stops at {limits}")
@@ -246,6 +249,18 @@ class Measurement:
         words += option("--item", finding.item) if finding.item is not None else []
         words += [word for pin in self._bench.pins.values() for word in ("--with", pin)]
         return finding.model_copy(update={"reproduce": shlex.join(words)})
+
+
+def _drift_note(segment: Segment, evidence: Evidence) -> str | None:
+    """Equal tokens pass, but scores this far apart will not give equal tokens on other inputs."""
+    if evidence.reference is None or evidence.margin is None:
+        return None
+    if best(evidence.reference, evidence.rules) != best(evidence.trace, evidence.rules):
+        return None
+    drift = first_drift(evidence.reference, evidence.trace, evidence.margin)
+    if drift is None:
+        return None
+    return f"item {segment.item.id} has the right tokens, but its scores are off by {drift[1]:.3g} at step {drift[0]}"
 
 
 def _without_local_paths(cell: Cell, suite: Suite) -> Cell:

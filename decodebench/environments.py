@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
-from . import cache, processes, progress, requirements
+from . import bytecode, cache, processes, progress, requirements
 from .bundled import PACKAGE
 from .errors import CannotMeasure, Unsupported
 from .requirements import Pins
@@ -67,6 +67,7 @@ def ensure(name: str, pins: Pins | None = None, extra: Pins | None = None, cuda:
                 str(folder / "pins.txt"),
                 *lock.source,
             )
+            bytecode.borrow(folder)
 
     folder, _ = cache.folder("environments", lock.key, install)
     return Environment((str(folder / "venv/bin/python"),), lock.key)
@@ -82,6 +83,10 @@ def existing(python: Path) -> Environment:
     return Environment((str(python),), cache.digest(str(python), listed.stdout))
 
 
+def remote(command: list[str]) -> Environment:
+    return Environment(tuple(command), "remote", remote=True)
+
+
 @dataclass(frozen=True)
 class Lock:
     pins: Pins  # every package, exactly
@@ -90,6 +95,10 @@ class Lock:
     @property
     def key(self) -> str:
         return cache.digest(sorted(self.pins.values()), PYTHON, platform.machine())
+
+    @property
+    def installed(self) -> bool:
+        return (cache.root() / "environments" / self.key).exists()
 
 
 def resolve(name: str, pins: Pins, extra: Pins, cuda: bool = False) -> Lock:

@@ -98,7 +98,7 @@ class Launcher:
         if target.python or target.launch:
             self._require_pins_apply(name, exporters)
             if target.launch:
-                return Environment(tuple(target.launch_command), "remote", remote=True)
+                return environments.remote(target.launch_command)
             return environments.existing(self._suite.path(target.python or ""))
         if target.backend == "tflite-arm":
             sysroot = self._suite.path(target.sysroot) if target.sysroot else None

@@ -28,7 +28,10 @@ class Plugin(Stepped):
         if not hasattr(module, "load"):
             raise CannotMeasure(f"{Path(path).name} defines no load(family, folder, settings)")
         with under_test():
-            self._backend = module.load(family, folder, settings)
+            try:
+                self._backend = module.load(family, folder, settings)
+            except NotImplementedError as error:
+                raise Unsupported(str(error)) from error
         self._has_loop = hasattr(self._backend, "generate")
         if not self._has_loop and not (hasattr(self._backend, "start") and hasattr(self._backend, "step")):
             raise CannotMeasure(f"load() of {Path(path).name} must return an object with generate, or start and step")

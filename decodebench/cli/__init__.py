@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..errors import CannotMeasure, Unsupported, UsageError
-from . import compare, dashboard, export, history, masks, merge, project, run, scan, signoff
+from . import cache, compare, dashboard, doctor, export, history, masks, merge, project, run, scan, signoff
 
 app = typer.Typer(
     help="Does every backend still decode the same tokens, as fast as before?",
@@ -36,6 +36,8 @@ app.command()(export.export)
 app.command()(scan.scan)
 app.command()(masks.masks)
 app.command()(dashboard.dashboard)
+app.command()(doctor.doctor)
+app.add_typer(cache.app, name="cache")
 
 
 def main() -> None:

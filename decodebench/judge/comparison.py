@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..records import Finding, Kind
 from ..traces import Row, Trace
-from .divergence import Divergence, diverges, margin_of
+from .divergence import Divergence, diverges, first_drift, margin_of, score_error
 from .evidence import UNOBSERVABLE, Evidence, Outcome, Tree, best, through_eos
 
 
@@ -48,12 +48,7 @@ def teacher_forced(evidence: Evidence) -> Forced | None:
     if expected is None or found is None:
         return None
     pairs = list(zip(expected, found, strict=True))
-    errors = [
-        abs(score - dict(ours.top)[token])
-        for ours, theirs in pairs
-        for token, score in theirs.top
-        if token in dict(ours.top)
-    ]
+    errors = [error for ours, theirs in pairs if (error := score_error(ours, theirs)) is not None]
     return Forced(
         [margin_of(ours, _first(theirs)) for ours, theirs in pairs],
         [(_first(ours), _first(theirs)) for ours, theirs in pairs],
@@ -144,6 +139,9 @@ def _finding(evidence: Evidence, other: Trace, divergence: Divergence, kind: Kin
     message += f" where {name} gives {spell(divergence.expected)}"
     if margin is not None:
         message += f" (margin {margin:.3g}, tolerance {evidence.margin:g})"
+    drift = first_drift(other, evidence.trace, evidence.margin or 0)
+    if drift and drift[0] < divergence.step:
+        message += f"; the scores part from step {drift[0]} on, by {drift[1]:.3g}"
     return Finding(
         kind="near-tie" if divergence.is_tie(evidence.margin or 0) else kind,
         step=divergence.step,
@@ -152,6 +150,7 @@ def _finding(evidence: Evidence, other: Trace, divergence: Divergence, kind: Kin
             "expected": divergence.expected,
             "found": divergence.found,
             "margin": margin,
+            "scores_part_at": drift and drift[0],
             "expected_tokens": best(other, evidence.rules)[:64],
         },
         message=message,

@@ -7,6 +7,8 @@ from ..options import Rules
 from ..traces import Row, Trace
 from .evidence import Tree, content, first_difference, through_eos
 
+LEAST_DRIFT = 0.05  # far above fp32's rounding between runtimes
+
 
 @dataclass(frozen=True)
 class Divergence:
@@ -37,6 +39,21 @@ def diverges(expected: Trace, found: Trace, rules: Rules) -> Divergence | None:
             else:
                 margin = margin_of(Tree(expected).rows.get(tuple(wanted[:step])), _at(through_eos(theirs, rules), step))
             return Divergence(step, beam, _at(wanted, step), _at(got, step), margin)
+    return None
+
+
+def score_error(expected: Row, found: Row) -> float | None:
+    """The largest difference among the top tokens that both rows list."""
+    scores = dict(expected.top)
+    return max((abs(score - scores[token]) for token, score in found.top if token in scores), default=None)
+
+
+def first_drift(expected: Trace, found: Trace, margin: float) -> tuple[int, float] | None:
+    """The first step at which equal contexts get plainly different scores. Tokens may hold for a while after it."""
+    rows, limit = Tree(expected).rows, max(LEAST_DRIFT, 5 * margin)
+    for path, row in Tree(found).rows.items():
+        if path in rows and (error := score_error(rows[path], row)) and error > limit:
+            return len(path), error
     return None
 
 

@@ -1,0 +1,34 @@
+"""decodebench doctor"""
+
+import json
+
+import typer
+
+from . import options
+
+
+def doctor(
+    suite: options.SuiteArgument = None,
+    targets: options.Targets = None,
+    pins: options.Pins = None,
+    as_json: options.Json = False,
+) -> None:
+    """Say which of a suite's targets can run here, why not, and the fix."""
+    from rich.console import Console
+
+    from .. import requirements
+    from ..doctor import diagnose
+    from ..suite import load_suite
+    from .matrix import plain
+
+    loaded, overrides = load_suite(suite), requirements.parse(pins or ())
+    found = [diagnose(loaded, name, overrides) for name in targets or loaded.default_targets]
+    console, width = Console(stderr=as_json, soft_wrap=True), max(len(each.target) for each in found)
+    for each in found:
+        state = plain(f"{each.state:10}", "red" if each.fix else "green")
+        console.print(plain(f"{each.target:{width}}  ") + state + plain(f"  {each.detail}"))
+        if each.fix:
+            console.print(plain(f"{'':{width + 14}}fix: {each.fix}", "dim"))
+    if as_json:
+        typer.echo(json.dumps({"targets": [each.model_dump() for each in found]}))
+    raise typer.Exit(3 if targets and any(each.fix for each in found) else 0)

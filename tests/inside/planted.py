@@ -1,0 +1,163 @@
+"""A plugin that plants one fault, named in its settings, in the example backend or in the loop that drives it."""
+
+import os
+import runpy
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from backends.decoder import loop, processors, rules, search
+
+NumpyOpt = runpy.run_path(str(Path(__file__).parents[2] / "examples/numpy_opt.py"))["NumpyOpt"]
+AT = 2  # the step at which a fault that waits strikes
+
+
+class Model(NumpyOpt):
+    def __init__(self, folder, fault, settings):
+        super().__init__(folder)
+        self.fault, self.settings = fault, settings
+
+    def start(self, ids, mask):
+        self.index, self.prompt = 0, ids[0].tolist()
+        return self.spoiled(super().start(ids, mask))
+
+    def step(self, tokens, parents):
+        self.index += 1
+        return self.spoiled(super().step(tokens, parents))
+
+    def reordered(self, parents):
+        if self.fault == "cache-not-reordered" and self.index > 1:
+            return self.cache
+        cache = super().reordered(parents)
+        return {name: 0 * value for name, value in cache.items()} if self.strikes("cache-lost") else cache
+
+    def positions(self, new):
+        if self.fault == "positions-count-padding":
+            return np.arange(self.mask.shape[1])[None, -new:] + 2
+        return super().positions(new) + (self.fault == "position-off-by-one" and self.index > 0)
+
+    def visible(self, new):
+        if self.fault == "mask-dropped":
+            return np.tri(self.mask.shape[1], dtype=bool)[-new:]
+        return super().visible(new) | (self.fault == "not-causal")
+
+    def strikes(self, fault):
+        return self.fault == fault and self.index == AT and self.settings.get("prompt", self.prompt) == self.prompt
+
+    def spoiled(self, logits):
+        if self.strikes("nan"):
+            logits[:, 7] = np.nan
+        if self.strikes("inf"):
+            logits[:, 7] = np.inf
+        if self.strikes("raises"):
+            raise RuntimeError("planted [bold]trouble[/bold]")
+        if self.strikes("segfault"):
+            os.kill(os.getpid(), signal.SIGSEGV)
+        if self.strikes("out-of-memory"):
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self.strikes("hang"):
+            child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(300)"])
+            if "pids" in self.settings:
+                Path(self.settings["pids"]).write_text(f"{os.getpid()} {child.pid}")
+            time.sleep(300)
+        if self.fault == "noisy":
+            print("stray words")
+            os.write(1, b"\0decodebench\n\xff" * 9999)
+            sys.stdin.read()
+        if self.strikes("runner-up") or self.strikes("runner-up-then-ruin"):
+            logits[0, logits[0].argmax()] = -99
+        return -logits if self.fault == "runner-up-then-ruin" and self.index > AT + 1 else logits
+
+
+class OwnLoop:
+    """Returns tokens only, as a team's own decoding loop may."""
+
+    def __init__(self, model, change):
+        self.model, self.change = model, change
+
+    def generate(self, request, recorder):
+        results = loop.decode(self.model, *request.padded(), request.options)
+        return [self.change(hypotheses[0].tokens) for hypotheses in results]
+
+
+def add_processor(name, process):
+    sound = loop.processors_for
+    loop.processors_for = lambda options: [*sound(options), (name, process)]
+
+
+def without(**idle):
+    sound = loop.processors_for
+    loop.processors_for = lambda options: sound(replace(options, **idle))
+
+
+def multiply_mask(options, contexts, step, scores):
+    if step == AT:
+        with np.errstate(invalid="ignore"):
+            scores += (np.arange(scores.shape[1]) == 7) * np.float32(-np.inf)
+
+
+def mask_everything(options, contexts, step, scores):
+    scores -= np.inf if step == AT else 0
+
+
+def undo_masks(options, contexts, step, scores):
+    scores[np.isinf(scores)] = scores[np.isfinite(scores)].min()
+
+
+def generated_only(process):
+    return lambda options, contexts, step, scores: process(
+        options, [each[len(each) - step :] for each in contexts], step, scores
+    )
+
+
+def change_results(change):
+    sound = search.Beams.results
+    search.Beams.results = lambda beams: change(sound(beams))
+
+
+def ngram_blind_to_prompt():
+    without(no_repeat_ngram_size=0)
+    add_processor("ngram", generated_only(lambda *given: processors._ban(rules.repeated_ngram_tokens, *given)))
+
+
+def few_candidates():
+    sound = search.Beams._candidates
+    search.Beams._candidates = lambda beams, totals: sound(beams, totals)[: 2 * beams.rows]
+
+
+LOOP_FAULTS = {
+    "mask-multiplied": lambda: add_processor("MultiplyByMask", multiply_mask),
+    "everything-masked": lambda: add_processor("Greedy filter", mask_everything),
+    "mask-undone": lambda: add_processor("Clamp", undo_masks),
+    "suppress-ignored": lambda: without(suppress_tokens=[]),
+    "bad-words-ignored": lambda: without(bad_words_ids=[]),
+    "min-length-ignored": lambda: without(min_new_tokens=0),
+    "forced-eos-ignored": lambda: without(forced_eos_token_id=[]),
+    "penalty-misses-prompt": lambda: setattr(processors, "_penalise", generated_only(processors._penalise)),
+    "ngram-misses-prompt": ngram_blind_to_prompt,
+    "few-candidates": few_candidates,
+    "beam-copies": lambda: change_results(lambda found: found[:1] * len(found)),
+    "beam-score": lambda: change_results(lambda found: [replace(each, score=each.score * 0.9) for each in found]),
+    "beam-missing": lambda: change_results(lambda found: found[:1]),
+}
+OUTPUT_FAULTS = {
+    "own-loop": lambda tokens: tokens,
+    "truncated": lambda tokens: tokens[:AT],
+    "ends-early": lambda tokens: [*tokens[:AT], 2],
+    "too-long": lambda tokens: [*tokens, 9],
+    "invalid-id": lambda tokens: [*tokens[:AT], 2**31 - 1, *tokens[AT + 1 :]],
+}
+
+
+def load(family, folder, settings):
+    fault = settings.get("fault")
+    LOOP_FAULTS.get(fault, lambda: None)()
+    model = Model(folder, fault, settings)
+    if settings.get("tokens_only"):
+        return OwnLoop(model, lambda tokens: tokens)
+    return OwnLoop(model, OUTPUT_FAULTS[fault]) if fault in OUTPUT_FAULTS else model
