@@ -1,7 +1,6 @@
 """The files that `init` writes into a team's repository."""
 
 import os
-from importlib import metadata
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -30,6 +29,7 @@ def initialise(folder: Path) -> list[str]:
         lines = [_write(folder, name, text) for name, text in _files(folder).items()] + _ignore(folder)
     except OSError as error:
         raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
+    lines.append("the workflow installs decodebench from the repository variable DECODEBENCH_REQUIREMENT; set it")
     inside = provenance.git(folder, "rev-parse", "--show-prefix")
     if inside is None:
         lines.append("asv measures commits, so make this folder a git repository")
@@ -48,9 +48,7 @@ def _files(folder: Path) -> dict[str, str]:
         "asv.conf.json": configuration(
             folder.resolve().name, repo, "HEAD", ".asv/", {"suite": DEFAULT_FILE}, repo_subdir=inside
         ),
-        WORKFLOW: _templates.get_template("workflow.yml.jinja").render(
-            version=metadata.version("decodebench"), folder=inside or "."
-        ),
+        WORKFLOW: _templates.get_template("workflow.yml.jinja").render(folder=inside or "."),
     }
 
 
