@@ -6,12 +6,13 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from . import cache, requirements
 from .arm import CORES
 from .bundled import PACKAGE
 from .errors import UsageError
+from .judge.tolerances import Tolerances
 from .options import check_generate
 from .validation import Table, read_text, suggest, validated
 
@@ -20,7 +21,6 @@ DEFAULT_FILE = "decodebench.toml"
 
 Backend = Literal["torch-cpu", "torch-cuda", "tensorflow", "onnxruntime", "tflite-x86", "tflite-arm", "plugin"]
 Precision = Literal["fp32", "fp16", "bf16", "int8"]
-Share = Annotated[float, Field(ge=0, le=1)]
 
 _TFLITE = ("tflite-x86", "tflite-arm")
 # The keys that only some backends take.
@@ -123,16 +123,6 @@ class Reference(Table):
     pins: list[str] = Field(default=[], alias="with")
     device: Literal["cpu", "cuda"] = "cpu"
     timeout: PositiveFloat = 3600
-
-
-class Tolerances(Table):
-    """The margin within which a different token is a near-tie, and int8's floors on agreement."""
-
-    fp32: NonNegativeFloat = 0.001
-    fp16: NonNegativeFloat = 0.1
-    bf16: NonNegativeFloat = 1.0
-    int8_cell: Share = 0.85
-    int8_item: Share = 0.5
 
 
 class Timing(Table):

@@ -13,7 +13,8 @@ PROMPT = [2, 40, 41, 42, 43, 44, 40]
 def target(fault, **keys):
     settings = "".join(f", {key} = {json.dumps(value)}" for key, value in keys.pop("settings", {}).items())
     more = "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
-    return f'[targets.{fault}]\nbackend = "plugin"\nplugin = "{PLANTED}"\nsettings = {{ fault = "{fault}"{settings} }}\n{more}'
+    plugin = f'[targets.{fault}]\nbackend = "plugin"\nplugin = "{PLANTED}"\n'
+    return f'{plugin}settings = {{ fault = "{fault}"{settings} }}\n{more}'
 
 
 def workload(name, generate="", prompts=(PROMPT,), keys=""):

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..records import CheckState, Finding, ItemResult
-from ..suite import Tolerances
 from . import accuracy
 from .advice import advised
 from .comparison import teacher_forced
 from .evidence import Evidence, best, first_difference
 from .segment import judge_segment
+from .tolerances import Tolerances
 
 _WORST_FIRST: list[CheckState] = ["failed", "unobservable", "passed"]
 
