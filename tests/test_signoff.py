@@ -221,6 +221,7 @@ def test_worse_weights_are_no_go_though_every_backend_agrees(release, version):
     report = release.decide()
     assert (report.verdict, report.faults) == ("no-go", [])
     assert "WER went from the base's 0.00% to 80.00%" in why(report)
+    assert report.remarks[0] == "Changed since the base: weights"
 
 
 def test_the_file_that_ships_must_have_run_in_a_required_cell(release):
@@ -259,3 +260,13 @@ def test_a_mistake_in_the_policy_names_its_key(release, policy, message):
     with pytest.raises(UsageError) as raised:
         read_policy(load_suite(release.file))
     assert message in str(raised.value)
+
+
+def test_a_label_that_two_suites_share_needs_the_suite(release):
+    release.run("1.0")
+    release.policy("", SUITE.replace("Once", "Twice"))
+    release.run("1.0", failing())
+    with pytest.raises(UsageError, match="several revisions"):
+        release.decide("1.0")
+    release.policy("")
+    assert release.decide("1.0", suite=load_suite(release.file)).verdict == "go"

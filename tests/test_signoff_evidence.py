@@ -134,5 +134,5 @@ def test_a_run_with_no_cells_and_a_store_with_no_readable_run(tmp_path):
     assert release.decide().verdict == "incomplete"
     for path in release.store.run_paths():
         _cut(path, 0.5)
-    report = release.decide(suite=load_suite(release.file))
+    report = release.decide("head", suite=load_suite(release.file))
     assert all("incomplete" in render(report) for render in FILES.values())

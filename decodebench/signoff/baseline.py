@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from ..compare import CellComparison, Quality, compare
+from ..compare import CellComparison, Difference, Quality, compare
 from ..records import Finding
 from .candidate import Candidate, Measured, Place, runs_holding
 from .faults import faults_in
-from .report import Fault
+from .report import Fault, describe, listed
 
 
 class Baseline:
@@ -22,6 +22,22 @@ class Baseline:
             [each for evidence in self._old.values() for each in evidence],
             [each for evidence in self._new.values() for each in evidence],
         )
+
+    @property
+    def differences(self) -> list[Difference]:
+        """A cell that only one side measured has none."""
+        return list(dict.fromkeys(each for cell in self.cells.values() for each in cell.differences))
+
+    def remarks(self) -> list[str]:
+        """What changed is the first place to look for a cause."""
+        versions = [
+            f"{d.name} {d.base or 'none'} → {d.head or 'none'}" for d in self.differences if d.aspect == "version"
+        ]
+        others = [each.aspect for each in self.differences if each.aspect in ("weights", "reference", "inputs")]
+        lines = [f"Changed since the base: {listed(others + versions, 6)}"] if others or versions else []
+        if rose := [place for place, each in self.cells.items() if each.forward_calls and each.forward_calls.rose]:
+            lines.append(f"More forward calls than in the base: {describe(rose)}")
+        return lines
 
     def transcript_errors(self, place: Place, items: Collection[str]) -> list[Quality]:
         """WER and CER over those of the head's `items` that the base decoded too."""

@@ -48,12 +48,9 @@ def not_tested(
         ),
     }
     found = {text: _places(cells, holds) for text, holds in conditions.items()}
-    unobservable = ((sorted(name for name, state in c.checks.items() if state == "unobservable"), c) for c in cells)
-    found |= _grouped(
-        (f"Checks that could not be observed ({', '.join(names)})", (cell.workload, cell.target))
-        for names, cell in unobservable
-        if names
-    )
+    unseen = sorted({name for cell in cells for name, state in cell.checks.items() if state == "unobservable"})
+    blind = _places(cells, lambda cell: "unobservable" in cell.checks.values())
+    found[f"Some of the checks {', '.join(unseen)}, which could not be observed"] = blind
     found |= _grouped(
         (_untested_default(check), (check.workload, check.target))
         for check in limits

@@ -64,13 +64,26 @@ class Coverage:
 
     def gaps(self) -> list[Reason]:
         alike: dict[tuple[str, str, str], list[Place]] = defaultdict(list)
+        unlisted = [place for place in self.required if not self.complete[place] and self._is_unlisted(*place)]
         for place in self.required:
-            if not self.complete[place]:
+            if not self.complete[place] and place not in unlisted:
                 alike[place[1], *self._gap(place)].append(place)
+        commit = self._candidate.revision.commit
+        at_commit = f" Measure at commit {commit[:10]}." if commit else ""
         gaps = [
-            Reason(effect="incomplete", text=text, places=places, fix=fix, command=self.command(places))
+            Reason(
+                effect="incomplete",
+                text=text,
+                places=places,
+                fix=(fix + at_commit).strip(),
+                command=self.command(places),
+            )
             for (_, text, fix), places in alike.items()
         ]
+        if unlisted:
+            fix = "Exclude them by name under [[signoff.exclude]], or add them to the list and measure the suite again."
+            text = "not in the target's `workloads` list"
+            gaps.append(Reason(effect="incomplete", text=text, places=unlisted, fix=fix))
         nothing = Reason(effect="incomplete", text="the policy excludes every cell", fix="Require at least one.")
         return gaps if self.required else [nothing]
 
@@ -89,11 +102,6 @@ class Coverage:
 
     def _gap(self, place: Place) -> tuple[str, str]:
         """What is wrong, and what to do before the command."""
-        workload, target = place
-        own = self._suite.target(target).workloads
-        if own is not None and workload not in own:
-            fix = "Exclude them by name under [[signoff.exclude]], or add them to the list and measure the suite again."
-            return "not in the target's `workloads` list", fix
         if attempts := self._candidate.at(place):
             furthest = max(reversed(attempts), key=lambda each: len(each.cell.items))
             fix = "Run it on a machine that can, and merge that store." * (furthest.cell.status == "skipped")
@@ -107,6 +115,10 @@ class Coverage:
         if lost:
             return f"not measured; the store lacks shard {listed(lost)}", "Merge the missing store, or run the cells."
         return "measured only on another revision" if place in self._measured_somewhere else "not measured", ""
+
+    def _is_unlisted(self, workload: str, target: str) -> bool:
+        own = self._suite.target(target).workloads
+        return own is not None and workload not in own
 
     def _read_trace(self, name: str) -> bool:
         try:

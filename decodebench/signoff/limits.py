@@ -119,11 +119,12 @@ class Limits:
 
     def _error_increase(self, place: Place, items: list[ItemResult], bound: float) -> list[Reading]:
         assert self._baseline
+        allowed = f"it may rise by {bound * 100:g} points" if bound else "it must not rise"
         return [
             _reading(
                 each.head - each.base <= bound + ROUNDING,
                 f"{each.measure.upper()} went from the base's {each.base:.2%} to {each.head:.2%} over "
-                f"{counted(each.items, 'clip')}; it may rise by {bound * 100:g} points",
+                f"{counted(each.items, 'clip')}; {allowed}",
             )
             for each in self._baseline.transcript_errors(place, {item.id for item in items})
         ]
@@ -190,7 +191,9 @@ def _word_accuracy(items: list[ItemResult], bound: float) -> list[Reading]:
     for unit in RATES:
         own = error_rate((item.text_errors for item in both), unit)
         reference = error_rate((item.reference_text_errors for item in both), unit)
-        if own is not None and reference is not None:
+        if reference is not None and reference >= 1:
+            readings.append(Reading("unapplied", f"fp32 itself has no {unit} accuracy to keep"))
+        elif own is not None and reference is not None:
             accuracy, expected = max(0.0, 1 - own), max(0.0, 1 - reference)
             detail = (
                 f"{unit} accuracy is {accuracy:.2%} to fp32's {expected:.2%}; it must keep {bound * 100:g}% of that"

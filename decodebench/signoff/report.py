@@ -185,4 +185,6 @@ def describe(places: list[tuple[str, str]]) -> str:
     for target in dict.fromkeys(target for _, target in places):
         workloads = tuple(dict.fromkeys(workload for workload, its in places if its == target))
         targets_of.setdefault(workloads, []).append(target)
+    if len(targets_of) > 2:
+        return f"{counted(len(set(places)), 'cell')} on {listed([target for _, target in places])}"
     return "; ".join(f"{listed(list(names), 3)} on {listed(targets)}" for names, targets in targets_of.items())

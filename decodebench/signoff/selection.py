@@ -1,6 +1,7 @@
 """From the names on a command line to the suite, the candidate and its base."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import UsageError
@@ -14,10 +15,21 @@ from .candidate import Candidate, Place
 def head_runs(runs: list[Run], name: str | None, suite: Suite | None) -> list[Run]:
     """Without a name, the latest run: of the suite, if one is given and has any."""
     if name is not None:
-        return runs_named(runs, name)
+        return _named(runs, name, suite)
     measuring = [run for run in runs if run.cells or not (run.masks or run.remeasurements)]
     digest = suite and suite.digest
     return ([run for run in measuring if run.revision.suite_digest == digest] or measuring)[-1:]
+
+
+def _named(runs: list[Run], name: str, suite: Suite | None) -> list[Run]:
+    """A tag or label that several suites share is clear enough once the suite is known."""
+    try:
+        return runs_named(runs, name)
+    except UsageError:
+        digest = suite and suite.digest
+        with suppress(UsageError):
+            return runs_named((run for run in runs if run.revision.suite_digest == digest), name)
+        raise
 
 
 def suite_of(runs: list[Run], store: Store) -> Suite:
@@ -52,7 +64,7 @@ def base_of(
 ) -> Candidate | None:
     """None for a first release. Raises Damaged if the store cannot tell which was the last, or has lost its runs."""
     if name is not None:
-        named = runs_named(runs, name)
+        named = _named(runs, name, suite)
         if {run.id for run in named} >= {run.id for run in head.named}:
             raise UsageError(f"--base {name} names the release itself; name an earlier one, or leave it out")
         return Candidate(named, runs, suite)

@@ -34,7 +34,12 @@ def decide(
     """Writes nothing: see `releases.record`."""
     runs, unreadable = store.runs()
     today = today or datetime.now(UTC).date()
-    named = selection.head_runs(runs, head, suite)
+    try:
+        named = selection.head_runs(runs, head, suite)
+    except UsageError:
+        if not unreadable:
+            raise
+        named = []  # the name may be that of a run that cannot be read
     if not named and not unreadable:
         raise UsageError(f"the store {store.folder} holds no run of a suite; make one with `decodebench run`")
     suite = suite or selection.suite_of(named, store)
@@ -74,11 +79,9 @@ def decide(
     reasons.sort(key=lambda each: each.effect != "no-go")
 
     compared = baseline.cells if baseline else {}
-    remarks = waivers.remarks()
+    remarks = (baseline.remarks() if baseline else []) + waivers.remarks()
     if conflicts:
         remarks.append(f"Runs of this release disagree: {describe([(c.workload, c.target) for c in conflicts])}")
-    if rose := [place for place, each in compared.items() if each.forward_calls and each.forward_calls.rose]:
-        remarks.append(f"More forward calls than in the base: {describe(rose)}")
     verdict: Verdict = reasons[0].effect if reasons else "go"
     return Report(
         verdict=verdict,
@@ -93,7 +96,7 @@ def decide(
         faults=faults,
         fixed=baseline.gone() if baseline else [],
         conflicts=conflicts,
-        differences=list(dict.fromkeys(change for each in compared.values() for change in each.differences)),
+        differences=baseline.differences if baseline else [],
         limits=checks,
         latency=[Timed(workload=w, target=t, change=each.latency) for (w, t), each in compared.items() if each.latency],
         trends=trends_of(candidate, runs, coverage.required),

@@ -45,10 +45,20 @@ def as_html(report: Report) -> str:
         wording=wording,
         charts=charts,
         fault_groups={name: faults for name, faults in groups.items() if faults},
+        notes=_notes(report),
         provenance=_provenance(report),
         most_faults=MOST_FAULTS,
         most_targets=MOST_TARGETS,
     )
+
+
+def _notes(report: Report) -> dict[str, str]:
+    """Each note that a cell carries, with the cells that carry it."""
+    places = defaultdict(list)
+    for entry in report.matrix:
+        for note in entry.cell.notes if entry.cell else ():
+            places[note].append((entry.workload, entry.target))
+    return {note: describe(own) for note, own in places.items()}
 
 
 def _provenance(report: Report) -> dict[str, list[tuple[str, str, str]]]:
@@ -61,7 +71,7 @@ def _provenance(report: Report) -> dict[str, list[tuple[str, str, str]]]:
             for name, value in facts(cell):
                 if value:
                     places[name, value].append((cell.workload, cell.target))
-        return [(*fact, "all" if len(own) == len(cells) else describe(own)) for fact, own in places.items()]
+        return [(*fact, "every cell" if len(own) == len(cells) else describe(own)) for fact, own in places.items()]
 
     def versions(packages: dict[str, str]) -> str:
         return ", ".join(f"{name} {version}" for name, version in sorted(packages.items()))

@@ -2,6 +2,7 @@
 
 from ..report import Entry, Reason, Report, listed
 
+MOST_IDS = 4
 MARKS = {
     "pass": "✓",
     "waived": "≈",
@@ -33,7 +34,8 @@ def advice(reason: Reason) -> str:
     """What to do, apart from any command."""
     ways = [reason.fix]
     if reason.ids:
-        ways.append(f"A waiver would name {listed(reason.ids)}.")
+        rest = " (report.json has them all)" * (len(reason.ids) > MOST_IDS)
+        ways.append(f"A waiver would name {listed(reason.ids, MOST_IDS)}{rest}.")
     if reason.allowance:
         ways.append(f'To accept this, add "{reason.allowance}" to signoff.allow.')
     return " ".join(filter(None, ways))

@@ -1,0 +1,40 @@
+"""Makes docs/sample-report from the example store: python scripts/make_sample_report.py [STORE]"""
+
+import os
+import sys
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import decodebench
+from decodebench.store import Store
+
+ROOT = Path(__file__).resolve().parents[1]
+HEAD, BASE = "transformers 4.52.1", "transformers 4.51.3"
+REQUIRED = ["torch-cpu", "torch-fp16-eager"]
+
+
+def main(store: str = "decodebench/example") -> None:
+    os.chdir(ROOT)
+    suite = decodebench.load_suite("faults")
+    day = Store(store).runs()[0][-1].created.date()
+    exclusions = [
+        {
+            "target": target,
+            "workloads": [name for name in suite.workloads if name not in (suite.targets[target].workloads or ())],
+            "reason": "their faults show on other targets",
+        }
+        for target in REQUIRED
+    ]
+    policy: dict[str, Any] = {"require": REQUIRED, "exclude": exclusions}
+    options: dict[str, Any] = {"base": BASE, "store": store, "date": day, "record": False}
+    faults = decodebench.sign_off(HEAD, suite=suite.model_copy(update={"signoff": policy}), **options).faults
+    known = [fault.id for fault in faults if fault.finding.kind == "penalty-context"]
+    reason = "This sample's app always passes input_ids too"
+    policy["waivers"] = [{"findings": known, "reason": reason, "owner": "sample", "expires": day + timedelta(days=90)}]
+    suite = suite.model_copy(update={"signoff": policy})
+    print(decodebench.sign_off(HEAD, suite=suite, out="docs/sample-report", **options).verdict)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
