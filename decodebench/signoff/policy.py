@@ -8,7 +8,8 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, field_validator, model_validator
 
 from ..errors import UsageError
-from ..suite import BUILT_IN_TARGETS, Precision, Share, Suite
+from ..judge.tolerances import Share
+from ..suite import BUILT_IN_TARGETS, Precision, Suite
 from ..validation import Table, explain, suggest
 
 ID_LENGTH = 12
