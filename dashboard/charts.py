@@ -20,12 +20,16 @@ def field(name: str, kind: str = "quantitative", **options: Any) -> Spec:
 def layer(mark: str, only: str | None = None, style: Spec | None = None, **encoding: Any) -> Spec:
     """`only` is a Vega expression that picks the layer's rows. Stored text goes into data, never into expressions."""
     transform = [{"filter": only}] if only else []
-    return {"mark": {"type": mark, **(style or {})}, "transform": transform, "encoding": encoding}
+    return {
+        "mark": {"type": mark, "aria": mark == "text", **(style or {})},
+        "transform": transform,
+        "encoding": encoding,
+    }
 
 
-def by_series(name: str, series: list[str]) -> Spec:
+def by_series(name: str, series: list[str], columns: int = 2) -> Spec:
     """Colour and shape. The same `series` give the same looks in every chart."""
-    legend = {"orient": "bottom", "title": None, "columns": 3, "labelLimit": 170}
+    legend = {"orient": "bottom", "title": None, "columns": columns, "labelLimit": 170}
     return {
         channel: field(name, "nominal", scale={"domain": series, "range": looks}, legend=legend)
         for channel, looks in (("color", COLOURS), ("shape", SHAPES))
@@ -36,5 +40,10 @@ def tooltip(*names: str) -> list[Spec]:
     return [field(name, "nominal") for name in names]
 
 
-def draw(data: pd.DataFrame, layers: list[Spec], name: str, height: int, **options: Any) -> None:
-    st.vega_lite_chart(data, {"layer": layers, "height": height, **options}, width="stretch", alt=name)
+def draw(data: pd.DataFrame, layers: list[Spec], name: str, height: int) -> None:
+    st.vega_lite_chart(data, {"layer": layers, "height": height}, width="stretch", alt=name)
+
+
+def preload() -> None:
+    """Has the browser fetch and start Vega while the first page is being read, rather than at the first chart."""
+    st.vega_lite_chart({"data": {"values": [{}]}, "mark": "point"}, width=10, height=10)

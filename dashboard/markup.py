@@ -43,7 +43,7 @@ def write(*children: object) -> None:
     st.html(str(tag("div", *children, css="db")))
 
 
-def url(page: str, **parameters: object) -> str:
+def url(page: str, /, **parameters: object) -> str:
     given = {name: value for name, value in parameters.items() if value is not None}
     return f"./{page}?{urlencode(given, doseq=True)}".removesuffix("?")
 

@@ -13,7 +13,7 @@ from rich.progress import track
 
 from decodebench.store import DEFAULT_STORE, Damaged
 
-from . import cell_page, compare_page, failure_map_page, masks_page, overview_page, signoff_page, trends_page
+from . import cell_page, charts, compare_page, failure_map_page, masks_page, overview_page, signoff_page, trends_page
 from .controls import NothingToShow
 from .markup import counted, notice, tag
 from .store_index import StoreIndex, index_of
@@ -65,6 +65,7 @@ def _frame(store: Path, title: str, page: Page) -> None:
     index = index_of(store)
     with st.container(key="unseen"):
         st.html(f"<script>{(HERE / 'links.js').read_text()}</script>", unsafe_allow_javascript=True)
+    first_visit = "timeline" not in st.session_state
     timeline = st.session_state["timeline"] = index.timeline(_on_page)
     with st.container(key="unseen-watch"):
         _watch(index)
@@ -77,6 +78,9 @@ def _frame(store: Path, title: str, page: Page) -> None:
             page(timeline) if timeline.heads else _empty(store)
         except (NothingToShow, Damaged) as reason:
             notice(str(reason))
+    if first_visit:
+        with st.container(key="unseen-chart"):
+            charts.preload()
 
 
 @st.fragment(run_every=POLL_SECONDS)

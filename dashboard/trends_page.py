@@ -10,7 +10,7 @@ from decodebench.compare.changes import Change, find_changes
 from . import charts, markup
 from .charts import field, layer
 from .controls import choose, choose_several, choose_stretch
-from .markup import cell_url, link
+from .markup import cell_url, link, tag, write
 from .timeline import Timeline, foremost
 
 WIDTH = 60  # revisions on one page
@@ -61,8 +61,8 @@ def show(timeline: Timeline) -> None:
     rows = rows[rows["target"].isin(chosen or targets)]
     timed = foremost(rows[rows["where"] == where], ["revision", "target"])
     _explain(where, len(places))
-    markup.download(_tidy(timeline, rows), "Trends")
     _figures(timeline, shown, foremost(rows, ["revision", "target"]), timed, targets)
+    markup.download(_tidy(timeline, rows), "Every figure")
 
 
 def _explain(where: str, places: int) -> None:
@@ -76,28 +76,42 @@ def _explain(where: str, places: int) -> None:
 
 
 def _figures(timeline: Timeline, shown: range, rows: pd.DataFrame, timed: pd.DataFrame, targets: list[str]) -> None:
-    common, names = timeline.short_names(shown)
-    labels = dict(zip(shown, names, strict=True))
-    sources = [(each, (timed if each.of_machine else rows).dropna(subset=each.column)) for each in MEASURES]
-    drawn = [(measure, data.sort_values("revision")) for measure, data in sources if len(data)]
-    slots = [slot for _ in range(len(drawn) // 2 + 1) for slot in st.columns(2, gap="medium")]
-    found = []
-    for slot, (measure, data) in zip(slots, drawn, strict=False):
-        changes = _changes(data, measure)
-        found += [(measure, change, start, end) for change, start, end in changes]
-        with slot:
-            st.subheader(measure.title, anchor=False)
-            marked = data.assign(changed=data.index.isin([end.name for _, _, end in changes]))
-            _history_chart(marked, measure, labels, common, targets)
-    with slots[len(drawn)]:
-        st.subheader("Speed against accuracy", anchor=False)
+    sources = {each: (timed if each.of_machine else rows).dropna(subset=each.column) for each in MEASURES}
+    sources = {measure: data.sort_values("revision") for measure, data in sources.items() if len(data)}
+    changes = {measure: _changes(data, measure) for measure, data in sources.items()}
+    named = (each for each in MEASURES if each.column == st.query_params.get("figure"))
+    measure = next(named, next(iter(sources), MEASURES[0]))
+    left, right = st.columns([2, 1], gap="medium")
+    with left:
+        _tabs(measure, {each: len(found) for each, found in changes.items()})
+        if measure in sources:
+            common, names = timeline.short_names(shown)
+            data = sources[measure]
+            marked = data.assign(changed=data.index.isin([end.name for _, _, end in changes[measure]]))
+            _history_chart(marked, measure, dict(zip(shown, names, strict=True)), common, targets)
+        else:
+            markup.notice(f"{measure.title} was not measured for this workload here.", state="skipped")
+    with right:
+        write(tag("nav", tag("b", "Speed against accuracy"), css="tabs"))
         _trade_off(timeline, timed, targets)
-    if absent := [measure.title.lower() for measure, data in sources if data.empty]:
-        markup.note(f"Not measured for this workload: {', '.join(absent)}.")
     st.subheader("Change points", anchor=False)
+    found = [_change_row(timeline, each, *change) for each, own in changes.items() for change in own]
     if found:
-        markup.table(markup.records(_change_row(timeline, *each) for each in found), "Change points")
+        markup.table(markup.records(found), "Change points")
     markup.note("A change point is a lead, not a verdict: Compare gives the verdict." if found else "None was found.")
+
+
+def _tabs(current: Measure, changes: dict[Measure, int]) -> None:
+    """One figure at a time, since drawing a chart takes a browser longer than all the rest."""
+    view = {name: st.query_params.get_all(name) for name in st.query_params}
+
+    def tab(measure: Measure) -> object:
+        count = changes.get(measure)
+        remark = "not measured" if count is None else markup.counted(count, "change") if count else "no change found"
+        address = markup.url("trends", **view | {"figure": [measure.column]})
+        return link(address, measure.title, tag("small", remark), aria_current="true" if measure == current else None)
+
+    write(tag("nav", map(tab, MEASURES), css="tabs"))
 
 
 def _changes(data: pd.DataFrame, measure: Measure) -> list[tuple[Change, pd.Series, pd.Series]]:
@@ -117,9 +131,9 @@ def _history_chart(data: pd.DataFrame, measure: Measure, labels: dict[int, str],
     angled = {"labelAngle": -45, "labelOverlap": len(labels) > 24 and "greedy", "labelLimit": 110}
     x = field("revision", "ordinal", scale={"domain": list(labels.values())}, title=axis or None, axis=angled)
     scale = {"domain": [0, 1], "padding": 8} if measure.column == "token_accuracy" else {"zero": True}
-    ticks = {} if measure.of_machine else {"format": ".0%"}
+    ticks = {} if measure.of_machine else {"format": "~%"}
     y = field("y", title=measure.unit, scale=scale, axis=ticks)
-    looks = charts.by_series("target", targets)
+    looks = charts.by_series("target", targets, columns=4)
     colour = looks["color"]
     layers = [
         layer("rule", "datum.changed", {"strokeDash": [4, 3]}, x=x, color=colour),
@@ -141,7 +155,7 @@ def _history_chart(data: pd.DataFrame, measure: Measure, labels: dict[int, str],
                 "rule", None, {"strokeWidth": 3, "opacity": 0.45}, x=x, y=low, y2={"field": "slowest_s"}, color=colour
             )
         )
-    charts.draw(points, layers, f"{measure.title} by revision", 320)
+    charts.draw(points, layers, f"{measure.title} by revision", 420)
 
 
 def _trade_off(timeline: Timeline, timed: pd.DataFrame, targets: list[str]) -> None:
@@ -153,16 +167,24 @@ def _trade_off(timeline: Timeline, timed: pd.DataFrame, targets: list[str]) -> N
     points = rows[["target", "state", "median_s", "token_accuracy"]].assign(
         revision=[timeline.revisions[at].name for at in rows["revision"]]
     )
-    x = field("median_s", title="seconds, at each target's latest revision (top left is best)", scale={"zero": True})
+    x = field(
+        "median_s", title="latest time, in seconds (top left is best)", scale={"zero": True}, axis={"tickCount": 5}
+    )
     y = field("token_accuracy", title="token accuracy", scale={"domain": [0, 1], "padding": 10}, axis={"format": ".0%"})
     hint = charts.tooltip("target", "revision", "state", "median_s", "token_accuracy")
     layers = [
         layer("point", "datum.state == 'fail'", {"size": 380, "color": charts.RED, "filled": False}, x=x, y=y),
         layer(
-            "point", None, {"filled": True, "size": 120}, x=x, y=y, tooltip=hint, **charts.by_series("target", targets)
+            "point",
+            None,
+            {"filled": True, "size": 120},
+            x=x,
+            y=y,
+            tooltip=hint,
+            **charts.by_series("target", targets, columns=2),
         ),
     ]
-    charts.draw(points, layers, "Speed against accuracy", 320)
+    charts.draw(points, layers, "Speed against accuracy", 420)
 
 
 def _change_row(

@@ -32,6 +32,7 @@ WORKLOADS = [f"workload-{number}" for number in range(10)]
 TARGETS = [f"target-{number}" for number in range(6)]
 TOKENS = list(range(1000, 1024))
 REPEATS = 3
+READING_MS = 1500  # between one page and the click for the next
 OVERVIEW_S, PAGE_CHANGE_S, MEMORY_MB = 2.0, 1.0, 1000.0
 # Each page, and the last thing that it draws.
 PAGES = {
@@ -110,7 +111,7 @@ def timed(page: Page, action: Callable[[], object], selector: str) -> float:
     page.wait_for_function("selector => document.querySelector(selector)", arg=selector, polling=20)
     elapsed = time.perf_counter() - began
     page.wait_for_selector('[data-test-script-state="notRunning"]')
-    page.wait_for_timeout(300)
+    page.wait_for_timeout(READING_MS)
     return elapsed
 
 
