@@ -10,6 +10,7 @@ import pytest
 from decodebench.compare.alternation import further_pairs
 from decodebench.compare.changes import find_changes
 from decodebench.compare.statistics import LOOKS, paired
+from decodebench.records import TimedPair
 
 
 class Machine:
@@ -74,6 +75,16 @@ def test_the_budget_ends_an_attempt_and_the_next_carries_on():
     assert len(first + rest) in LOOKS
     assert paired(first + rest, 1).verdict == "slower"
     assert machine.pairs(1.1, earlier=first + rest) == []
+
+
+def test_times_rounded_to_a_schedulers_tick_do_not_hide_a_slowdown():
+    random = np.random.default_rng(5)
+
+    def ticks(mean):
+        return list(0.004 * np.floor(mean + random.random(40)))
+
+    pairs = [TimedPair(first=first, base_s=ticks(2), head_s=ticks(2.2)) for first in ("base", "head") * 8]
+    assert paired(pairs, 1).verdict == "slower"
 
 
 def test_more_cells_need_more_evidence():

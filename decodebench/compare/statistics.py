@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import exp, log, sqrt
+from itertools import pairwise
+from math import ceil, exp, log, sqrt
 from statistics import fmean, median, variance
 
 from ..records import TimedPair
@@ -13,6 +14,8 @@ LOOKS = (4, 6, 8, 10, 12, 16, 24, 32, 48, 64, 96, 128)  # the counts of pairs at
 SMALLEST_CHANGE = 1.05  # a smaller ratio is not called a change, however sure
 SAME_WITHIN = 1.08
 DRIFT = 1.5  # how far a machine's speed is allowed to have moved between two runs
+# A busy scheduler rounds short times to its tick, which would pull the median of their ratios towards 1.
+SHORTEST_STRETCH_S = 0.04
 _WIDEST = 20.0  # an interval from two processes can overflow a float
 
 
@@ -63,8 +66,11 @@ def unpaired(base_s: Sequence[float], head_s: Sequence[float], cells: int) -> Es
 
 
 def _log_ratio(pair: TimedPair) -> float:
-    """Neighbouring samples met the same machine, so each is held against its neighbour."""
-    return median(log(head / base) for base, head in zip(pair.base_s, pair.head_s, strict=True))
+    """Neighbouring samples met the same machine, so each stretch of them is held against its neighbour."""
+    size = ceil(SHORTEST_STRETCH_S / median(pair.base_s + pair.head_s))
+    count = max(1, len(pair.base_s) // size)
+    edges = [len(pair.base_s) * at // count for at in range(count + 1)]
+    return median(log(sum(pair.head_s[start:end]) / sum(pair.base_s[start:end])) for start, end in pairwise(edges))
 
 
 def _estimate(centre: float, reach: float) -> Estimate:
