@@ -4,12 +4,13 @@ from functools import cached_property
 
 from . import accepted, cache, environments, requirements
 from .errors import CannotMeasure, Fault, Unsupported
-from .judge.evidence import through_eos
+from .judge.divergence import margin_of
+from .judge.evidence import Tree, through_eos
 from .launches import Launch
 from .records import Cell, ReferenceInfo
 from .sessions import Sessions
 from .suite import Suite
-from .traces import Trace
+from .traces import Step, Trace
 from .workloads import Prepared, Segment
 
 
@@ -18,6 +19,7 @@ class Reference:
 
     def __init__(self, suite: Suite, afresh: bool = False) -> None:
         self._settings = suite.reference
+        self._tie = suite.tolerances.fp32
         self._sessions = Sessions()
         self._versions: dict[str, str] = {}
         self._file = None if afresh else accepted.read(suite)
@@ -81,12 +83,18 @@ class Reference:
             return trace
         notes[f"the reference no longer gives the tokens in {name}; the file's were used"] = None
         self._overruled[segment.item.id] = decode
-        steps = []
-        if segment.rules.num_beams > 1:
-            steps = trace.steps
-        elif max(decode.sequences[0], default=0) < workload.checkpoint.config["vocab_size"]:
-            steps = self._decode(workload, segment, through_eos(decode.sequences[0], segment.rules)).steps
+        steps = trace.steps if segment.rules.num_beams > 1 else self._steps_if_tied(workload, segment, decode)
         return Trace(sequences=decode.sequences, prefix=decode.prefix, steps=steps, forced_steps=trace.forced_steps)
+
+    def _steps_if_tied(self, workload: Prepared, segment: Segment, decode: accepted.Decode) -> list[Step]:
+        """Margins are taken from the best token, so scores that clearly prefer other tokens would excuse those."""
+        tokens = through_eos(decode.sequences[0], segment.rules)
+        if not tokens or max(tokens) >= workload.checkpoint.config["vocab_size"]:
+            return []
+        forced = self._decode(workload, segment, tokens)
+        rows = Tree(forced).along(tokens)
+        tied = rows and all(margin_of(row, token) <= self._tie for row, token in zip(rows, tokens, strict=True))
+        return forced.steps if tied else []
 
     def _decode(self, workload: Prepared, segment: Segment, along: list[int] | None) -> Trace:
         checkpoint = workload.checkpoint

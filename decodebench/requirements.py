@@ -10,12 +10,17 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from . import cache
 from .errors import CannotMeasure, UsageError
+from .validation import read_text
 
 Pins = dict[str, str]  # package name → requirement
 
 # `name @ source:KEY` is a wheel that sources.py put in the cache. Runs hold that, and never a path.
 SOURCE = "source:"
 WHEELS = "wheels"
+_UNDER_TEST = re.compile(
+    r"[/=\s](transformers|(?:py)?torch|tensorflow|onnxruntime|ai[-_]edge[-_]litert|tflite[-_]runtime)"
+    r"(?:-\d[^/]*|\.git\b.*|[@\[&].*|/)?$"
+)
 
 
 def parse(requirements: Iterable[str], where: str = "--with") -> Pins:
@@ -30,15 +35,21 @@ def parse(requirements: Iterable[str], where: str = "--with") -> Pins:
     return pins
 
 
-def read(path: Path) -> Pins:
+def read(path: Path, within: tuple[Path, ...] = ()) -> Pins:
     """A pip requirements file. Of its options, only `-r` and `-c` matter here."""
+    if path.resolve() in within:
+        raise UsageError(f"{path.name} includes itself")
     pins: Pins = {}
-    for number, line in enumerate(path.read_text(encoding="utf-8-sig").replace("\\\n", " ").splitlines(), 1):
-        line = re.split(r"(?:^|\s)#|\s--hash", line)[0].strip()
+    for number, line in enumerate(read_text(path).replace("\\\n", " ").splitlines(), 1):
+        line, where = re.split(r"(?:^|\s)#|\s--hash", line)[0].strip(), f"{path.name}, line {number}"
         if included := re.fullmatch(r"(?:-[rc]|--requirement|--constraint)[\s=]*(.+)", line):
-            pins |= read(path.parent / included[1])
-        elif line and not line.startswith(("-", ".")):
-            pins |= parse([line], f"{path.name}, line {number}")
+            pins |= read(path.parent / included[1], (*within, path.resolve()))
+        elif line.startswith(("-e", "--editable", ".", "/")):
+            # A team's own packages are of no concern, but a library under test must not be passed over.
+            if library := _UNDER_TEST.search(line):
+                raise UsageError(f"{where}: write it like `{library[1]} @ URL`, or give its folder to --with")
+        elif line and not line.startswith("-"):
+            pins |= parse([line], where)
     return pins
 
 

@@ -55,8 +55,7 @@ def print_bisection(result: Bisection, slowdown: bool, stderr: bool) -> None:
         )
     else:
         good, bad = (step.revision for step in result.steps)
-        what = "is no slower than" if slowdown else "shows no finding sought that is not in"
-        verdict = f"Nothing changed for the worse: {package} {bad} {what} {good}."
+        verdict = f"Nothing changed for the worse between {package} {good} and {bad}."
         verdict += "" if slowdown else " Latency was not judged; --slowdown does that."
     for line in (*lines, plain(verdict, "bold")):
         console.print(line, soft_wrap=True)

@@ -53,6 +53,7 @@ class Checkout(environment.Environment):
             raise util.UserError(str(error)) from None
         self._job: Job | None = None
         self._catalog = series.Catalog(cells=[])
+        self._mistake: str | None = None
 
     @property
     def installed_commit_hash(self) -> str | None:
@@ -87,13 +88,19 @@ class Checkout(environment.Environment):
         assert self._job, "asv installs a commit before it runs anything"
         job_file, benchmarks_file = Path(self._path, "job.json"), Path(self._path, "benchmarks.json")
         if args[1:2] == ["discover"]:
-            try:
-                self._catalog = self._job.discover()
-            except UsageError as error:
-                raise util.UserError(str(error)) from None
+            self._catalog = self._discover(self._job)
             rounds = CONTINUOUS_ROUNDS if "continuous" in sys.argv else 1
             benchmarks_file.write_text(json.dumps(series.benchmarks(self._catalog, rounds)))
         job_file.write_text(self._job.model_copy(update={"catalog": self._catalog}).model_dump_json())
         briefing = {VARIABLE: str(job_file), BENCHMARKS_VARIABLE: str(benchmarks_file)}
         options["env"] = {**options.get("env", os.environ), **briefing}
         return util.check_output([sys.executable, *args], **options)
+
+    def _discover(self, job: Job) -> series.Catalog:
+        # asv tries every other commit after a failure, and in a package's history they all share one suite.
+        if self._mistake is None or not job.settings.package:
+            try:
+                return job.discover()
+            except UsageError as error:
+                self._mistake = str(error)
+        raise util.UserError(self._mistake)
