@@ -270,3 +270,12 @@ def test_a_label_that_two_suites_share_needs_the_suite(release):
         release.decide("1.0")
     release.policy("")
     assert release.decide("1.0", suite=load_suite(release.file)).verdict == "go"
+
+
+def test_a_release_that_shares_cells_with_its_base_is_never_its_own_base(release):
+    release.run("first", version="1")
+    sign_off(store=release.store.folder)
+    release.run("second", on("calls", None, weights("retrained")), version="1")
+    report = sign_off(store=release.store.folder, date=TODAY)
+    assert (report.verdict, report.base.name) == ("go", "first")
+    assert release.decide() == report

@@ -36,7 +36,8 @@ def read_record(path: Path) -> SignedOff:
 def last_before(store: Store, head: Candidate, places: list[Place]) -> SignedOff | None:
     """A release that is signed off keeps its base, whatever is signed off later. Other suites' releases don't count."""
     records = sorted(map(read_record, record_paths(store)), key=lambda record: (record.signed, record.key))
-    own = next((at for at, record in enumerate(records) if head.is_all_of(record.runs)), None)
+    is_own = [record.key == head.key or head.is_all_of(record.runs) for record in records]
+    own = is_own.index(True) if any(is_own) else None
     workloads = {workload for workload, _ in places}
     return next((record for record in reversed(records[:own]) if workloads & dict(record.places).keys()), None)
 
