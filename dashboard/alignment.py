@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 
 from rapidfuzz.distance import Levenshtein
 
@@ -60,11 +60,14 @@ def align(reference: list[Group], target: list[Group]) -> list[Pair]:
     """By edit distance, so that one dropped token does not mark all that follows as different."""
     numbers = {tokens: at for at, tokens in enumerate({group.tokens for group in (*reference, *target)})}
     edits = Levenshtein.opcodes(*([numbers[group.tokens] for group in side] for side in (reference, target)))
-    return [
-        pair
-        for edit in edits
-        for pair in zip_longest(reference[edit.src_start : edit.src_end], target[edit.dest_start : edit.dest_end])
-    ]
+    pairs: list[Pair] = []
+    # Neighbouring edits are taken together, so that a gap comes after the tokens that differ, not before them.
+    for _, stretch in groupby(edits, key=lambda edit: edit.tag == "equal"):
+        own = list(stretch)
+        pairs += zip_longest(
+            reference[own[0].src_start : own[-1].src_end], target[own[0].dest_start : own[-1].dest_end]
+        )
+    return pairs
 
 
 def differs(pair: Pair) -> bool:

@@ -45,10 +45,10 @@ def show(timeline: Timeline) -> None:
 
 
 def _pointed_finding(cell: Cell) -> Finding | None:
-    """The one that the URL points at, or else the first failure."""
+    """The one that the URL points at, or else the first failure, preferring one whose step is known."""
     number, kind = st.query_params.get("finding"), st.query_params.get("kind")
-    named = (each for at, each in enumerate(cell.findings) if str(at) == number or each.kind == kind)
-    return next(named, None) or min(cell.findings, key=lambda each: not each.fails, default=None)
+    named = [each for at, each in enumerate(cell.findings) if str(at) == number or each.kind == kind]
+    return min(named or cell.findings, key=lambda each: (not each.fails, each.step is None), default=None)
 
 
 def _choose_segment(cell: Cell, pointed: Finding | None) -> tuple[ItemResult | None, int]:

@@ -45,5 +45,5 @@ def draw(data: pd.DataFrame, layers: list[Spec], name: str, height: int) -> None
 
 
 def preload() -> None:
-    """Has the browser fetch and start Vega while the first page is being read, rather than at the first chart."""
+    """Has the browser load Vega while the first page is being read, rather than at the first chart."""
     st.vega_lite_chart({"data": {"values": [{}]}, "mark": "point"}, width=10, height=10)

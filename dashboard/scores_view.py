@@ -15,7 +15,7 @@ from .charts import field, layer
 from .markup import tag, write
 from .segments import Decode, Segment
 
-WIDTH = 18  # steps of the heat map
+WIDTH = 20  # steps of the heat map
 NOT_SEEN = tag("td", "?", css="skipped", title="cannot be seen")
 LEGEND = (
     ("NaN", "fail", "NaN scores"),
@@ -62,10 +62,12 @@ def _heat_map(segment: Segment, focus: int) -> None:
         rows.append([tag("th", "scores (the file returns only tokens)", scope="row"), *[NOT_SEEN] * len(steps)])
     entries = ((tag("span", mark, css=f"badge {look}"), meaning) for mark, look, meaning in LEGEND)
     write(markup.grid(["Stage, in order ↓ · step →", *steps], rows, "NaN and inf", "heat"), markup.legend(entries))
+    if len(steps) < len(every):
+        markup.note(f"Steps {steps[0]} to {steps[-1]} are shown, of {every[0]} to {every[-1]}.")
     if origin := trace.origin:
         loop = "" if origin.iteration is None else f", loop iteration {origin.iteration}"
         markup.notice(
-            "First bad op: ", tag("strong", origin.op), f" {origin.detail} in {origin.place}{loop}.", state="fail"
+            "First bad op: ", tag("strong", origin.op), f", in {origin.place}{loop}. It {origin.detail}.", state="fail"
         )
     counts = [{"step": step.index, **stage.model_dump()} for step in trace.steps for stage in step.stages]
     markup.download(markup.records(counts + [each.model_dump() for each in [trace.origin] if each]), "Stages")
@@ -73,11 +75,18 @@ def _heat_map(segment: Segment, focus: int) -> None:
 
 def _origin_row(origin: Origin, step: int | None, steps: list[int]) -> list[Markup]:
     name = tag("th", "inside the graph: ", tag("b", origin.op), scope="row")
-    what = "NaN" if "NaN" in origin.detail else "∞"
+    what = _outcome(origin)
     if step is None:
-        where = "outside any loop" if origin.iteration is None else f"in loop iteration {origin.iteration}"
+        where = "at an unknown step" if origin.iteration is None else f"in loop iteration {origin.iteration}"
         return [name, tag("td", f"{what} {where}", colspan=len(steps), css="fail", title=origin.detail)]
     return [name, *(tag("td", what, css="fail", title=origin.detail) if at == step else NOT_SEEN for at in steps)]
+
+
+def _outcome(origin: Origin) -> str:
+    """What the op made, as far as its description tells."""
+    if any(words in origin.detail for words in ("NaN", "computes 0 ×", "softmax")):
+        return "NaN"
+    return "∞" if "overflows" in origin.detail or "into +inf" in origin.detail else "NaN or ∞"
 
 
 def _entry(stage: Stage | None) -> Markup:
@@ -98,11 +107,11 @@ def _margins(segment: Segment) -> None:
         return
     points["finding"] = points["step"].isin([each.step for each in segment.findings])
     x = field("step", "ordinal", title="step", axis={"labelAngle": 0, "labelOverlap": "parity"})
-    ticks = {"values": [0, 0.01, 0.1, 1, 10, 100], "format": "~g", "labelOverlap": False}
+    ticks = {"values": [0, 0.1, 1, 10, 100], "format": "~g", "labelOverlap": False}
     y = field(
-        "margin", title="margin (log scale)", scale={"type": "symlog", "constant": 0.01, "zero": True}, axis=ticks
+        "margin", title="margin (log scale)", scale={"type": "symlog", "constant": 0.05, "zero": True}, axis=ticks
     )
-    looks = charts.by_series("side", list(sides))
+    looks = charts.by_series("side", [name for name in sides if name in set(points["side"])])
     hint = charts.tooltip("side", "step", "best", "second", "margin")
     layers = [
         layer("rule", "datum.finding", {"color": charts.RED, "strokeDash": [4, 3]}, x=x),

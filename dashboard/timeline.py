@@ -94,7 +94,7 @@ class Timeline:
         """By workload and target, each with the run that it comes from."""
         rows = self.rows(selection)
         chosen = foremost(rows, ["workload", "target"])
-        found = {}
+        found: dict[tuple[str, str], tuple[Run, Cell]] = {}
         for number, own in chosen.groupby("run"):
             run, wanted = self.run(self.heads[number].id), set(zip(own["workload"], own["target"], strict=True))
             found |= {key: (run, cell) for cell in run.cells if (key := (cell.workload, cell.target)) in wanted}

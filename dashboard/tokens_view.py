@@ -23,8 +23,9 @@ def show(segment: Segment) -> None:
         _aligned(segment, reference)
     if len(target.trace.sequences) > 1:
         markup.table(markup.records(_results(segment)), "Results")
-    for warning in target.trace.warnings:
-        markup.note("The library warned: ", warning)
+    if warnings := target.trace.warnings:
+        summary = tag("summary", f"The library gave {markup.counted(len(warnings), 'warning')}")
+        write(tag("details", summary, (tag("p", each, css="note") for each in warnings)))
 
 
 def _aligned(segment: Segment, reference: Decode) -> None:

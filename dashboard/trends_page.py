@@ -96,9 +96,9 @@ def _figures(timeline: Timeline, shown: range, rows: pd.DataFrame, timed: pd.Dat
         _trade_off(timeline, timed, targets)
     st.subheader("Change points", anchor=False)
     found = [_change_row(timeline, each, *change) for each, own in changes.items() for change in own]
+    markup.note("A change point is a lead, not a verdict: Compare gives the verdict." if found else "None was found.")
     if found:
         markup.table(markup.records(found), "Change points")
-    markup.note("A change point is a lead, not a verdict: Compare gives the verdict." if found else "None was found.")
 
 
 def _tabs(current: Measure, changes: dict[Measure, int]) -> None:
@@ -128,7 +128,7 @@ def _history_chart(data: pd.DataFrame, measure: Measure, labels: dict[int, str],
     points = data[["target", "state", "digest", "changed", "fastest_s", "slowest_s"]].assign(
         revision=data["revision"].map(labels), y=values, value=[format(value, measure.format) for value in values]
     )
-    angled = {"labelAngle": -45, "labelOverlap": len(labels) > 24 and "greedy", "labelLimit": 110}
+    angled = {"labelAngle": -45, "labelOverlap": len(labels) > 24 and "greedy", "labelLimit": 170}
     x = field("revision", "ordinal", scale={"domain": list(labels.values())}, title=axis or None, axis=angled)
     scale = {"domain": [0, 1], "padding": 8} if measure.column == "token_accuracy" else {"zero": True}
     ticks = {} if measure.of_machine else {"format": "~%"}
@@ -177,7 +177,7 @@ def _trade_off(timeline: Timeline, timed: pd.DataFrame, targets: list[str]) -> N
         layer(
             "point",
             None,
-            {"filled": True, "size": 120},
+            {"filled": True, "size": 120, "opacity": 0.9},
             x=x,
             y=y,
             tooltip=hint,

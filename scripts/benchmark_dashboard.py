@@ -6,6 +6,7 @@ Exits with 1 if a figure is over its limit. The limits are for 1,000 runs, and g
 """
 
 import argparse
+import functools
 import os
 import random
 import shutil
@@ -21,6 +22,7 @@ from statistics import median
 
 import psutil
 from playwright.sync_api import Browser, Page, sync_playwright
+from pydantic_core import to_json
 from rich.progress import track
 
 from decodebench import processes
@@ -31,6 +33,7 @@ from decodebench.traces import Row, Stage, Step, Trace
 WORKLOADS = [f"workload-{number}" for number in range(10)]
 TARGETS = [f"target-{number}" for number in range(6)]
 TOKENS = list(range(1000, 1024))
+PERIOD = 100  # runs, after which the results repeat
 REPEATS = 3
 READING_MS = 1500  # between one page and the click for the next
 OVERVIEW_S, PAGE_CHANGE_S, MEMORY_MB = 2.0, 1.0, 1000.0
@@ -50,12 +53,16 @@ def generate(folder: Path, runs: int) -> None:
     steps = [Step(index=at, stages=[Stage(name="model")], rows=[row]) for at, row in enumerate(rows)]
     trace = Store(folder).add_trace(Trace(sequences=[TOKENS], steps=steps))
     text = "The ferry leaves the harbour at seven and comes back before dark."
-    both = {"tokens": TOKENS, "reference_tokens": TOKENS, "text": text, "reference_text": text, "prompt": text}
-    items = [
-        ItemResult(id=str(at), traces=[trace], reference_traces=[trace], token_errors=0, **both) for at in range(3)
-    ]
+    item = ItemResult(id="", prompt=text, tokens=TOKENS, text=text, traces=[trace], token_errors=0)
+    alike = {"reference_tokens": TOKENS, "reference_text": text, "reference_traces": [trace]}
+    items = [item.model_copy(update=alike | {"id": str(at)}) for at in range(3)]
     noise = random.Random(0)
     (folder / "runs").mkdir()
+
+    @functools.cache
+    def cells_json(number: int) -> bytes:
+        return to_json([_cell(number, place, items, noise) for place in range(len(WORKLOADS) * len(TARGETS))])
+
     for number in track(range(runs), f"Generating {runs:,} runs", transient=True):
         run = Run(
             id=f"run-{number:06}",
@@ -63,14 +70,14 @@ def generate(folder: Path, runs: int) -> None:
             revision=Revision(id=f"revision-{number}", commit=noise.randbytes(20).hex()),
             machine=Machine(id="generated", cpu="generated", cores=2),
             suite=SuiteInfo(name="generated", workloads=WORKLOADS, targets=TARGETS),
-            cells=[_cell(number, place, items, noise) for place in range(len(WORKLOADS) * len(TARGETS))],
         )
-        (folder / "runs" / f"{run.id}.json").write_text(run.model_dump_json())
+        content = to_json(run).replace(b'"cells":[]', b'"cells":' + cells_json(number % PERIOD))
+        (folder / "runs" / f"{run.id}.json").write_bytes(content)
 
 
 def _cell(number: int, place: int, items: list[ItemResult], noise: random.Random) -> Cell:
     failing = (number + 7 * place) % 100 < 8
-    level = (1 + place % len(TARGETS)) * (1 + (number + place) // 45 % 2 / 4) / 10
+    level = (1 + place % len(TARGETS)) * (1 + (number + place) // 50 % 2 / 4) / 10
     times = [noise.gauss(level, level / 30) for _ in range(5)]
     samples = Samples(load_s=1, total_s=times, first_token_s=times, per_token_s=times, peak_memory=7 * 10**8)
     finding = Finding(kind="beam-exhausted" if place % 2 else "mask-overflow", message="generated", item="0", step=3)
@@ -105,28 +112,26 @@ def serve(folder: Path) -> tuple[subprocess.Popen[bytes], int, float]:
     sys.exit("the dashboard did not start")
 
 
-def timed(page: Page, action: Callable[[], object], selector: str) -> float:
-    began = time.perf_counter()
+def timed(page: Page, server: psutil.Process, action: Callable[[], object], selector: str) -> tuple[float, float]:
+    """The seconds until `selector` is drawn, and the CPU seconds that the server took of them."""
+    began, used = time.perf_counter(), sum(server.cpu_times()[:2])
     action()
     page.wait_for_function("selector => document.querySelector(selector)", arg=selector, polling=20)
-    elapsed = time.perf_counter() - began
+    elapsed = time.perf_counter() - began, sum(server.cpu_times()[:2]) - used
     page.wait_for_selector('[data-test-script-state="notRunning"]')
     page.wait_for_timeout(READING_MS)
     return elapsed
 
 
-def visit(browser: Browser, port: int) -> dict[str, float]:
+def visit(browser: Browser, port: int, server: psutil.Process) -> dict[str, tuple[float, float]]:
     """In a new browser profile, so that nothing is cached."""
     page = browser.new_page(viewport={"width": 1280, "height": 900})
     page.set_default_timeout(120_000)
-    times = {
-        "first request": timed(
-            page, lambda: page.goto(f"http://127.0.0.1:{port}", wait_until="commit"), PAGES["Overview"]
-        )
-    }
+    request = functools.partial(page.goto, f"http://127.0.0.1:{port}", wait_until="commit")
+    times = {"first request": timed(page, server, request, PAGES["Overview"])}
     for name, selector in PAGES.items():
         tab = page.get_by_test_id("stTopNavLink").filter(has_text=name).element_handle()
-        times[f"to {name}"] = timed(page, lambda tab=tab: tab.evaluate("link => link.click()"), selector)  # type: ignore[misc]
+        times[f"to {name}"] = timed(page, server, functools.partial(tab.evaluate, "link => link.click()"), selector)
     page.close()
     return times
 
@@ -146,7 +151,8 @@ def measure(browser: Browser, runs: int) -> bool:
         size = sum(path.stat().st_size for path in Store(folder / "store").run_paths()) / 1e6
         command, port, first_start = serve(folder)
         try:
-            visits = [visit(browser, port) for _ in range(REPEATS)]
+            (server,) = psutil.Process(command.pid).children()
+            visits = [visit(browser, port, server) for _ in range(REPEATS)]
             memory, load = peak_memory_mb(command), os.getloadavg()[0]
         finally:
             processes.kill(command)
@@ -158,10 +164,11 @@ def measure(browser: Browser, runs: int) -> bool:
     print(f"  peak memory: {memory:.0f} MB (limit {MEMORY_MB * scale:.0f})")
     within = memory < MEMORY_MB * scale
     for step in visits[0]:
-        times = [each[step] for each in visits]
+        times, cpu = zip(*(each[step] for each in visits), strict=True)
         limit = (OVERVIEW_S if step == "first request" else PAGE_CHANGE_S) * scale
         within &= median(times) < limit
-        print(f"  {step}: median {median(times):.2f} s, slowest {max(times):.2f} s (limit {limit:g})", flush=True)
+        seen = f"median {median(times):.2f} s (limit {limit:g}), slowest {max(times):.2f} s"
+        print(f"  {step}: {seen}; the server's CPU time {median(cpu):.2f} s", flush=True)
     return within
 
 
@@ -172,6 +179,7 @@ def main() -> None:
     quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        browser.new_page().set_content("The browser's own start is not the dashboard's time.")
         results = [measure(browser, runs) for runs in sizes]
     sys.exit(0 if all(results) else 1)
 
