@@ -72,9 +72,10 @@ def remeasured(attempts: Sequence[Remeasurement]) -> LatencyChange:
     pairs = [pair for attempt in attempts for pair in attempt.pairs]
     estimate = statistics.paired(pairs, max(attempt.cells for attempt in attempts if attempt.pairs))
     problem = attempts[-1].problem if estimate.verdict == "inconclusive" else None
+    counted = "1 pair" if len(pairs) == 1 else f"{len(pairs)} pairs"
     return LatencyChange(
         verdict=estimate.verdict,
-        reason=f"{len(pairs)} pairs of processes, timed in turn" + (f"; {problem}" if problem else ""),
+        reason=f"{counted} of processes, timed in turn" + (f"; {problem}" if problem else ""),
         basis="remeasured",
         ratio=estimate.ratio,
         interval=estimate.interval,
