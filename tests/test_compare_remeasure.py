@@ -10,6 +10,7 @@ from decodebench.compare import compare, side_named
 from decodebench.compare.remeasure import remeasure
 from decodebench.compare.snapshot import snapshot
 from decodebench.errors import CannotMeasure
+from decodebench.records import TimedPair
 from decodebench.runner import run_suite
 from decodebench.store import Store
 from decodebench.suite import load_suite
@@ -100,6 +101,20 @@ def test_a_side_that_is_no_longer_what_was_measured_is_refused(team, tmp_path):
         latency = remeasure([changed], [head], store, suite=suite).cells[0].latency
         assert (latency.verdict, latency.basis) == ("inconclusive", "stored")
         assert words in latency.reason
+
+
+def test_ctrl_c_keeps_the_pairs_and_reaches_the_caller(team, tmp_path, monkeypatch):
+    def interrupted(*_):
+        yield TimedPair(first="base", base_s=[1], head_s=[1])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("decodebench.compare.remeasure.further_pairs", interrupted)
+    store, head = Store(tmp_path), sides(team)[1][:1]
+    suite = load_suite(snapshot(team.folder / "decodebench.toml", "v2", tmp_path))
+    with pytest.raises(KeyboardInterrupt):
+        remeasure(head, head, store, suite=suite)
+    (attempt,) = store.runs()[0][0].remeasurements
+    assert (len(attempt.pairs), attempt.problem) == (1, "remeasuring was interrupted")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """decodebench compare"""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -42,19 +43,14 @@ def compare(
             f"the store {store} has no runs; make some with `decodebench run`, or name another with --store"
         )
     old, new = comparing.side_named(runs, base), comparing.side_named(runs, head)
+    targets, workloads = targets or [], workloads or []
     if again:
         from ..compare.remeasure import DEFAULT_BUDGET_S, remeasure
 
-        result = remeasure(
-            old,
-            new,
-            Store(store),
-            targets=targets or (),
-            workloads=workloads or (),
-            budget_s=budget or DEFAULT_BUDGET_S,
-        )
-    else:
-        result = comparing.compare(old, new, targets=targets or (), workloads=workloads or ())
+        with suppress(KeyboardInterrupt):  # what was timed is stored, and still worth showing
+            remeasure(old, new, Store(store), targets=targets, workloads=workloads, budget_s=budget or DEFAULT_BUDGET_S)
+        new = comparing.side_named(Store(store).runs()[0], head)
+    result = comparing.compare(old, new, targets=targets, workloads=workloads)
     print_comparison(result, base, head, remeasured=again, stderr=as_json)
     if as_json:
         typer.echo(result.model_dump_json().encode())

@@ -33,7 +33,7 @@ def remeasure(
     """`compare`, after timing in turn each cell that has no remeasured verdict yet, for up to `budget_s` a cell.
 
     Each side is rebuilt from its own commit, or from `suite` if one is given. A cell that cannot be rebuilt says why
-    in its latency's reason. The evidence is stored as a run with no cells, on Ctrl-C too.
+    in its latency's reason. The evidence is stored as a run with no cells; Ctrl-C is raised once that is done.
     """
     known = {run.id for run in head}
     stored = (run for run in store.runs()[0] if run.remeasurements and run.id not in known)
@@ -50,6 +50,7 @@ def remeasure(
     store.prepare()
     old, new = sightings(base), sightings(head)
     attempts: list[Remeasurement] = []
+    interrupted = False
     with tempfile.TemporaryDirectory(prefix="decodebench-") as scratch:
         rebuilder = Rebuilder(store, Path(scratch), suite)
         for sides in filter(None, (timed_sightings(old[key], new[key]) for key in keys)):
@@ -60,6 +61,8 @@ def remeasure(
     # With the head's label and revision, whatever names the head finds this too.
     evidence = provenance.new_run(head[0].suite, head[0].revision, head[0].label, remeasurements=attempts)
     store.add(evidence)
+    if interrupted:
+        raise KeyboardInterrupt
     return compare(base, [*head, evidence], targets=targets, workloads=workloads)
 
 
