@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -52,7 +53,21 @@ def cached_file(cell, name):
     return next(path for path in files if cache.file_digest(path) == cell.artifacts[name])
 
 
-def test_tensorflow(project):
+@pytest.fixture(scope="module")
+def tied(workers, models):
+    def build(out):
+        workers("torch")("tied_models.py:save_all", models=str(models), out=str(out))
+
+    key = cache.digest(models.name, cache.file_digest(Path(__file__).parent / "inside/tied_models.py"))
+    return cache.folder("models", f"tied-{key}", build)[0]
+
+
+def test_tensorflow_is_caught_ignoring_an_untied_output_layer(project):
+    assert run(project, 'backend = "tensorflow"', ["greedy"])["greedy"].reason == "token-mismatch"
+
+
+def test_tensorflow(project, tied):
+    project.models = tied
     pickled = '[workloads.pickled]\nmodel = "opt-post-norm"\nprompts = ["Bin"]\ngenerate = { max_new_tokens = 3 }'
     cells = run(project, 'backend = "tensorflow"', more=pickled)
     assert_all_equal_the_reference(cells)
@@ -115,7 +130,8 @@ def test_the_old_tflite_runtime(project):
 
 
 @pytest.fixture(scope="module")
-def whole_graph(shared_project):
+def whole_graph(shared_project, tied):
+    shared_project.models = tied
     return run(shared_project, 'backend = "tflite-x86"\ngraph = "generate"', ["beams", "speech"])
 
 

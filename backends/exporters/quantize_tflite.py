@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.tools import flatbuffer_utils
 from ai_edge_quantizer import algorithm_manager, qtyping, quantizer, recipe_manager
+from ai_edge_quantizer.utils.tfl_flatbuffer_utils import get_tensor_data
 
 from ..versions import imported_versions
 
@@ -19,6 +23,34 @@ def quantize(source: str, out: str, precision: str, granularity: str) -> dict[st
     else:
         recipe.add_dynamic_config(".*", every_op, num_bits=8, granularity=GRANULARITIES[granularity])
     for path in Path(source).glob("*.tflite"):
-        result = quantizer.Quantizer(str(path), recipe.get_quantization_recipe()).quantize()
+        result = quantizer.Quantizer(_with_biases_folded(path), recipe.get_quantization_recipe()).quantize()
         Path(out, path.name).write_bytes(result.quantized_model)
     return imported_versions()
+
+
+def _with_biases_folded(path: Path) -> bytearray:
+    """Without constant folding, the converter leaves products of two constants where it moved a layer norm's bias
+    into the next layer. The quantiser would make both operands int8, which no runtime accepts."""
+    model = flatbuffer_utils.read_model(path)
+    for graph in model.subgraphs:
+        for op in list(graph.operators or ()):
+            if flatbuffer_utils.opcode_to_name(model, op.opcodeIndex) != "FULLY_CONNECTED":
+                continue
+            operands = [get_tensor_data(graph.tensors[index], model.buffers) for index in op.inputs if index >= 0]
+            if any(each is None for each in operands) or op.builtinOptions.fusedActivationFunction:
+                continue
+            values, weights, *bias = operands
+            folded = schema.BufferT()
+            folded.data = (values.reshape(-1, weights.shape[1]) @ weights.T + sum(bias)).ravel().view(np.uint8)
+            graph.tensors[op.outputs[0]].buffer = len(model.buffers)
+            model.buffers.append(folded)
+            graph.operators.remove(op)
+            _drop_unused(graph, op.inputs)
+    return flatbuffer_utils.convert_object_to_bytearray(model)
+
+
+def _drop_unused(graph: schema.SubGraphT, indices: list[int]) -> None:
+    """A float twin of a weight would keep the quantiser from replacing that weight's buffer."""
+    used = {index for op in graph.operators for index in op.inputs}
+    for index in set(indices) - used - {-1}:
+        graph.tensors[index].buffer = 0
