@@ -40,14 +40,16 @@ class Exporter:
 
     def onnx(self, precision: str, granularity: str) -> Artifact:
         exported = "fp16" if precision == "fp16" else "fp32"
-        artifact = self._make("onnx-export", "to_onnx:export", "ONNX", **self._model, precision=exported)
+        exporter = self._without("onnxruntime")  # only the quantiser imports it
+        artifact = exporter._make("onnx-export", "to_onnx:export", "ONNX", **self._model, precision=exported)
         if precision != "int8":
             return artifact
         return self._make("onnx-export", "to_onnx:quantize", "int8 ONNX", artifact, granularity=granularity)
 
     def tflite_steps(self, slots: int, precision: str, granularity: str) -> Artifact:
         bucket = max(FEWEST_SLOTS, 1 << (slots - 1).bit_length())
-        artifact = self._make("tflite-export", "to_tflite:export", "TFLite", **self._model, slots=bucket)
+        exporter = self._without("ai-edge-litert")  # the converter demands one release, whichever runs its files
+        artifact = exporter._make("tflite-export", "to_tflite:export", "TFLite", **self._model, slots=bucket)
         return artifact if precision == "fp32" else self._quantised(artifact, precision, granularity)
 
     def tflite_generate(self, example: dict[str, Any], keep_inf: bool, precision: str, granularity: str) -> Artifact:
@@ -69,16 +71,19 @@ class Exporter:
                 names = file.keys()
                 if all(name.startswith("model.") and file.get_slice(name).get_dtype() == "F32" for name in names):
                     return self._checkpoint.weights[0]
-        unpinned = Exporter(self._checkpoint, {}, self._before_export)
+        unpinned = self._without(*self._pins)
         return (
             unpinned._make("reference", "to_safetensors:export", "safetensors", **self._model).folder
             / "model.safetensors"
         )
 
+    def _without(self, *packages: str) -> "Exporter":
+        pins = {package: pin for package, pin in self._pins.items() if package not in packages}
+        return Exporter(self._checkpoint, pins, self._before_export)
+
     def _quantised(self, source: Artifact, precision: str, granularity: str) -> Artifact:
         # The quantiser shares an environment with the step exporter, but none of its modelling code.
-        pins = {package: pin for package, pin in self._pins.items() if package not in ("torch", "transformers")}
-        exporter = Exporter(self._checkpoint, pins, self._before_export)
+        exporter = self._without("torch", "transformers", "ai-edge-litert")
         settings = {"precision": precision, "granularity": granularity}
         return exporter._make("tflite-export", "quantize_tflite:quantize", f"{precision} TFLite", source, **settings)
 

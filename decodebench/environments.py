@@ -26,7 +26,7 @@ _STEP_EXPORT = {"transformers": (">=4.52", "the step exporters need its cache cl
 RANGES = {
     "onnx-export": _STEP_EXPORT,
     "tflite-export": _STEP_EXPORT,
-    "tensorflow": {"transformers": ("<5", "transformers 5 has no TensorFlow")},
+    "tensorflow": {"transformers": (">=4.38,<5", "older ones need Keras 2, and transformers 5 has no TensorFlow")},
 }
 
 
@@ -38,6 +38,7 @@ class Environment:
     key: str  # changes when the installed packages do
     remote: bool = False  # shares no files with the host
     emulated: bool = False
+    isolated: bool = True  # from PYTHONPATH and the user's site-packages
 
 
 def default_pins(name: str) -> Pins:
@@ -80,11 +81,11 @@ def existing(python: Path) -> Environment:
         listed = processes.run([python, "-c", listing])
     except OSError as error:
         raise CannotMeasure(f"cannot start {python}: {error.strerror}") from error
-    return Environment((str(python),), cache.digest(str(python), listed.stdout))
+    return Environment((str(python),), cache.digest(str(python), listed.stdout), isolated=False)
 
 
 def remote(command: list[str]) -> Environment:
-    return Environment(tuple(command), "remote", remote=True)
+    return Environment(tuple(command), "remote", remote=True, isolated=False)
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,13 @@ def resolve(name: str, pins: Pins, extra: Pins, cuda: bool = False) -> Lock:
     wanted = list((requirements.read(PINS / f"{name}.in") | changed).values())
 
     def compile_lock() -> dict[str, Any]:
-        return _compile(wanted, defaults, cuda)
+        try:
+            return _compile(wanted, defaults, cuda)
+        except CannotMeasure as error:
+            # A release that exists, but lies outside the range that a converter states for itself.
+            if name in RANGES and changed and "depends on" in str(error):
+                raise Unsupported(f"{name} cannot take {', '.join(changed.values())}: {error}") from error
+            raise
 
     if all(requirements.exact_version(pin) for pin in changed.values()):
         key = cache.digest(wanted, defaults, cuda, _torch_sources(cuda), platform.machine())

@@ -114,9 +114,8 @@ class Launcher:
 
     def _require_pins_apply(self, name: str, exporters: list[str]) -> None:
         """Nothing is installed into a user's interpreter, and a pin must not seem to have been tested."""
-        own = set(environments.default_pins(name)) - {
-            package for each in exporters for package in environments.default_pins(each)
-        }
+        exported = {package for each in exporters for package in environments.default_pins(each)}
+        own = set(environments.default_pins(name)) - (exported - {"onnxruntime", "ai-edge-litert"})
         if stuck := sorted(self.pins[package] for package in own & set(self.pins)):
             raise Unsupported(f"{', '.join(stuck)} cannot be applied to the target's own interpreter; install it there")
 

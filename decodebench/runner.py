@@ -72,6 +72,9 @@ def run_suite(
         closing(Bench(suite, overrides, store, Reference(suite))) as bench,
     ):
         prepared = prepare(suite, {name: own for name, own in inputs.items() if own}, Path(scratch))
+        for each in prepared.values():
+            if isinstance(each, Prepared):
+                each.make_features()
         try:
             with progress.bar("Cells", len(planned)) as advance:
                 for workload, target in planned:

@@ -61,7 +61,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                env=_variables(threads),
+                env=_variables(environment, threads),
             )
         except OSError as error:
             self._log.close()
@@ -186,12 +186,13 @@ def _zipped_backends() -> bytes:
     return buffer.getvalue()
 
 
-def _variables(threads: int | None) -> dict[str, str]:
+def _variables(environment: Environment, threads: int | None) -> dict[str, str]:
     # Without bytecode files, every import of torch takes twice as long.
-    dropped = ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH", "PYTHONHOME", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
+    dropped: tuple[str, ...] = ("PYTHONDONTWRITEBYTECODE", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
+    dropped += ("PYTHONPATH", "PYTHONHOME") if environment.isolated else ()
     variables = {name: value for name, value in os.environ.items() if name not in dropped}
     variables |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "TORCH_FORCE_WEIGHTS_ONLY_LOAD": "1"}
-    variables |= {"TF_CPP_MIN_LOG_LEVEL": "2", "TOKENIZERS_PARALLELISM": "false", "PYTHONNOUSERSITE": "1"}
+    variables |= {"TF_CPP_MIN_LOG_LEVEL": "2", "TOKENIZERS_PARALLELISM": "false"}
     if threads:
         variables |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
     return variables

@@ -73,6 +73,11 @@ class Prepared:
         rows = max(self.rules.num_beams, self.rules.num_return_sequences)
         return self.longest_prompt + rows * max(start.rules.max_new_tokens for start in self._starts.values())
 
+    def make_features(self) -> None:
+        """Ahead of any decoding, so that a clip which turns out to be damaged costs no finished cell."""
+        for item in self.items:
+            self._segments(item)
+
     def batches(self) -> Iterator[list[Segment]]:
         """In the items' order. Neighbours share a batch only if one generate() call can serve them."""
         segments = (segment for item in self.items for segment in self._segments(item))
