@@ -10,8 +10,8 @@ import decodebench
 from decodebench.store import Store
 
 ROOT = Path(__file__).resolve().parents[1]
-HEAD, BASE = "transformers 4.52.1", "transformers 4.51.3"
-REQUIRED = ["torch-cpu", "torch-fp16-eager"]
+HEAD, BASE = "transformers 4.44.2", "transformers 4.36.2"
+REQUIRED = ["torch-cpu", "whole-graph"]
 
 
 def main(store: str = "decodebench/example") -> None:

@@ -1,0 +1,60 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<testsuites tests="11" failures="3" errors="1">
+  <testsuite name="decodebench sign-off: transformers 4.44.2 against transformers 4.36.2" timestamp="2026-12-25T00:00:00" tests="11" failures="3" errors="1">
+    <testcase classname="release" name="verdict">
+      <failure type="no-go" message="nbest-copies on torch-cpu: beam-duplicates in item garden.flac: result 1 is a copy of result 0: 1 of 3 are distinct">nbest-copies on torch-cpu: beam-duplicates in item garden.flac: result 1 is a copy of result 0: 1 of 3 are distinct
+The n-best list repeats one beam instead of holding the runners-up.
+Take the n best from a single search; for Whisper, call GenerationMixin.generate with the forced prefix. A waiver would name 631f1ba958c0.
+decodebench run faults --workload nbest-copies --target torch-cpu --item garden.flac --with transformers==4.44.2
+forced-tokens on whole-graph: mask-overflow in item ferry.flac: the graph's values go bad: in subgraph 2, op 8, loop iteration 0, MUL computes 0 × −inf
+A mask value went through arithmetic that cannot hold it, and left no usable score.
+Use a finite mask well inside the type's range (such as −1e4 in fp16), and apply it by selection. A waiver would name 97797f0c1be4.
+decodebench run faults --workload forced-tokens --target whole-graph --item ferry.flac --with transformers==4.44.2
+chained-masks on whole-graph: not measured
+decodebench run faults --target whole-graph --workload chained-masks --with transformers==4.44.2 --store decodebench/example</failure>
+      <system-out>Verdict: no-go
+Not tested: decodebench's export in place of the file that ships: forced-tokens on whole-graph
+Not tested: A stand-in's weights, not OPT's: multi-eos-beam, multi-eos-beam-no-mask and 5 more on torch-cpu
+Not tested: Invariants only, with no reference to compare tokens with: nbest-copies, multi-eos-sample on torch-cpu
+Not tested: Some of the checks beam-scores, reference, teacher-forced, which could not be observed: forced-tokens on whole-graph; nbest-copies on torch-cpu
+Not tested: WER (the clips have no transcripts): forced-tokens on whole-graph; nbest-copies on torch-cpu
+Not tested: Latency against the base (the cell was not timed on both sides): forced-tokens on whole-graph; nbest-copies, multi-eos-sample on torch-cpu
+Not tested: Latency against the base is inconclusive: multi-eos-beam, multi-eos-beam-no-mask and 4 more on torch-cpu
+Not tested: Excluded: forced-tokens, chained-masks, fp16-padding on torch-cpu (their faults show on other targets)
+Not tested: Excluded: nbest-copies, multi-eos-beam, multi-eos-beam-no-mask and 6 more on whole-graph (their faults show on other targets)
+Not tested: Targets that the policy does not require: torch-fp16-eager, int8-old-runtime
+Changed since the base: transformers 4.36.2 → 4.44.2
+Waived until 2027-03-25 by sample: 2 findings (This sample's app always passes input_ids too)
+Measured outside a git repository, so no commit is tied to this verdict</system-out>
+    </testcase>
+    <testcase classname="whole-graph" name="forced-tokens">
+      <failure type="no-go" message="forced-tokens on whole-graph: mask-overflow in item ferry.flac: the graph's values go bad: in subgraph 2, op 8, loop iteration 0, MUL computes 0 × −inf">forced-tokens on whole-graph: mask-overflow in item ferry.flac: the graph's values go bad: in subgraph 2, op 8, loop iteration 0, MUL computes 0 × −inf
+A mask value went through arithmetic that cannot hold it, and left no usable score.
+Use a finite mask well inside the type's range (such as −1e4 in fp16), and apply it by selection. A waiver would name 97797f0c1be4.
+decodebench run faults --workload forced-tokens --target whole-graph --item ferry.flac --with transformers==4.44.2</failure>
+      <system-out>97797f0c1be4 mask-overflow: the graph's values go bad: in subgraph 2, op 8, loop iteration 0, MUL computes 0 × −inf</system-out>
+    </testcase>
+    <testcase classname="torch-cpu" name="nbest-copies">
+      <failure type="no-go" message="nbest-copies on torch-cpu: beam-duplicates in item garden.flac: result 1 is a copy of result 0: 1 of 3 are distinct">nbest-copies on torch-cpu: beam-duplicates in item garden.flac: result 1 is a copy of result 0: 1 of 3 are distinct
+The n-best list repeats one beam instead of holding the runners-up.
+Take the n best from a single search; for Whisper, call GenerationMixin.generate with the forced prefix. A waiver would name 631f1ba958c0.
+decodebench run faults --workload nbest-copies --target torch-cpu --item garden.flac --with transformers==4.44.2</failure>
+      <system-out>631f1ba958c0 beam-duplicates: result 1 is a copy of result 0: 1 of 3 are distinct</system-out>
+    </testcase>
+    <testcase classname="torch-cpu" name="multi-eos-beam" />
+    <testcase classname="torch-cpu" name="multi-eos-beam-no-mask" />
+    <testcase classname="torch-cpu" name="multi-eos-sample" />
+    <testcase classname="torch-cpu" name="embeds-penalty">
+      <system-out>waived eef49caa61e7 penalty-context: at step 0 repetition_penalty missed the prompt: token 2 was not penalised; the library gave no warning</system-out>
+    </testcase>
+    <testcase classname="torch-cpu" name="embeds-ngram">
+      <system-out>waived 16aa1108ec1a penalty-context: at step 0 no_repeat_ngram_size missed the prompt: token 5645 repeats one of its n-grams and was left unmasked; the library gave no warning</system-out>
+    </testcase>
+    <testcase classname="torch-cpu" name="double-scaling" />
+    <testcase classname="torch-cpu" name="length-penalty" />
+    <testcase classname="whole-graph" name="chained-masks">
+      <error type="incomplete" message="chained-masks on whole-graph: not measured">chained-masks on whole-graph: not measured
+decodebench run faults --target whole-graph --workload chained-masks --with transformers==4.44.2 --store decodebench/example</error>
+    </testcase>
+  </testsuite>
+</testsuites>
