@@ -10,7 +10,7 @@ import decodebench
 from decodebench.store import Store
 
 ROOT = Path(__file__).resolve().parents[1]
-HEAD, BASE = "transformers 4.44.2", "transformers 4.36.2"
+HEAD, BASE = "transformers 4.44.2", "transformers 4.32.0"
 REQUIRED = ["torch-cpu", "whole-graph"]
 
 

@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <testsuites tests="11" failures="3" errors="1">
-  <testsuite name="decodebench sign-off: transformers 4.44.2 against transformers 4.36.2" timestamp="2026-12-25T00:00:00" tests="11" failures="3" errors="1">
+  <testsuite name="decodebench sign-off: transformers 4.44.2 against transformers 4.32.0" timestamp="2026-12-25T00:00:00" tests="11" failures="3" errors="1">
     <testcase classname="release" name="verdict">
       <failure type="no-go" message="nbest-copies on torch-cpu: beam-duplicates in item garden.flac: result 1 is a copy of result 0: 1 of 3 are distinct">nbest-copies on torch-cpu: beam-duplicates in item garden.flac: result 1 is a copy of result 0: 1 of 3 are distinct
 The n-best list repeats one beam instead of holding the runners-up.
@@ -18,12 +18,13 @@ Not tested: A stand-in's weights, not OPT's: multi-eos-beam, multi-eos-beam-no-m
 Not tested: Invariants only, with no reference to compare tokens with: nbest-copies, multi-eos-sample on torch-cpu
 Not tested: Some of the checks beam-scores, reference, teacher-forced, which could not be observed: forced-tokens on whole-graph; nbest-copies on torch-cpu
 Not tested: WER (the clips have no transcripts): forced-tokens on whole-graph; nbest-copies on torch-cpu
-Not tested: Latency against the base (the cell was not timed on both sides): forced-tokens on whole-graph; nbest-copies, multi-eos-sample on torch-cpu
-Not tested: Latency against the base is inconclusive: multi-eos-beam, multi-eos-beam-no-mask and 4 more on torch-cpu
+Not tested: Latency against the base (the cell was not timed on both sides): forced-tokens on whole-graph; multi-eos-sample on torch-cpu
+Not tested: Latency against the base is inconclusive: nbest-copies, multi-eos-beam and 4 more on torch-cpu
+Not tested: Latency against the base (a side failed, and decoded another number of tokens): length-penalty on torch-cpu
 Not tested: Excluded: forced-tokens, chained-masks, fp16-padding on torch-cpu (their faults show on other targets)
 Not tested: Excluded: nbest-copies, multi-eos-beam, multi-eos-beam-no-mask and 6 more on whole-graph (their faults show on other targets)
 Not tested: Targets that the policy does not require: torch-fp16-eager, int8-old-runtime
-Changed since the base: transformers 4.36.2 → 4.44.2
+Changed since the base: transformers 4.32.0 → 4.44.2
 Waived until 2027-03-25 by sample: 2 findings (This sample's app always passes input_ids too)
 Measured outside a git repository, so no commit is tied to this verdict</system-out>
     </testcase>
