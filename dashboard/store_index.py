@@ -112,7 +112,8 @@ def _read(path: Path) -> Run:
 def _head(run: Run) -> Run:
     """Without anything that grows with the suite."""
     suite = SuiteInfo(name=run.suite.name, built_in=run.suite.built_in)
-    return Run(suite=suite, **{key: getattr(run, key) for key in HEAD_KEYS})
+    remeasured = [each.model_copy(update={"pairs": []}) for each in run.remeasurements[:1]]  # enough to tell its kind
+    return Run(suite=suite, remeasurements=remeasured, **{key: getattr(run, key) for key in HEAD_KEYS})
 
 
 def _row(stamp: str, run: Run, cell: Cell) -> dict[str, Any]:
