@@ -130,10 +130,13 @@ def _margins(segment: Segment) -> None:
 
 def _margin_rows(name: str, side: Decode, segment: Segment) -> Iterator[dict[str, object]]:
     tree = Tree(side.trace)
+    # A decode that broke off has no result, so it follows the reference's as far as it can, and then its first row.
+    tokens = side.tokens if side.trace.sequences or not segment.reference else segment.reference.tokens
     for index, step in tree.steps.items():
-        # A decode that broke off has no result to follow, so its first row stands for it.
-        row = tree.rows.get(tuple(side.tokens[:index])) if side.trace.sequences else next(iter(step.rows), None)
-        if row and len(row.top) > 1 and (index <= len(side.tokens) or not side.trace.sequences):
+        row = tree.rows.get(tuple(tokens[:index])) if index <= len(tokens) else None
+        if row is None and not side.trace.sequences:
+            row = next(iter(step.rows), None)
+        if row and len(row.top) > 1:
             (best, high), (second, low) = row.top[:2]
             yield {
                 "side": name,
