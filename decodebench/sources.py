@@ -96,7 +96,10 @@ def _build(key: str, fill: Callable[[Path], None]) -> str:
         with tempfile.TemporaryDirectory(prefix="decodebench-") as scratch, progress.bar(f"Building {key[:8]}"):
             tree = Path(scratch, "source")
             fill(tree)
-            environments.uv("build", "--wheel", "--python", environments.PYTHON, "--out-dir", str(out), str(tree))
+            try:
+                environments.uv("build", "--wheel", "--python", environments.PYTHON, "--out-dir", str(out), str(tree))
+            except CannotMeasure as error:
+                raise CannotMeasure(str(error).replace(f"{scratch}/", "")) from None  # a store holds no local path
 
     folder, _ = cache.folder(WHEELS, key, build)
     return f"{parse_wheel_filename(next(folder.glob('*.whl')).name)[0]} @ {SOURCE}{key}"

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from packaging.version import Version
 
 from decodebench import requirements, sources
+from decodebench.compare import CellComparison, Comparison, LatencyChange
 from decodebench.errors import UsageError
 from decodebench.history import points, releases
-from decodebench.history.bisection import search
+from decodebench.history.bisection import SLOWER, Symptom, search, verdict_on
 from decodebench.suite import load_suite
 from tests.repositories import NUMPY_OPT, asv, asv_results, commit, git
 
@@ -160,6 +161,23 @@ def test_search_brackets_the_first_bad_point_as_closely_as_can_be_known(data, co
     assert set(range(good + 1, bad)) <= unknown
     assert len(asked) == len(set(asked))
     assert unknown or len(asked) <= (count - 2).bit_length()
+
+
+@pytest.mark.parametrize(
+    ("verdict", "interval", "expected"),
+    [
+        ("slower", (3.0, 5.0), "bad"),
+        ("same", (0.98, 1.02), "good"),
+        ("inconclusive", (0.8, 1.3), "good"),
+        ("inconclusive", (0.8, 2.5), "unknown"),
+        ("inconclusive", None, "unknown"),
+    ],
+)
+def test_a_step_is_good_only_if_the_slowdown_is_ruled_out(verdict, interval, expected):
+    names, latency = {"workload": "w", "target": "t"}, LatencyChange(verdict=verdict, interval=interval, reason="noise")
+    cell = CellComparison(**names, base_status="pass", head_status="pass", latency=latency)
+    symptom = Symptom(**names, what=SLOWER, least_ratio=4)
+    assert verdict_on(Comparison.model_construct(cells=[cell]), [symptom])[0] == expected
 
 
 def test_a_history_leaves_out_the_targets_that_its_package_does_not_reach(project):

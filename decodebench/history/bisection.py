@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .. import progress
-from ..compare import CellComparison, Comparison, compare
+from ..compare import CellComparison, Comparison, LatencyChange, compare
 from ..compare.remeasure import remeasure
 from ..errors import CannotMeasure
 from ..records import FORMAT, Run
@@ -24,6 +24,7 @@ class Symptom(Record):
     workload: str
     target: str
     what: str  # a finding's kind, a measure that rose, or SLOWER
+    least_ratio: float | None = None  # of a slowdown: the low end of its interval
 
 
 class Step(Record):
@@ -77,9 +78,17 @@ def verdict_on(comparison: Comparison, symptoms: Sequence[Symptom]) -> tuple[Ver
             doubts.append((cell and cell.gap) or "it was not measured")
         elif cell.new:
             doubts.append(f"it fails in another way: {cell.new[0].kind}")
-        elif symptom.what == SLOWER and (cell.latency is None or cell.latency.verdict == "inconclusive"):
+        elif symptom.what == SLOWER and not _is_clear_of(symptom, cell.latency):
             doubts.append(cell.latency.reason if cell.latency else "it was not timed")
     return ("unknown", doubts[0]) if doubts else ("good", None)
+
+
+def _is_clear_of(slowdown: Symptom, latency: LatencyChange | None) -> bool:
+    """Showing that two times are the same takes far longer than ruling out half of a large slowdown."""
+    if latency is None:
+        return False
+    halfway = (slowdown.least_ratio or 1) ** 0.5
+    return latency.verdict != "inconclusive" or bool(latency.interval and latency.interval[1] < halfway)
 
 
 @dataclass
@@ -145,7 +154,11 @@ class Bisector:
                     signs = [self.kind] * (self.kind in kinds)
                 else:
                     signs = [sign for sign in signs_of(cell) if (sign in kinds) == any_new and sign != SLOWER]
-                found += [Symptom(workload=cell.workload, target=cell.target, what=sign) for sign in signs]
+                for sign in signs:
+                    ratio = (
+                        cell.latency.interval[0] if sign == SLOWER and cell.latency and cell.latency.interval else None
+                    )
+                    found.append(Symptom(workload=cell.workload, target=cell.target, what=sign, least_ratio=ratio))
         return found
 
     def _require_evidence(self, base: Run, head: Run, ends: Comparison) -> None:
