@@ -19,6 +19,7 @@ _STEP_CODE = ("exporters/step_graph.py",)
 CODE = {
     "to_onnx": ("exporters/to_onnx.py", *_STEP_CODE),
     "to_tflite": ("exporters/to_tflite.py", *_STEP_CODE),
+    "quantize_onnx": ("exporters/quantize_onnx.py",),
     "quantize_tflite": ("exporters/quantize_tflite.py",),
     "to_safetensors": ("exporters/to_safetensors.py",),
     "whole_generate": ("exporters/whole_generate.py", "adapters/tensorflow_model.py"),
@@ -44,7 +45,7 @@ class Exporter:
         artifact = exporter._make("onnx-export", "to_onnx:export", "ONNX", **self._model, precision=exported)
         if precision != "int8":
             return artifact
-        return self._make("onnx-export", "to_onnx:quantize", "int8 ONNX", artifact, granularity=granularity)
+        return self._make("onnx-export", "quantize_onnx:quantize", "int8 ONNX", artifact, **self._int8(granularity))
 
     def tflite_steps(self, slots: int, precision: str, granularity: str) -> Artifact:
         bucket = max(FEWEST_SLOTS, 1 << (slots - 1).bit_length())
@@ -81,10 +82,14 @@ class Exporter:
         pins = {package: pin for package, pin in self._pins.items() if package not in packages}
         return Exporter(self._checkpoint, pins, self._before_export)
 
+    def _int8(self, granularity: str) -> dict[str, Any]:
+        # A language model's last hidden state has a few huge features, and int8 there changes one token in three.
+        return {"granularity": granularity, "spare_output_layer": self._checkpoint.family == "opt"}
+
     def _quantised(self, source: Artifact, precision: str, granularity: str) -> Artifact:
         # The quantiser shares an environment with the step exporter, but none of its modelling code.
         exporter = self._without("torch", "transformers", "ai-edge-litert")
-        settings = {"precision": precision, "granularity": granularity}
+        settings = {"precision": precision, **self._int8(granularity)}
         return exporter._make("tflite-export", "quantize_tflite:quantize", f"{precision} TFLite", source, **settings)
 
     def _make(

@@ -109,7 +109,9 @@ class Launcher:
         extra = {package: self.pins[package] for package in named if target.plugin or package not in held}
         pins = dict(self.pins)
         if target.provider == "cuda" and "onnxruntime" in pins:
-            pins.setdefault("onnxruntime-gpu", pins["onnxruntime"].replace("onnxruntime", "onnxruntime-gpu", 1))
+            pins.setdefault(
+                "onnxruntime-gpu", pins["onnxruntime"].replace("onnxruntime", "onnxruntime-gpu[cuda,cudnn]", 1)
+            )
         return environments.ensure(name, pins, extra, cuda=target.backend == "torch-cuda")
 
     def _require_pins_apply(self, name: str, exporters: list[str]) -> None:

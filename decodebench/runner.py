@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import traceback
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -119,7 +120,14 @@ def prepare(suite: Suite, inputs: dict[str, list[Item]], scratch: Path) -> dict[
 def _measure(bench: Bench, name: str, workload: Prepared | CannotMeasure, target: str) -> Cell:
     if isinstance(workload, CannotMeasure):
         return unmeasured(bench.suite, name, target, status="error", reason=str(workload))
-    return bench.reference.amended(Measurement(bench, workload, target).run())
+    try:
+        return bench.reference.amended(Measurement(bench, workload, target).run())
+    except UsageError:
+        raise
+    except Exception as error:  # a fault of our own costs one cell too
+        traceback.print_exc()
+        bench.close()
+        return unmeasured(bench.suite, name, target, status="error", reason=f"decodebench failed: {error!r}")
 
 
 def _overrides(suite: Suite, pins: Sequence[str]) -> Pins:

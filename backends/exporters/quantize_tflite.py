@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -15,23 +16,38 @@ from ..versions import imported_versions
 GRANULARITIES = {"tensor": qtyping.QuantGranularity.TENSORWISE, "channel": qtyping.QuantGranularity.CHANNELWISE}
 
 
-def quantize(source: str, out: str, precision: str, granularity: str) -> dict[str, str]:
-    recipe, every_op = recipe_manager.RecipeManager(), qtyping.TFLOperationName.ALL_SUPPORTED
-    if precision == "fp16":
-        cast = algorithm_manager.AlgorithmName.FLOAT_CASTING
-        recipe.add_weight_only_config(".*", every_op, num_bits=16, algorithm_key=cast)
-    else:
-        recipe.add_dynamic_config(".*", every_op, num_bits=8, granularity=GRANULARITIES[granularity])
+def quantize(source: str, out: str, precision: str, granularity: str, spare_output_layer: bool) -> dict[str, str]:
+    every_op, algorithms = qtyping.TFLOperationName.ALL_SUPPORTED, algorithm_manager.AlgorithmName
     for path in Path(source).glob("*.tflite"):
-        result = quantizer.Quantizer(_with_biases_folded(path), recipe.get_quantization_recipe()).quantize()
+        model, recipe = flatbuffer_utils.read_model(path), recipe_manager.RecipeManager()
+        _fold_biases(model)
+        if precision == "fp16":
+            recipe.add_weight_only_config(".*", every_op, num_bits=16, algorithm_key=algorithms.FLOAT_CASTING)
+        else:
+            recipe.add_dynamic_config(".*", every_op, num_bits=8, granularity=GRANULARITIES[granularity])
+            for name in _vocabulary_ops(model) if spare_output_layer else ():
+                recipe.add_quantization_config(f"^{re.escape(name)};?$", every_op, algorithm_key=algorithms.NO_QUANTIZE)
+        content = flatbuffer_utils.convert_object_to_bytearray(model)
+        result = quantizer.Quantizer(content, recipe.get_quantization_recipe()).quantize()
         Path(out, path.name).write_bytes(result.quantized_model)
     return imported_versions()
 
 
-def _with_biases_folded(path: Path) -> bytearray:
+def _vocabulary_ops(model: schema.ModelT) -> list[str]:
+    """The output names of the ops that read a matrix with the most rows: the output layer and its tied embeddings."""
+    rows: dict[str, int] = {}
+    for graph in model.subgraphs:
+        for op in graph.operators or ():
+            tensors = (graph.tensors[index] for index in op.inputs if index >= 0)
+            for matrix in (each for each in tensors if model.buffers[each.buffer].data is not None):
+                if matrix.shape is not None and len(matrix.shape) == 2:
+                    rows[graph.tensors[op.outputs[0]].name.decode()] = matrix.shape[0]
+    return [name for name, count in rows.items() if count == max(rows.values())]
+
+
+def _fold_biases(model: schema.ModelT) -> None:
     """Without constant folding, the converter leaves products of two constants where it moved a layer norm's bias
     into the next layer. The quantiser would make both operands int8, which no runtime accepts."""
-    model = flatbuffer_utils.read_model(path)
     for graph in model.subgraphs:
         for op in list(graph.operators or ()):
             if flatbuffer_utils.opcode_to_name(model, op.opcodeIndex) != "FULLY_CONNECTED":
@@ -46,7 +62,6 @@ def _with_biases_folded(path: Path) -> bytearray:
             model.buffers.append(folded)
             graph.operators.remove(op)
             _drop_unused(graph, op.inputs)
-    return flatbuffer_utils.convert_object_to_bytearray(model)
 
 
 def _drop_unused(graph: schema.SubGraphT, indices: list[int]) -> None:
