@@ -7,7 +7,7 @@ run: .venv/installed
 	$(BIN)/decodebench run quick
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -165,8 +165,6 @@ class Observer:
             self.notes.append(f"the graph could not be searched for a bad op: {error}")
             return evidence
         return [
-            replace(each, trace=each.trace.model_copy(update={"origin": origin}))
-            if fails
-            else each
+            replace(each, trace=each.trace.model_copy(update={"origin": origin})) if fails else each
             for each, fails in zip(evidence, failing, strict=True)
         ]

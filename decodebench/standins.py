@@ -91,7 +91,9 @@ def _embeddings(old: Weights, gpt2_ids: dict[str, int], opt_ids: dict[str, int])
     table, gain, bias = old["wte.weight"], old["ln_f.weight"], old["ln_f.bias"]
     never_chosen = table.mean(0, dtype=np.float64) - 5.0 / (bias / gain).sum() / gain
     embeddings = np.full((VOCABULARY_SIZE, table.shape[1]), never_chosen, np.float32)
-    embeddings[[EOS if token == "<|endoftext|>" else opt_ids[token] for token in gpt2_ids]] = table[list(gpt2_ids.values())]
+    embeddings[[EOS if token == "<|endoftext|>" else opt_ids[token] for token in gpt2_ids]] = table[
+        list(gpt2_ids.values())
+    ]
     return embeddings
 
 

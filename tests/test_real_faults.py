@@ -77,7 +77,9 @@ def test_too_many_eos_candidates_are_explained_rather_than_called_a_crash(projec
 
 
 def test_double_scaling(project):
-    assert first(on_release(project, "4.52.1", workloads=["greedy"])["greedy"])[0] == "token-mismatch"
+    cells = on_release(project, "4.52.1", workloads=["greedy", "embeds-penalty"])
+    assert first(cells["greedy"])[0] == "token-mismatch"
+    assert cells["embeds-penalty"].reason == "penalty-context, token-mismatch"  # neither follows from the other
 
 
 def test_faults_that_the_reference_shares(project):
@@ -120,3 +122,9 @@ def test_a_bad_weight_is_not_blamed_on_the_mask(project, value):
     suite = changed_opt(project, lambda weights: weights["layers.1.fc1.bias"].fill(value))
     finding = project.run(suite, targets=["eager"])["padded", "eager"].findings[0]
     assert (finding.kind, finding.stage) == ("non-finite", "model.decoder.layers.1.fc1")
+
+
+def test_a_regression_in_the_library_reaches_the_export(project):
+    cells = project.run(SUITE, targets=["onnxruntime"], workloads=["greedy", "speech"], pins=["transformers==4.52.1"])
+    assert [cell.reason for cell in cells.values()] == ["token-mismatch", None]
+    assert {cell.exporter_versions["transformers"] for cell in cells.values()} == {"4.52.1"}

@@ -53,22 +53,3 @@ def _save(
             dynamo=True,
             verbose=False,
         )
-
-
-def quantize(source: str, out: str, granularity: str) -> dict[str, str]:
-    """Dynamic int8 for the products with weights."""
-    import onnx
-    from onnxruntime.quantization import QuantType, quantize_dynamic
-
-    for path in Path(source).glob("*.onnx"):
-        model = onnx.load(path)
-        del model.graph.value_info[:]  # stale once the quantiser has turned Gemm into MatMul
-        quantize_dynamic(
-            model,
-            Path(out, path.name),
-            op_types_to_quantize=["MatMul"],
-            per_channel=granularity == "channel",
-            weight_type=QuantType.QUInt8,  # signed weights saturate on x86 processors without VNNI
-            use_external_data_format=True,
-        )
-    return imported_versions()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ..records import CheckState, Finding
 from ..traces import Trace
 from . import beams, comparison, constraints, numerics
+from .divergence import diverges
 from .evidence import Evidence, Outcome, content
 
 Check = Callable[[Evidence], Outcome | None]
@@ -125,6 +126,8 @@ def _linked(findings: list[Finding], evidence: Evidence) -> list[Finding]:
             "non-finite",
         ):
             return False
+        if root.kind == "penalty-context" and finding.kind == "token-mismatch" and _wrong_with_ids_too(evidence):
+            return False
         # A late fault in beam search can change which beam wins, and so the very first token.
         if evidence.rules.num_beams > 1 and root.kind in _WHOLE_SEARCH:
             return True
@@ -132,3 +135,10 @@ def _linked(findings: list[Finding], evidence: Evidence) -> list[Finding]:
 
     rest = [finding for finding in findings if finding is not failures[0]]
     return [root, *(each.model_copy(update={"follows": 0}) if each.fails and follows(each) else each for each in rest)]
+
+
+def _wrong_with_ids_too(evidence: Evidence) -> bool:
+    if evidence.by_ids is None or evidence.reference is None or evidence.margin is None:
+        return False
+    divergence = diverges(evidence.reference, evidence.by_ids, evidence.rules)
+    return divergence is not None and not divergence.is_tie(evidence.margin)
