@@ -50,7 +50,7 @@ def workloads(shared_project):
 @pytest.mark.parametrize(
     ("fault", "name", "kind", "step"),
     [
-        ("cache-not-reordered", "beams", "token-mismatch", 2),
+        ("cache-not-reordered", "beams", "token-mismatch", 3),  # where these beams first change places
         ("cache-lost", "plain", "token-mismatch", 2),
         ("position-off-by-one", "plain", "token-mismatch", 1),
         ("not-causal", "plain", "token-mismatch", 0),
