@@ -77,7 +77,8 @@ def test_too_many_eos_candidates_are_explained_rather_than_called_a_crash(projec
 
 
 def test_double_scaling(project):
-    cells = on_release(project, "4.52.1", workloads=["greedy", "embeds-penalty"])
+    mild = SUITE.replace("repetition_penalty = 1.3", "repetition_penalty = 1.02")  # or it hides the repeats
+    cells = on_release(project, "4.52.1", mild, workloads=["greedy", "embeds-penalty"])
     assert first(cells["greedy"])[0] == "token-mismatch"
     assert cells["embeds-penalty"].reason == "penalty-context, token-mismatch"  # neither follows from the other
 
