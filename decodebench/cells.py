@@ -5,7 +5,7 @@ import platform
 import shlex
 from collections import defaultdict
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from . import cache, progress
@@ -18,6 +18,7 @@ from .judge.tally import ItemTally, Tally
 from .latency import Timing, latency_of, samples_of
 from .launches import Launch, Launcher
 from .observing import Observation, Observer
+from .provenance import without_local_paths
 from .records import Cell, Finding, ItemResult, Latency, ModelInfo, Placement, Samples
 from .reference import Reference
 from .requirements import Pins
@@ -264,13 +265,7 @@ def _drift_note(segment: Segment, evidence: Evidence) -> str | None:
 
 
 def _without_local_paths(cell: Cell, suite: Suite) -> Cell:
-    """Runtimes name files in their messages, and a store is for sharing."""
-
-    def clean(text: str) -> str:
-        for folder, name in ((cache.root(), "<cache>/"), (suite.file.parent, ""), (Path.home(), "~/")):
-            text = text.replace(f"{folder}/", name) if folder.name else text
-        return text
-
+    clean = partial(without_local_paths, project=suite.file.parent)
     findings = [finding.model_copy(update={"message": clean(finding.message)}) for finding in cell.findings]
     return cell.model_copy(
         update={

@@ -34,6 +34,13 @@ def revision_at(folder: Path, suite_digest: str, pins: Pins) -> Revision:
     )
 
 
+def without_local_paths(text: str, project: Path) -> str:
+    """Runtimes name files in their messages, and a store is for sharing."""
+    for folder, name in ((cache.root(), "<cache>/"), (project, ""), (Path.home(), "~/")):
+        text = text.replace(f"{folder}/", name) if folder.name else text
+    return text
+
+
 def git(folder: Path, *arguments: str) -> str | None:
     """None outside a repository, or without git."""
     with suppress(OSError):

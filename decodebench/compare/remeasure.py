@@ -5,8 +5,9 @@ import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from .. import cache, progress, provenance
+from .. import progress, provenance
 from ..errors import CannotMeasure, Fault, Unsupported
+from ..provenance import without_local_paths
 from ..records import Remeasurement, Run, TimedPair
 from ..store import Store
 from ..suite import Suite
@@ -85,7 +86,7 @@ def _attempt(
         elif not earlier + pairs or paired(earlier + pairs, cells).verdict == "inconclusive":
             problem = f"the budget of {budget_s:g} s ran out, and remeasuring again carries on"
     except (CannotMeasure, Unsupported, Fault) as error:
-        problem = f"remeasuring failed: {_without_local_paths(str(error))}"
+        problem = f"remeasuring failed: {without_local_paths(str(error), Path.cwd())}"
     except KeyboardInterrupt:
         problem, interrupted = "remeasuring was interrupted", True
     attempt = Remeasurement(
@@ -98,10 +99,3 @@ def _attempt(
         problem=problem,
     )
     return attempt, interrupted
-
-
-def _without_local_paths(text: str) -> str:
-    """A store is for sharing."""
-    for folder, name in ((cache.root(), "<cache>/"), (Path.cwd(), ""), (Path.home(), "~/")):
-        text = text.replace(f"{folder}/", name) if folder.name else text
-    return text
