@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+# Frameworks report a refused allocation with their all-purpose exception.
+_OUT_OF_MEMORY = re.compile(
+    r"MemoryError|ResourceExhaustedError|bad_alloc|out of memory|(can't|cannot|failed to) allocate memory", re.I
+)
 
 
 class Unsupported(Exception):
@@ -27,9 +33,11 @@ def under_test() -> Iterator[None]:
     """Around calls into the library, runtime or plugin."""
     try:
         yield
-    except (Unsupported, CannotMeasure, Fault, MemoryError):
+    except (Unsupported, CannotMeasure, Fault):
         raise
     except Exception as error:
+        if _OUT_OF_MEMORY.search(describe(error)):
+            raise CannotMeasure(f"out of memory ({describe(error)}); free some, or use a smaller model") from error
         raise Fault(describe(error)) from error
 
 

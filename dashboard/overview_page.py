@@ -6,14 +6,12 @@ import pandas as pd
 import streamlit as st
 from markupsafe import Markup
 
-from decodebench.records import Cell, Run
+from decodebench.records import Cell
 
 from . import changes, markup
 from .controls import choose_head, choose_run
 from .markup import STATES, badge, cell_url, counted, link, tag, write
-from .timeline import Selection, Timeline
-
-Shown = dict[tuple[str, str], tuple[Run, Cell]]
+from .timeline import Selection, Shown, Timeline
 
 
 def show(timeline: Timeline) -> None:

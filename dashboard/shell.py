@@ -3,8 +3,10 @@
 import functools
 import gc
 import importlib
+import itertools
 import shlex
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import streamlit as st
@@ -33,6 +35,7 @@ PAGES: list[tuple[str, str, Page]] = [
 ]
 HERE = Path(__file__).parent
 POLL_SECONDS = 3
+PRELOAD_SECONDS = 1.5
 MANY_FILES = 50  # reading more than these gets a progress bar
 MOST_NAMED = 10
 SLOW_IMPORTS = ("scipy.stats", "asv.step_detect")  # which `decodebench.compare` puts off until it needs them
@@ -44,7 +47,11 @@ def prepare(store: Path) -> None:
     def in_terminal(files: list[str]) -> Iterator[str]:
         yield from track(files, "Indexing runs", console=Console(stderr=True), disable=len(files) < MANY_FILES)
 
-    index_of(store).timeline(in_terminal)
+    timeline = index_of(store).timeline(in_terminal)
+    if newest := timeline.newest:
+        with suppress(Damaged):  # the page will say so
+            timeline.shown_cells(newest)
+            timeline.shown_cells(timeline.base_of(newest) or newest)
     for module in SLOW_IMPORTS:
         importlib.import_module(module)
     gc.freeze()  # the libraries stay for good, so the collector need not walk them during a request
@@ -80,13 +87,20 @@ def _frame(store: Path, title: str, page: Page) -> None:
             notice(str(reason))
     if first_visit:
         with st.container(key="unseen-chart"):
-            charts.preload()
+            _preload_charts(itertools.count())
 
 
 @st.fragment(run_every=POLL_SECONDS)
 def _watch(index: StoreIndex) -> None:
     if index.timeline() is not st.session_state["timeline"]:
         st.rerun()
+
+
+@st.fragment(run_every=PRELOAD_SECONDS)
+def _preload_charts(ticks: Iterator[int]) -> None:
+    """Not with the page itself: the browser would show nothing of it until Vega had loaded."""
+    if next(ticks):
+        charts.preload()
 
 
 def _on_page(files: list[str]) -> Iterator[str]:

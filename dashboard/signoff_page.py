@@ -7,13 +7,14 @@ import streamlit as st
 from markupsafe import Markup
 
 from decodebench.errors import UsageError
+from decodebench.records import Run
 from decodebench.signoff.formats import FILES, wording
 from decodebench.signoff.report import Entry, Reason, Report
-from decodebench.signoff.verdict import decide
 from decodebench.store import DEFAULT_STORE
 
 from .controls import NothingToShow, choose_head, choose_run
 from .markup import cell_url, grid, link, note, notice, tag, write
+from .signoff_evidence import report_on
 from .timeline import Selection, Timeline
 
 STATES = {"go": "pass", "no-go": "fail", "incomplete": "error", "waived": "near-tie", "missing": "error"}
@@ -28,28 +29,32 @@ def show(timeline: Timeline) -> None:
         chosen = choose_run(timeline, "Base (by default, the last release signed off)", "base", None)
     base = _run_of(chosen) if chosen else None
     try:
-        report = decide(timeline.store, head, base)
+        report = report_on(timeline, head, base, with_trends=False)
     except UsageError as error:
         raise NothingToShow(f"No verdict can be given: {error}") from None
     heading = tag("strong", f"{report.verdict.upper()}: {wording.title(report)}")
     notice(heading, tag("div", wording.MEANINGS[report.verdict], " ", report.summary), state=STATES[report.verdict])
+
+    def file(name: str) -> str:
+        return FILES[name](report_on(timeline, head, base, with_trends=True))
+
     with st.container(horizontal=True):
-        for name, render in FILES.items():
-            content = functools.partial(render, report)
+        for name in FILES:
+            content = functools.partial(file, name)
             st.download_button(DOWNLOADS[name], content, name, on_click="ignore", icon=":material/download:")
     lists = {"Why": map(_reason, report.reasons), "Not tested": report.not_tested, "Also note": report.remarks}
     for title, lines in lists.items():
         if entries := [tag("li", line) for line in lines]:
             write(tag("h3", title), tag("ul", entries, style="overflow-wrap: anywhere"))
     write(tag("h3", "Matrix"), _matrix(report))
-    words = ["decodebench", "signoff", head, *(["--base", base] if base else []), "--out", "report"]
+    words = ["decodebench", "signoff", head.id, *(["--base", base.id] if base else []), "--out", "report"]
     words += ["--store", str(timeline.store.folder)] * (timeline.store.folder != DEFAULT_STORE)
     note("The same on the command line: ", tag("code", shlex.join(words)))
 
 
-def _run_of(selection: Selection) -> str:
+def _run_of(selection: Selection) -> Run:
     """Sign-off finds the other runs of a revision from any one of them."""
-    return ([head for head in selection.heads if not head.remeasurements] or selection.heads)[-1].id
+    return ([head for head in selection.heads if not head.remeasurements] or selection.heads)[-1]
 
 
 def _reason(reason: Reason) -> list[object]:

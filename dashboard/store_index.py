@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 
 from decodebench import cache
-from decodebench.records import FORMAT, Cell, Run, SuiteInfo
+from decodebench.records import Cell, Run, SuiteInfo
 from decodebench.store import Damaged, Store, read_run
 
 from .timeline import RunFile, Timeline
@@ -55,7 +55,7 @@ class StoreIndex:
         for count, stamp in enumerate(track(sorted(stamps - files.keys())), 1):
             file = RunFile(stamp=stamp)
             try:
-                run = _read(self._store.folder / "runs" / file.name)
+                run = read_run(self._store.folder / "runs" / file.name)
                 files[stamp] = RunFile(stamp=stamp, head=_head(run), has_masks=bool(run.masks))
                 rows += [_row(stamp, run, cell) for cell in run.cells]
             except Damaged as error:
@@ -98,15 +98,6 @@ def _stamps(folder: Path) -> set[str]:
                 except OSError:  # a broken link, which is then named as damaged
                     stamps.add(entry.name)
     return stamps
-
-
-def _read(path: Path) -> Run:
-    """Twice as fast as `read_run` on a sound file. `read_run` says what is wrong with any other."""
-    with suppress(OSError, ValueError):
-        run = Run.model_validate_json(path.read_bytes())
-        if "format" in run.model_fields_set and run.format == FORMAT:
-            return run
-    return read_run(path)
 
 
 def _head(run: Run) -> Run:

@@ -16,6 +16,8 @@ from decodebench.traces import Record
 # Of a cell that several runs measured, the last in this order is shown: a later pass never hides a failure.
 PRECEDENCE = {"skipped": 0, "error": 1, "pass": 2, "near-tie": 2, "fail": 3}
 
+Shown = dict[tuple[str, str], tuple[Run, Cell]]
+
 
 class RunFile(Record):
     stamp: str  # name/size/time of change
@@ -43,6 +45,7 @@ class Timeline:
         self.store = store
         self.problems = sorted(file.problem for file in files if file.problem)
         self._files = {file.head.id: file for file in files if file.head}
+        self.has_twins = len(self._files) + len(self.problems) < len(files)  # differing files with one run id
         self.heads = sorted(
             (file.head for file in self._files.values() if file.head),
             key=lambda head: (head.created.timestamp(), head.id),
@@ -59,6 +62,7 @@ class Timeline:
         self._positions = {head.id: revision.position for revision in self.revisions for head in revision.heads}
         self.newest = self.revisions[self._positions[measured[-1].id]] if measured else None
         self.cells = self._placed(cells)
+        self._shown = functools.lru_cache(maxsize=4)(self._read_shown)  # a page asks for its head and base repeatedly
 
     def _placed(self, cells: pd.DataFrame) -> pd.DataFrame:
         """Adds `run`, an index into `heads`, and `revision`, an index into `revisions`. Oldest run first."""
@@ -90,11 +94,14 @@ class Timeline:
         ids = {head.id for head in selection.heads}
         return rows[rows["run"].isin([number for number in rows["run"].unique() if self.heads[number].id in ids])]
 
-    def shown_cells(self, selection: Selection) -> dict[tuple[str, str], tuple[Run, Cell]]:
+    def shown_cells(self, selection: Selection) -> Shown:
         """By workload and target, each with the run that it comes from."""
-        rows = self.rows(selection)
+        return self._shown(selection.key)
+
+    def _read_shown(self, key: str) -> Shown:
+        rows = self.rows(self.selections[key])
         chosen = foremost(rows, ["workload", "target"])
-        found: dict[tuple[str, str], tuple[Run, Cell]] = {}
+        found: Shown = {}
         for number, own in chosen.groupby("run"):
             run, wanted = self.run(self.heads[number].id), set(zip(own["workload"], own["target"], strict=True))
             found |= {key: (run, cell) for cell in run.cells if (key := (cell.workload, cell.target)) in wanted}

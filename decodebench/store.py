@@ -2,7 +2,6 @@
 
 import gzip
 import hashlib
-import json
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from .cache import write_atomically
 from .errors import CannotMeasure, UsageError
 from .records import FORMAT, Run
-from .traces import Trace
+from .traces import Record, Trace
 
 DEFAULT_STORE = Path(".decodebench")
 SHORTEST_PREFIX = 4
@@ -18,6 +17,10 @@ SHORTEST_PREFIX = 4
 
 class Damaged(Exception):
     """A file of the store cannot be read."""
+
+
+class _Format(Record):
+    format: int
 
 
 class Store:
@@ -82,11 +85,11 @@ class Store:
 
 def read_run(path: Path) -> Run:
     try:
-        content = json.loads(path.read_bytes())
-        if content["format"] > FORMAT:
-            raise Damaged(f"{path.name} has format {content['format']}; upgrade decodebench to read it")
-        return Run.model_validate(content)
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        content = path.read_bytes()
+        if (written := _Format.model_validate_json(content).format) > FORMAT:
+            raise Damaged(f"{path.name} has format {written}; upgrade decodebench to read it")
+        return Run.model_validate_json(content)
+    except (OSError, ValueError) as error:
         raise Damaged(f"{path.name} is damaged") from error
 
 

@@ -25,9 +25,24 @@ from playwright.sync_api import Browser, Page, sync_playwright
 from pydantic_core import to_json
 from rich.progress import track
 
-from decodebench import processes
-from decodebench.records import Cell, Finding, ItemResult, Latency, Machine, Revision, Run, Samples, SuiteInfo
+from decodebench import bundled, processes
+from decodebench.items import read_items
+from decodebench.records import (
+    Cell,
+    Finding,
+    ItemResult,
+    Latency,
+    Machine,
+    ModelInfo,
+    Placement,
+    Revision,
+    Run,
+    Samples,
+    SuiteInfo,
+)
+from decodebench.shards import item_digests
 from decodebench.store import Store
+from decodebench.suite import load_suite
 from decodebench.traces import Row, Stage, Step, Trace
 
 WORKLOADS = [f"workload-{number}" for number in range(10)]
@@ -43,6 +58,8 @@ PAGES = {
     "Trends": '[aria-label="Speed against accuracy"] .mark-symbol path',
     "Cell": '[aria-label="Margins by step"] .mark-symbol path',
     "Compare": 'table[aria-label="Cells"]',
+    "Masks": 'table[aria-label="Safe masks"]',
+    "Sign-off": 'table[aria-label="Sign-off matrix"]',
     "Overview": 'table[aria-label="Findings"]',
 }
 
@@ -58,6 +75,14 @@ def generate(folder: Path, runs: int) -> None:
     items = [item.model_copy(update=alike | {"id": str(at)}) for at in range(3)]
     noise = random.Random(0)
     (folder / "runs").mkdir()
+    workloads = (f'workloads.{name} = {{ model = "opt", prompts = {[text] * len(items)} }}' for name in WORKLOADS)
+    targets = (f'targets.{name}.backend = "torch-cpu"' for name in TARGETS)
+    (folder / "suite.toml").write_text("\n".join(['models.opt.source = "opt"', *workloads, *targets]))
+    suite = load_suite(folder / "suite.toml")
+    digests = {name: item_digests(read_items(suite, name)) for name in WORKLOADS}
+    info = SuiteInfo(name="suite.toml", from_store="suite.toml", workloads=WORKLOADS, targets=TARGETS, items=digests)
+    masks = next(run for run in Store(bundled.PACKAGE / "example").runs()[0] if run.masks)
+    Store(folder).add(masks)
 
     @functools.cache
     def cells_json(number: int) -> bytes:
@@ -67,9 +92,9 @@ def generate(folder: Path, runs: int) -> None:
         run = Run(
             id=f"run-{number:06}",
             created=datetime(2020, 1, 1, tzinfo=UTC) + timedelta(hours=number),
-            revision=Revision(id=f"revision-{number}", commit=noise.randbytes(20).hex()),
+            revision=Revision(id=f"revision-{number}", commit=noise.randbytes(20).hex(), suite_digest=suite.digest),
             machine=Machine(id="generated", cpu="generated", cores=2),
-            suite=SuiteInfo(name="generated", workloads=WORKLOADS, targets=TARGETS),
+            suite=info,
         )
         content = to_json(run).replace(b'"cells":[]', b'"cells":' + cells_json(number % PERIOD))
         (folder / "runs" / f"{run.id}.json").write_bytes(content)
@@ -86,6 +111,9 @@ def _cell(number: int, place: int, items: list[ItemResult], noise: random.Random
         target=TARGETS[place % len(TARGETS)],
         status="fail" if failing else "pass",
         versions={"numpy": "2.4.6", "torch": "2.13.0", "transformers": "5.27.1"},
+        model=ModelInfo(name="opt", digest="generated"),
+        placement=Placement(arch="x86_64"),
+        checks={"reference": "failed" if failing else "passed"},
         token_accuracy=0.5 if failing else 1.0,
         wer=0.1,
         latency=Latency(median_s=median(times), tokens=len(TOKENS), processes=[samples]),
@@ -127,6 +155,7 @@ def visit(browser: Browser, port: int, server: psutil.Process) -> dict[str, tupl
     """In a new browser profile, so that nothing is cached."""
     page = browser.new_page(viewport={"width": 1280, "height": 900})
     page.set_default_timeout(120_000)
+    page.wait_for_timeout(READING_MS)  # the browser's own start is not the dashboard's time
     request = functools.partial(page.goto, f"http://127.0.0.1:{port}", wait_until="commit")
     times = {"first request": timed(page, server, request, PAGES["Overview"])}
     for name, selector in PAGES.items():
@@ -179,7 +208,6 @@ def main() -> None:
     quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-        browser.new_page().set_content("The browser's own start is not the dashboard's time.")
         results = [measure(browser, runs) for runs in sizes]
     sys.exit(0 if all(results) else 1)
 

@@ -7,7 +7,6 @@ forward calls, so only the clock can tell. Exits with 1 if either figure misses 
 """
 
 import argparse
-import json
 import os
 import tempfile
 import time
@@ -15,8 +14,7 @@ from collections import Counter
 from pathlib import Path
 from statistics import fmean, median
 
-import numpy as np
-from safetensors.numpy import save_file
+from seeded_opt import VOCABULARY, save_model
 
 from decodebench import progress, provenance
 from decodebench.compare import LatencyChange
@@ -27,44 +25,8 @@ from decodebench.store import Store
 from decodebench.suite import load_suite
 
 LAYERS = {"base": 10, "heavier": 11}
-WIDTH, INNER, VOCABULARY, POSITIONS = 128, 512, 64, 128
 PROMPT_TOKENS, NEW_TOKENS = 96, 2
 MOST_FALSE_ALARMS, FEWEST_CAUGHT = 1 / 40, 18 / 20
-
-
-def save_model(folder: Path, layers: int) -> None:
-    shapes: dict[str, tuple[int, ...]] = {
-        "embed_tokens": (VOCABULARY, WIDTH),
-        "embed_positions": (POSITIONS + 2, WIDTH),
-    }
-    shapes["final_layer_norm"] = (WIDTH,)
-    for layer in range(layers):
-        own = {f"self_attn.{name}_proj": (WIDTH, WIDTH) for name in ("q", "k", "v", "out")}
-        own |= {"fc1": (INNER, WIDTH), "fc2": (WIDTH, INNER)}
-        shapes |= {f"layers.{layer}.{name}": shape for name, shape in own.items()}
-        shapes |= {f"layers.{layer}.{name}_layer_norm": (WIDTH,) for name in ("self_attn", "final")}
-    random, weights = np.random.default_rng(0), {}
-    for name, shape in shapes.items():
-        weights[f"model.decoder.{name}.weight"] = random.normal(len(shape) == 1, shape[-1] ** -0.5, shape)
-        if not name.startswith("embed"):
-            weights[f"model.decoder.{name}.bias"] = random.normal(0, 0.01, shape[0])
-    config = {
-        "model_type": "opt",
-        "vocab_size": VOCABULARY,
-        "hidden_size": WIDTH,
-        "word_embed_proj_dim": WIDTH,
-        "ffn_dim": INNER,
-        "num_hidden_layers": layers,
-        "num_attention_heads": 2,
-        "max_position_embeddings": POSITIONS,
-        "pad_token_id": 1,
-        "bos_token_id": 2,
-        "eos_token_id": 2,
-    }
-    folder.mkdir()
-    (folder / "config.json").write_text(json.dumps(config))
-    arrays = {name: array.astype(np.float32) for name, array in weights.items()}
-    save_file(arrays, folder / "model.safetensors", {"format": "pt"})
 
 
 def measured(folder: Path, model: str) -> Run:

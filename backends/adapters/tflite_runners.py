@@ -51,6 +51,22 @@ class Model:
             self._interpreter.invoke()
             return {name: self._interpreter.get_tensor(each["index"]) for name, each in output_details.items()}
 
+    def rerun(self, signature: str, inputs: dict[str, np.ndarray], changed: dict[str, slice]) -> dict[str, np.ndarray]:
+        """As `run`, but of the inputs in `changed` only those rows differ from the signature's last call.
+
+        The interpreter keeps its inputs, while the public runner would copy in a whole KV cache at every step.
+        """
+        runner, (input_details, output_details) = self._runners[signature], self._details[signature]
+        if not (hasattr(runner, "_interpreter_wrapper") and hasattr(runner, "_subgraph_index")):
+            return self.run(signature, inputs)
+        wrapper, subgraph = runner._interpreter_wrapper, runner._subgraph_index
+        for name, value in inputs.items():
+            rows = changed.get(name, slice(None))
+            wrapper.tensor(wrapper, input_details[name]["index"], subgraph)[rows] = value[rows]
+        with under_test():
+            wrapper.Invoke(subgraph)
+            return {name: wrapper.GetTensor(each["index"], subgraph) for name, each in output_details.items()}
+
 
 class ForcedFp16Model(Model):
     """XNNPACK computing in fp16, as phones do. Only LiteRT's CompiledModel can ask for it."""
@@ -88,6 +104,9 @@ class ForcedFp16Model(Model):
                 name: buffer.read(int(np.prod(tensor.shape)), tensor.dtype.type).reshape(tensor.shape)
                 for name, tensor, buffer in zip(names["outputs"], tensors, output_buffers, strict=True)
             }
+
+    def rerun(self, signature: str, inputs: dict[str, np.ndarray], changed: dict[str, slice]) -> dict[str, np.ndarray]:
+        return self.run(signature, inputs)  # its buffers can only be written whole
 
 
 def _tensors(details: dict[str, Any]) -> dict[str, Tensor]:

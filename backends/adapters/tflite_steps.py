@@ -32,18 +32,24 @@ class TFLiteSteps(Stepped):
     def _encoder(self) -> Model:
         return self._open("encoder.tflite")
 
-    def run(self, model: Model, signature: str | None, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        outputs = model.run(signature, inputs)
+    def run(
+        self, model: Model, signature: str, inputs: dict[str, np.ndarray], changed: dict[str, slice] | None = None
+    ) -> dict[str, np.ndarray]:
+        outputs = model.rerun(signature, inputs, changed) if changed else model.run(signature, inputs)
         self.examine(list(outputs.values()), model.path, inputs, signature)
         return outputs
 
     def encode(self, request: Request) -> list[np.ndarray]:
         assert request.features is not None
         each = [self.run(self._encoder, "encode", {"features": features[None]}) for features in request.features]
-        return [np.concatenate([outputs[f"cross_{number}"] for outputs in each]) for number in range(len(each[0]))]
+        return [_joined([outputs[f"cross_{number}"] for outputs in each]) for number in range(len(each[0]))]
 
     def inference(self, request: Request, encoded: list[np.ndarray]) -> SlotInference:
         return _Inference(self, len(request.prompts), encoded)
+
+
+def _joined(arrays: list[np.ndarray]) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 class _Inference(SlotInference):
@@ -55,6 +61,7 @@ class _Inference(SlotInference):
         # Zeros, since a masked slot is still multiplied by its weight of 0.
         self._caches = [{name: np.zeros(shape, np.float32) for name, shape in shapes.items()} for _ in range(items)]
         self._cross = [{f"cross_{n}": array[item, None] for n, array in enumerate(encoded)} for item in range(items)]
+        self._held: dict[int, tuple[int, int]] = {}  # width → the item whose cache that signature holds, and its slots
 
     def feed(self, ids: np.ndarray, positions: np.ndarray, visible: np.ndarray, wanted: int) -> np.ndarray:
         results = []
@@ -68,8 +75,8 @@ class _Inference(SlotInference):
                     self._piece(item, width, self.used + done, ids[item, piece], positions[item, piece], seen)
                 )
                 logits, done = logits[-wanted:], done + width
-            results.append(np.concatenate(logits)[-wanted:])
-        return np.stack(results)
+            results.append(_joined(logits)[None, -wanted:])
+        return _joined(results)
 
     def _piece(
         self, item: int, width: int, used: int, ids: np.ndarray, positions: np.ndarray, visible: np.ndarray
@@ -79,12 +86,18 @@ class _Inference(SlotInference):
         mask[0, :, self._slots :] = np.eye(width)
         mask[0, :count, :used] = visible[:, :used]
         mask[0, :count, self._slots : self._slots + count] = visible[:, used:]
-        inputs = {
-            "ids": np.pad(ids, (0, width - count))[None],
-            "positions": np.pad(positions, (0, width - count))[None],
-            "visible": mask,
-        }
-        outputs = self._adapter.run(self._adapter.decoder, f"step_{width}", {**inputs, **cache, **self._cross[item]})
+        padded = np.zeros((2, 1, width), np.int32)
+        padded[:, 0, :count] = ids, positions
+        inputs = {"ids": padded[0], "positions": padded[1], "visible": mask, **cache, **self._cross[item]}
+        outputs = self._adapter.run(self._adapter.decoder, f"step_{width}", inputs, self._changed(item, width, used))
         for number in range(len(cache)):
             cache[f"past_{number}"][used : used + count] = outputs[f"new_{number}"][:count]
         return outputs["logits"][0, :count]
+
+    def _changed(self, item: int, width: int, used: int) -> dict[str, slice] | None:
+        """Since that signature's last call, if it was for this item."""
+        last_item, last_used = self._held.get(width, (None, 0))
+        self._held[width] = item, used
+        if item != last_item:
+            return None
+        return dict.fromkeys(self._caches[item], slice(last_used, used)) | dict.fromkeys(self._cross[item], slice(0))

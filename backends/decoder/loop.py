@@ -10,12 +10,12 @@ from ..clock import Clock
 from ..recorder import Recorder
 from .options import Options
 from .processors import processors_for
-from .scores import log_softmax
+from .scores import normalise
 from .search import Beams, Hypothesis, Paths
 
 
 class Inference(Protocol):
-    """A model with its cache. Both methods return the next token's logits."""
+    """A model with its cache. Both methods return the next token's logits, in an array that the loop may change."""
 
     def start(self, ids: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """[items, width] left-padded prompts and their mask → [items, vocabulary]."""
@@ -40,13 +40,14 @@ def decode(
     searches = [kind(options, np.random.default_rng(seed)) for _ in ids]
     rows, processors = searches[0].rows, processors_for(options)
     origins = np.repeat(np.arange(len(ids)), rows)  # the rows of the last call's logits that each row stands on
-    logits = inference.start(ids, mask)[origins]
+    scores = inference.start(ids, mask)[origins]
     contexts = [ids[item][mask[item] > 0].tolist() for item in origins]
     ids = ids[origins]
     for step in range(options.max_new_tokens):
         if clock:
             clock.step()
-        scores = log_softmax(logits) if kind is Beams else logits
+        if kind is Beams:
+            normalise(scores)
         if recorder:
             scores = recorder.begin(ids, scores)
         for name, process in processors:
@@ -64,6 +65,6 @@ def decode(
         tokens = np.array([token for _, own in choices for token in own])
         contexts = [[*contexts[parent], token] for parent, token in zip(parents, tokens.tolist(), strict=True)]
         ids = np.column_stack([ids[parents], tokens])
-        logits = inference.step(tokens, origins[parents])
+        scores = inference.step(tokens, origins[parents])
         origins = np.arange(len(tokens))
     return [search.results() for search in searches]

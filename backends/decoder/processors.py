@@ -9,7 +9,7 @@ import numpy as np
 
 from . import rules
 from .options import Options
-from .scores import log_softmax
+from .scores import log_softmax, normalise
 
 Processor = Callable[[Options, list[list[int]], int, np.ndarray], None]
 Rule = Callable[[Options, list[int], int], Sequence[int]]
@@ -71,4 +71,4 @@ def _top_p(options: Options, contexts: list[list[int]], step: int, scores: np.nd
 
 
 def _renormalise(options: Options, contexts: list[list[int]], step: int, scores: np.ndarray) -> None:
-    scores[:] = log_softmax(scores)
+    normalise(scores)

@@ -5,11 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 
-def log_softmax(scores: np.ndarray) -> np.ndarray:
+def normalise(scores: np.ndarray) -> None:
+    """Into log-probabilities, in place. A row at a time, since one fits the processor's cache."""
+    scratch = np.empty(scores.shape[-1], scores.dtype)
     with np.errstate(invalid="ignore"):
-        shifted = scores - scores.max(-1, keepdims=True)
-        shifted -= np.log(np.exp(shifted).sum(-1, keepdims=True))
-    return shifted
+        for row in np.atleast_2d(scores):
+            row -= row.max()
+            row -= np.log(np.exp(row, out=scratch).sum())
+
+
+def log_softmax(scores: np.ndarray) -> np.ndarray:
+    normalise(copy := scores.copy())
+    return copy
 
 
 def top_indices(scores: np.ndarray, count: int) -> np.ndarray:
@@ -19,7 +26,7 @@ def top_indices(scores: np.ndarray, count: int) -> np.ndarray:
     sample = scores[:: max(1, len(scores) // (64 * count))]
     floor = np.partition(sample, -count)[-count]
     above = np.flatnonzero(~(scores < floor))
-    values = np.nan_to_num(scores[above], nan=np.inf, posinf=np.inf, neginf=-np.inf)
+    values = np.fmin(scores[above], np.inf)  # turns NaN into inf
     return above[np.argsort(-values, kind="stable")[:count]]
 
 

@@ -1,7 +1,7 @@
 """How one item's next tokens are chosen: independent paths (greedy or sampled), or beam search.
 
-A search owns a fixed number of rows. `advance` takes their scores, [rows, vocabulary], and returns for each
-row of the next step the row that it continues and its token.
+A search owns a fixed number of rows. `advance` takes their scores, [rows, vocabulary], which it may overwrite, and
+returns for each row of the next step the row that it continues and its token.
 """
 
 from __future__ import annotations
@@ -58,7 +58,7 @@ class Beams:
         options = self._options
         if self.done:
             return list(range(self.rows)), [options.pad_token_id] * self.rows
-        totals = (scores + self._totals[:, None]).ravel()
+        totals = np.add(scores, self._totals[:, None], out=scores).ravel()
         self.kept = self._candidates(totals)
         live: list[tuple[int, int, float]] = []
         for rank, flat in enumerate(self.kept.tolist()):

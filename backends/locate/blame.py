@@ -21,6 +21,13 @@ _SMALLEST_FILL = 1e4
 _NEAR_MINIMUM = 0.98  # a fill with a score added is still a fill, as is bfloat16's minimum held in float32
 
 
+class Found(Exception):
+    """Ends the replay of a graph at its first bad op."""
+
+    def __init__(self, report: dict[str, Any]) -> None:
+        self.report = report
+
+
 def blame(op: str, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> dict[str, Any] | None:
     """Return `{"mask", "detail"}` if the op's output is bad, and None if it is healthy.
 

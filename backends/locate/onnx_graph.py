@@ -17,7 +17,7 @@ import onnx.inliner
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from .blame import blame
+from .blame import Found, blame
 
 Scope = ChainMap[str, Any]  # a name's array, list of arrays (a sequence) or initializer not read yet
 
@@ -39,14 +39,9 @@ def first_bad_op(path: str, inputs: dict[str, np.ndarray], signature: str | None
     arguments = {name: np.asarray(value) for name, value in inputs.items()}
     try:
         _Replay(model, Path(path).parent).call(model.graph, arguments, ChainMap(), "", None)
-    except _Found as found:
+    except Found as found:
         return found.report
     return None
-
-
-class _Found(Exception):
-    def __init__(self, report: dict[str, Any]) -> None:
-        self.report = report
 
 
 class _Replay:
@@ -57,7 +52,7 @@ class _Replay:
     def call(
         self, graph: onnx.GraphProto, arguments: dict[str, Any], outer: Scope, prefix: str, iteration: int | None
     ) -> list[Any]:
-        """Run a graph's nodes in order. Return its outputs, or raise `_Found`."""
+        """Run a graph's nodes in order. Return its outputs, or raise `Found`."""
         scope = outer.new_child({tensor.name: tensor for tensor in graph.initializer} | arguments)
         results = [entry.name for entry in graph.output]
         last_reader = {name: at for at, node in enumerate(graph.node) for name in _names_read(node)}
@@ -90,7 +85,7 @@ class _Replay:
             raise RuntimeError(f"{node.op_type} failed at {place}: {failure}") from failure
         cause = None if node.op_type == "Constant" else blame(node.op_type, _arrays(inputs), _arrays(outputs))
         if cause:
-            raise _Found({"op": node.op_type, "place": place, **cause, "iteration": iteration})
+            raise Found({"op": node.op_type, "place": place, **cause, "iteration": iteration})
         return outputs
 
     def _loop(

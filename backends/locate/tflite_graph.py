@@ -18,7 +18,7 @@ import numpy as np
 from ai_edge_litert import interpreter as lite
 from ai_edge_litert import schema_py_generated as schema
 
-from .blame import blame
+from .blame import Found, blame
 
 _OP_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _FLOAT_TYPES = {schema.TensorType.FLOAT16, schema.TensorType.FLOAT32, schema.TensorType.FLOAT64}
@@ -45,14 +45,9 @@ def first_bad_op(path: str, inputs: dict[str, np.ndarray], signature: str | None
             return None
         # A delegate may reorder ops, so only without one is it known which of them ran before a failure.
         _Replay(path, model, delegated=False).call(index, arguments, None)
-    except _Found as found:
+    except Found as found:
         return found.report
     return None
-
-
-class _Found(Exception):
-    def __init__(self, report: dict[str, Any]) -> None:
-        self.report = report
 
 
 @dataclass(frozen=True)
@@ -112,7 +107,7 @@ class _Replay:
         self._subgraphs: dict[int, _Subgraph] = {}
 
     def call(self, index: int, arguments: list[np.ndarray], iteration: int | None) -> list[np.ndarray]:
-        """Run a subgraph and check its ops in order. Return its outputs, or raise `_Found`."""
+        """Run a subgraph and check its ops in order. Return its outputs, or raise `Found`."""
         if index not in self._subgraphs:
             self._subgraphs[index] = _Subgraph(self._path, self._model, index, self._delegated)
         graph = self._subgraphs[index]
@@ -143,7 +138,7 @@ class _Replay:
             return
         cause = blame(op.name, graph.read_floats(op.inputs), outputs)
         if cause:
-            raise _Found(
+            raise Found(
                 {"op": op.name, "place": f"subgraph {graph.index}, op {position}", **cause, "iteration": iteration}
             )
 

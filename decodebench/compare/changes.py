@@ -1,6 +1,7 @@
 """Steps and slow drift in a long series, such as one cell's latency over a history."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from math import isfinite
 from typing import Literal
@@ -30,7 +31,7 @@ class Change(Record):
         return self.after / self.before if self.before else None
 
 
-Point = tuple[int, float]
+Points = tuple[tuple[int, float], ...]  # index and value
 
 
 def find_changes(
@@ -40,14 +41,14 @@ def find_changes(
 
     Pass `noisy=False` for a figure that repeats exactly, such as token accuracy: every move is then a step.
     """
-    points = [(at, value) for at, value in enumerate(values) if value is not None and isfinite(value)]
+    points = tuple((at, value) for at, value in enumerate(values) if value is not None and isfinite(value))
     if not noisy:
         return [
             Change(kind="step", start=start, end=end, before=before, after=after)
             for (start, before), (end, after) in pairwise(points)
             if before != after
         ]
-    if len(points) < 2 * SHORTEST_LEVEL:
+    if len(points) < 2 * SHORTEST_LEVEL or len({value for _, value in points}) == 1:
         return []
     changes: list[Change] = []
     stretches = _stretches(_levels(points))
@@ -61,14 +62,14 @@ def find_changes(
     return sorted(large, key=lambda each: (each.start, each.end))
 
 
-def _levels(points: list[Point]) -> list[list[Point]]:
+def _levels(points: Points) -> list[Points]:
     from asv.step_detect import detect_steps  # importing asv loads all its plugins
 
     levels = (points[left:right] for left, right, *_ in detect_steps([value for _, value in points]))
     return [level for level in levels if len(level) >= SHORTEST_LEVEL] or [points]
 
 
-def _stretches(levels: list[list[Point]]) -> list[list[Point]]:
+def _stretches(levels: list[Points]) -> list[Points]:
     """asv fits a slope with a staircase, so neighbours are joined where one line fits them about as well as two."""
     stretches = levels[:1]
     for level in levels[1:]:
@@ -80,12 +81,13 @@ def _stretches(levels: list[list[Point]]) -> list[list[Point]]:
     return stretches
 
 
-def _misfit(points: list[Point]) -> float:
+def _misfit(points: Points) -> float:
     (first, last), span = _ends(points), points[-1][0] - points[0][0]
     return sum(abs(value - first - (last - first) * (at - points[0][0]) / span) for at, value in points)
 
 
-def _ends(points: list[Point]) -> tuple[float, float]:
+@lru_cache(maxsize=64)
+def _ends(points: Points) -> tuple[float, float]:
     """The fitted values at the first and last point. They are equal unless there surely is a slope."""
     import numpy as np
     from scipy.stats import theilslopes

@@ -1,0 +1,66 @@
+"""The workloads that every part times, and the peers' environment and files."""
+
+import json
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from decodebench import cache, environments, requirements, runner
+from decodebench.items import read_items
+from decodebench.launches import Launch, Launcher
+from decodebench.suite import BUILT_IN, load_suite
+from decodebench.workers import Worker
+from decodebench.workloads import Prepared
+
+INSIDE = Path(__file__).parent / "inside"
+PEER_TRANSFORMERS = "transformers==4.57.6"  # the last that optimum-onnx takes
+PEERS = ["optimum-onnx[onnxruntime]==0.1.0", "optimum-benchmark==0.6.0", PEER_TRANSFORMERS]
+PROMPT = "Late in the autumn the boats of the village were pulled up on the"
+NEW_TOKENS = {"opt": 32, "whisper": 24}  # exactly, so that every side does the same work
+TASKS = {"opt": "text-generation", "whisper": "automatic-speech-recognition"}
+
+Figures = Iterator[tuple[str, bool]]  # a line, and whether it meets its goal
+
+
+class Cells:
+    def __init__(self, folder: Path, opt: str) -> None:
+        self.folder = folder
+        lines = [f"models.opt.source = {json.dumps(opt)}", 'models.whisper.source = "openai/whisper-tiny"']
+        inputs = {"opt": f'prompts = ["{PROMPT}"]', "whisper": f'inputs = "{BUILT_IN / "clips/garden.flac"}"'}
+        for model, count in NEW_TOKENS.items():
+            for way, beams in (("greedy", 1), ("beams", 5)):
+                options = f"num_beams = {beams}, min_new_tokens = {count}, max_new_tokens = {count}"
+                options += ', language = "en"' * (model == "whisper")
+                fields = f'model = "{model}", {inputs[model]}, generate = {{ {options} }}'
+                lines.append(f"workloads.{model}-{way} = {{ {fields} }}")
+        self.text = "\n".join(lines) + "\n"
+        (folder / "suite.toml").write_text(self.text)
+        self.suite = load_suite(folder / "suite.toml")
+        items = {name: read_items(self.suite, name) for name in self.suite.workloads}
+        self.workloads: dict[str, Prepared] = {}
+        for name, workload in runner.prepare(self.suite, items, folder).items():
+            if not isinstance(workload, Prepared):
+                raise workload
+            self.workloads[name] = workload
+
+    def launch(self, name: str, target: str) -> tuple[Launch, dict[str, Any]]:
+        """And the request for the workload's one item."""
+        workload = self.workloads[name]
+        batch = next(workload.batches())
+        launcher = Launcher(self.suite, self.suite.target(target), workload, {}, lambda: None)
+        return launcher.launch(batch), workload.request(batch)
+
+    @cached_property
+    def peers(self) -> environments.Environment:
+        return environments.ensure("torch", extra=requirements.parse(PEERS))
+
+    def optimum_export(self, name: str) -> Path:
+        checkpoint = self.workloads[name].checkpoint
+
+        def export(out: Path) -> None:
+            with Worker(self.peers) as worker:
+                arguments = {"folder": str(checkpoint.folder), "out": str(out), "task": TASKS[checkpoint.family]}
+                worker.task(f"{INSIDE / 'export_with_optimum.py'}:export", **arguments)
+
+        return cache.folder("artifacts", "optimum-" + cache.digest(checkpoint.digest, PEERS), export)[0]

@@ -1,0 +1,24 @@
+"""Does the harness colour what it measures? A worker's time beside a bare loop's, on the same runtime and file."""
+
+from .cells import Cells, Figures
+from .pairs import Outcome, side_by_side
+
+WITHIN = 0.02
+FEWEST_PAIRS, MOST_PAIRS = 8, 32
+LOOPS = {"onnxruntime": "bare_onnxruntime", "torch-cpu": "bare_torch"}
+
+
+def measure(cells: Cells) -> Figures:
+    for target, loop in LOOPS.items():
+        launch, _ = cells.launch("opt-greedy", target)
+        outcome = side_by_side(
+            cells, "opt-greedy", target, loop, launch.environment, launch.settings["folder"], _is_precise
+        )
+        met = outcome.equal_tokens and all(abs(end - 1) <= WITHIN for end in outcome.interval)
+        yield f"opt-greedy on {target}, ours to a bare loop: {outcome}", met
+
+
+def _is_precise(outcome: Outcome) -> bool:
+    """By the interval's width alone: stopping as soon as it fits the goal would favour us."""
+    low, high = outcome.interval
+    return len(outcome.logs) >= MOST_PAIRS or (len(outcome.logs) >= FEWEST_PAIRS and high - low <= WITHIN)
