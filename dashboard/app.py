@@ -12,7 +12,7 @@ from pathlib import Path
 from streamlit import runtime
 
 from decodebench import bundled
-from decodebench.store import DEFAULT_STORE
+from decodebench.defaults import DEFAULT_STORE
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--store", type=Path, default=DEFAULT_STORE)

@@ -7,6 +7,7 @@ import streamlit as st
 
 from decodebench.records import Cell, Finding, ItemResult, Run
 from decodebench.store import Damaged
+from decodebench.text import counted, seconds
 
 from . import beam_view, markup, scores_view, tokens_view
 from .controls import NothingToShow, choose, choose_head
@@ -109,7 +110,7 @@ def _findings(cell: Cell, item: ItemResult | None, window: int) -> None:
     ):
         write(markup.facts({"Reproduce": tag("code", command, css="command")}))
     if elsewhere := len(cell.findings) - len(here):
-        markup.note(f"{markup.counted(elsewhere, 'more finding')} in other items or windows, listed further down.")
+        markup.note(f"{counted(elsewhere, 'more finding')} in other items or windows, listed further down.")
 
 
 def _item(timeline: Timeline, run: Run, item: ItemResult) -> None:
@@ -192,8 +193,7 @@ def _record(run: Run, cell: Cell) -> None:
     about = {
         "Checks": cell.checks and tag("span", checks, css="checks"),
         "Latency": latency
-        and f"{markup.seconds(latency.median_s)} for {markup.counted(latency.tokens, 'token')}"
-        + ", emulated" * latency.emulated,
+        and f"{seconds(latency.median_s)} for {counted(latency.tokens, 'token')}" + ", emulated" * latency.emulated,
         "Model": cell.model and cell.model.name,
         "Settings": ", ".join(f"{name} = {value}" for name, value in cell.settings.items()),
         "Reference": cell.reference and ", ".join(map(" ".join, cell.reference.versions.items())),
@@ -214,5 +214,5 @@ def _item_row(run: Run, cell: Cell, item: ItemResult) -> dict[str, object]:
         "Target": item.text,
         "Token accuracy": percent(item.token_accuracy),
         "Teacher-forced": percent(item.agreement),
-        "Text errors": errors and f"{errors.errors} of {markup.counted(errors.length, errors.unit)}",
+        "Text errors": errors and f"{errors.errors} of {counted(errors.length, errors.unit)}",
     }

@@ -3,10 +3,11 @@
 import streamlit as st
 
 from decodebench.compare import CellComparison, compare_cells
+from decodebench.text import seconds
 
 from . import changes, markup
 from .controls import NothingToShow, choose, choose_head, choose_run
-from .markup import badge, cell_url, percent, seconds
+from .markup import badge, cell_url, percent
 from .timeline import Timeline
 
 MODES = {"runs": "Two runs", "targets": "Two targets of one run"}

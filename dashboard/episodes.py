@@ -7,9 +7,10 @@ from typing import Literal
 
 import pandas as pd
 
+from decodebench.records import ENDS_DECODING
+
 # What one revision says of one kind of finding in one cell.
 Sign = Literal["present", "absent", "other", "hidden", "error", "skipped"]
-ENDS_DECODING = {"crash", "timeout", "beam-exhausted"}
 
 
 @dataclass(frozen=True)

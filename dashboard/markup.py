@@ -8,7 +8,7 @@ import pandas as pd
 import streamlit as st
 from markupsafe import Markup, escape
 
-from decodebench.cli.matrix import MARKS
+from decodebench import text as shared_text
 from decodebench.spreadsheet import to_csv
 
 MOST_ROWS = 100  # on the page; the CSV has them all
@@ -57,7 +57,7 @@ def cell_url(run: str, workload: str, target: str, **place: object) -> str:
 
 
 def symbol(state: str) -> str:
-    return MARKS[state][0]
+    return shared_text.MARKS[state][0]
 
 
 def badge(state: str, text: str | None = None) -> Markup:
@@ -124,15 +124,4 @@ def _shown(value: object) -> object:
 
 
 def percent(share: float | None) -> str | None:
-    """Never rounds a loss up to 100%."""
-    if share is None:
-        return None
-    return f"{min(share, 0.999) if share < 1 else share:.1%}".replace(".0%", "%")
-
-
-def seconds(value: float) -> str:
-    return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:,.2f} s"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return None if share is None else shared_text.percent(share)

@@ -3,8 +3,8 @@
 import streamlit as st
 from markupsafe import Markup
 
-from decodebench.cli.masks_table import FRAGILE, MARKS
-from decodebench.masks.cases import CHAINS, PRECISIONS
+from decodebench.masks.cases import CHAINS
+from decodebench.masks.table import FRAGILE, MARKS, columns_of, state_of
 from decodebench.records import MaskResult
 
 from . import markup
@@ -49,7 +49,7 @@ def show(timeline: Timeline) -> None:
     with right:
         way = choose("Way of masking", "way", {"all": "Every way"} | {each.way: each.way for each in results})
     results = [each for each in results if way in ("all", each.way)]
-    states = {_state(each) for each in results}
+    states = {state_of(each) for each in results}
     markup.note(
         "Each mark is one small graph that masks scores with that fill, run on that backend in that precision and ",
         "held against exact masking. “min” is the type's lowest number; “-inf clamped” is what the TFLite converter ",
@@ -61,13 +61,9 @@ def show(timeline: Timeline) -> None:
         _table(results),
     )
     markup.download(markup.records(map(_row, results)), "Masks")
-    if way != "all" and (others := [each for each in results if _state(each) != "safe"]):
+    if way != "all" and (others := [each for each in results if state_of(each) != "safe"]):
         st.subheader("Evidence", anchor=False)
         markup.table(markup.records(map(_row, others)).drop(columns=["Way", "Versions"]), "Evidence")
-
-
-def _state(result: MaskResult) -> str:
-    return FRAGILE if result.outcome == "safe" and result.hazards else result.outcome
 
 
 def _mark(state: str, title: str | None = None) -> Markup:
@@ -77,8 +73,7 @@ def _mark(state: str, title: str | None = None) -> Markup:
 
 def _table(results: list[MaskResult]) -> Markup:
     entries = {(each.way, each.fill, each.target, each.precision): each for each in results}
-    measured = {(each.target, each.precision) for each in results}
-    columns = {each.target: [kind for kind in PRECISIONS if (each.target, kind) in measured] for each in results}
+    columns = columns_of(results)
     fills: dict[str, dict[str, None]] = {}
     for each in results:
         fills.setdefault(each.way, {})[each.fill] = None
@@ -86,7 +81,7 @@ def _table(results: list[MaskResult]) -> Markup:
     def slot(found: MaskResult | None) -> Markup:
         if found is None:
             return tag("span", css="slot")
-        return _mark(_state(found), "; ".join(filter(None, [found.outcome, found.detail, *found.hazards])))
+        return _mark(state_of(found), "; ".join(filter(None, [found.outcome, found.detail, *found.hazards])))
 
     rows = []
     for way, own in fills.items():

@@ -7,10 +7,11 @@ import streamlit as st
 from markupsafe import Markup
 
 from decodebench.records import Cell
+from decodebench.text import counted, seconds
 
 from . import changes, markup
 from .controls import choose_head, choose_run
-from .markup import STATES, badge, cell_url, counted, link, tag, write
+from .markup import STATES, badge, cell_url, link, tag, write
 from .timeline import Selection, Shown, Timeline
 
 
@@ -90,7 +91,7 @@ def _details(cell: Cell) -> list[str]:
         return list(dict.fromkeys(each.kind for each in cell.findings if each.fails and each.follows is None))
     details = []
     if cell.latency:
-        details.append(markup.seconds(cell.latency.median_s) + " emulated" * cell.latency.emulated)
+        details.append(seconds(cell.latency.median_s) + " emulated" * cell.latency.emulated)
     if cell.token_accuracy is not None and cell.token_accuracy < 1:
         details.append(f"{markup.percent(cell.token_accuracy)} of tokens")
     return details
@@ -154,24 +155,24 @@ def _findings(cells: Shown) -> None:
 
 
 def _remarks(cells: Shown) -> None:
-    """Each remark once for each target, with the workloads that it is true of."""
-    remarks: dict[tuple[str, str], list[str]] = defaultdict(list)
+    """Each remark once, with the cells that it is true of."""
+    remarks: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for _, cell in cells.values():
         for text in remarks_on(cell):
-            remarks[text, cell.target].append(cell.workload)
+            remarks[text][cell.target].append(cell.workload)
     if remarks:
         st.subheader("Not measured, and other remarks", anchor=False)
         rows = (
-            {"Remark": text, "Target": target, "Workloads": ", ".join(workloads)}
-            for (text, target), workloads in remarks.items()
+            {"Remark": text, "Cells": "\n".join(f"{target}: {', '.join(own)}" for target, own in targets.items())}
+            for text, targets in remarks.items()
         )
         markup.table(markup.records(rows), "Remarks")
 
 
 def remarks_on(cell: Cell) -> list[str]:
     remarks = [f"{cell.status}: {cell.reason}"] if cell.status in ("error", "skipped") else []
-    if cell.model and cell.model.name.startswith("standin:"):
-        remarks.append(f"{cell.model.name} stood in for {cell.model.replaces or 'OPT'}: its figures are not OPT's")
+    if cell.model and cell.model.caveat:
+        remarks.append(cell.model.caveat)
     if cell.placement and cell.placement.emulated:
         remarks.append(f"{cell.placement.description}; its times say nothing of a device's speed")
     return remarks + cell.notes

@@ -4,7 +4,6 @@ import functools
 import gc
 import importlib
 import itertools
-import shlex
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,11 +12,12 @@ import streamlit as st
 from rich.console import Console
 from rich.progress import track
 
-from decodebench.store import DEFAULT_STORE, Damaged
+from decodebench.store import Damaged
+from decodebench.text import command, counted
 
 from . import cell_page, charts, compare_page, failure_map_page, masks_page, overview_page, signoff_page, trends_page
 from .controls import NothingToShow
-from .markup import counted, notice, tag
+from .markup import notice, tag
 from .store_index import StoreIndex, index_of
 from .timeline import Timeline
 
@@ -116,9 +116,8 @@ def _on_page(files: list[str]) -> Iterator[str]:
 
 
 def _empty(store: Path) -> None:
-    option = "" if store == DEFAULT_STORE else f" --store {shlex.quote(str(store))}"
     st.header("No runs yet", anchor=False)
     notice("The store ", tag("code", store), " holds no run. Measure one, and it will appear here:", state="skipped")
-    st.code(f"decodebench run{option}", language=None, wrap_lines=True)
+    st.code(command("run", store=store), language=None, wrap_lines=True)
     st.text("Or look at a recorded history of real faults:")
     st.code("decodebench dashboard --example", language=None)

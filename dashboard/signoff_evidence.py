@@ -35,7 +35,7 @@ def report_on(timeline: Timeline, head: Run, base: Run | None, with_trends: bool
     if with_trends:
         revisions |= _leading_up_to(timeline, head)
     while True:
-        report = decide(_Excerpt(timeline, revisions), head.id, base and base.id)
+        report = decide(_Excerpt(timeline, revisions), head.id, base.id if base else None)
         if report.base is None or report.base.revision.id in revisions:
             return report
         revisions.add(report.base.revision.id)  # only sign-off knows which release was the last

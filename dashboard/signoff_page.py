@@ -1,7 +1,6 @@
 """The verdict of `decodebench signoff`, with its report to download. Looking at it signs nothing off."""
 
 import functools
-import shlex
 
 import streamlit as st
 from markupsafe import Markup
@@ -10,7 +9,7 @@ from decodebench.errors import UsageError
 from decodebench.records import Run
 from decodebench.signoff.formats import FILES, wording
 from decodebench.signoff.report import Entry, Reason, Report
-from decodebench.store import DEFAULT_STORE
+from decodebench.text import command
 
 from .controls import NothingToShow, choose_head, choose_run
 from .markup import cell_url, grid, link, note, notice, tag, write
@@ -47,9 +46,9 @@ def show(timeline: Timeline) -> None:
         if entries := [tag("li", line) for line in lines]:
             write(tag("h3", title), tag("ul", entries, style="overflow-wrap: anywhere"))
     write(tag("h3", "Matrix"), _matrix(report))
-    words = ["decodebench", "signoff", head.id, *(["--base", base.id] if base else []), "--out", "report"]
-    words += ["--store", str(timeline.store.folder)] * (timeline.store.folder != DEFAULT_STORE)
-    note("The same on the command line: ", tag("code", shlex.join(words)))
+    options = [*([("--base", base.id)] if base else []), ("--out", "report")]
+    same = command("signoff", head.id, options=options, store=timeline.store.folder)
+    note("The same on the command line: ", tag("code", same))
 
 
 def _run_of(selection: Selection) -> Run:

@@ -15,11 +15,13 @@ from typing import Any
 import pandas as pd
 
 from decodebench import cache
+from decodebench.errors import CannotMeasure
 from decodebench.records import Cell, Run, SuiteInfo
 from decodebench.store import Damaged, Store, read_run
 
 from .timeline import RunFile, Timeline
 
+KIND = "dashboard"  # of cache entry
 VERSION = 1  # of the columns below
 TEXTS = ("stamp", "workload", "target", "state", "kinds", "root_kinds", "digest", "where")
 NUMBERS = ("median_s", "fastest_s", "slowest_s", "memory_mb", "token_accuracy", "wer", "cer")
@@ -32,7 +34,7 @@ Track = Callable[[list[str]], Iterable[str]]  # shows progress over the files to
 class StoreIndex:
     def __init__(self, folder: Path) -> None:
         self._store = Store(folder)
-        self._saved = cache.root() / "dashboard" / f"{cache.digest(str(folder.resolve()), VERSION)}.parquet"
+        self._saved = cache.root() / KIND / f"{cache.digest(str(folder.resolve()), VERSION)}.parquet"
         self._lock = threading.Lock()
         self._files, self._cells = self._load()
         self._timeline: Timeline | None = None
@@ -77,8 +79,8 @@ class StoreIndex:
         saved, content = self._cells.copy(deep=False), io.BytesIO()
         saved.attrs["files"] = [file.model_dump_json(exclude_defaults=True) for file in self._files.values()]
         saved.to_parquet(content, write_page_checksum=True)
-        with suppress(OSError):  # without a cache, the next start is merely slower
-            cache.write_atomically(self._saved, content.getvalue())
+        with suppress(OSError, CannotMeasure):  # without a cache, the next start is merely slower
+            cache.write_atomically(cache.entry_path(KIND, self._saved.name), content.getvalue())
 
 
 @functools.cache

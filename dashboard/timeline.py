@@ -98,8 +98,8 @@ class Timeline:
         """By workload and target, each with the run that it comes from."""
         return self._shown(selection.key)
 
-    def _read_shown(self, key: str) -> Shown:
-        rows = self.rows(self.selections[key])
+    def _read_shown(self, selection_key: str) -> Shown:
+        rows = self.rows(self.selections[selection_key])
         chosen = foremost(rows, ["workload", "target"])
         found: Shown = {}
         for number, own in chosen.groupby("run"):

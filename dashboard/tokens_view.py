@@ -3,6 +3,7 @@
 from markupsafe import Markup
 
 from decodebench.judge.evidence import first_difference
+from decodebench.text import counted
 
 from . import markup
 from .alignment import Group, Pair, align, differs, groups, spell, visible
@@ -24,7 +25,7 @@ def show(segment: Segment) -> None:
     if len(target.trace.sequences) > 1:
         markup.table(markup.records(_results(segment)), "Results")
     if warnings := target.trace.warnings:
-        summary = tag("summary", f"The library gave {markup.counted(len(warnings), 'warning')}")
+        summary = tag("summary", f"The library gave {counted(len(warnings), 'warning')}")
         write(tag("details", summary, (tag("p", each, css="note") for each in warnings)))
 
 

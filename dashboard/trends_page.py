@@ -6,6 +6,7 @@ import pandas as pd
 import streamlit as st
 
 from decodebench.compare.changes import Change, find_changes
+from decodebench.text import counted
 
 from . import charts, markup
 from .charts import field, layer
@@ -107,7 +108,7 @@ def _tabs(current: Measure, changes: dict[Measure, int]) -> None:
 
     def tab(measure: Measure) -> object:
         count = changes.get(measure)
-        remark = "not measured" if count is None else markup.counted(count, "change") if count else "no change found"
+        remark = "not measured" if count is None else counted(count, "change") if count else "no change found"
         address = markup.url("trends", **view | {"figure": [measure.column]})
         return link(address, measure.title, tag("small", remark), aria_current="true" if measure == current else None)
 

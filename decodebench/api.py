@@ -1,15 +1,15 @@
 """What `import decodebench` offers. docs/api.md has examples."""
 
 import datetime
-import logging
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .defaults import DEFAULT_STORE
 from .errors import UsageError
 from .records import Run
-from .store import DEFAULT_STORE, Store
+from .store import Store
 from .suite import Suite, load_suite
 
 if TYPE_CHECKING:
@@ -33,8 +33,6 @@ def run(
     """Measures a suite, stores the run and returns it. A failing cell is a result, not an exception."""
     from .runner import run_suite
 
-    # The host needs only tokenizers, so the warning would mislead.
-    logging.getLogger("transformers").addFilter(lambda record: "PyTorch was not found" not in str(record.msg))
     return run_suite(
         suite if isinstance(suite, Suite) else load_suite(suite),
         Store(store),

@@ -25,7 +25,7 @@ def root() -> Path:
     return Path(os.environ.get("DECODEBENCH_CACHE") or user_cache_path("decodebench")).absolute()
 
 
-def _entry(kind: str, key: str) -> Path:
+def entry_path(kind: str, key: str) -> Path:
     tag = root() / kind / TAG
     if not tag.exists():
         with _writing():
@@ -79,7 +79,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 def memo(kind: str, key: str, compute: Callable[[], Any]) -> Any:
     """A value made of JSON and arrays. A damaged one is computed again."""
-    path = _entry(kind, key)
+    path = entry_path(kind, key)
     with suppress(OSError, EOFError, ValueError, KeyError, MemoryError, OverflowError), path.open("rb") as file:
         stored = frames.read(file)
         if digest(stored["value"]) == stored["digest"]:
@@ -93,7 +93,7 @@ def memo(kind: str, key: str, compute: Callable[[], Any]) -> Any:
 
 def folder(kind: str, key: str, build: Callable[[Path], dict[str, Any] | None]) -> tuple[Path, dict[str, Any]]:
     """A folder that `build` fills once, and the facts that it returned. A damaged one is built again."""
-    entry = _entry(kind, key)
+    entry = entry_path(kind, key)
     with _writing(), FileLock(entry.parent / f"{key}.lock"):
         with suppress(OSError, ValueError, KeyError):
             manifest = json.loads((entry / MANIFEST).read_bytes())

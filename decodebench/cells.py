@@ -2,7 +2,6 @@
 
 import os
 import platform
-import shlex
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,12 +18,13 @@ from .latency import Timing, latency_of, samples_of
 from .launches import Launch, Launcher
 from .observing import Observation, Observer
 from .provenance import without_local_paths
-from .records import Cell, Finding, ItemResult, Latency, ModelInfo, Placement, Samples
+from .records import CUT_SHORT, Cell, Finding, ItemResult, Latency, ModelInfo, Placement, Samples
 from .reference import Reference
 from .requirements import Pins
 from .sessions import Session, Sessions
 from .store import Store
 from .suite import Suite
+from .text import command
 from .workloads import Prepared, Segment
 
 
@@ -84,7 +84,7 @@ class Measurement:
         findings = [self._with_command(finding) for finding in figures.pop("findings")]
         notes = self._observer.notes
         if failures := [finding.kind for finding in findings if finding.fails and finding.follows is None]:
-            notes += [f"not every item was measured: {reason}"] if reason else []
+            notes += [f"{CUT_SHORT}: {reason}"] if reason else []
             status, reason = "fail", ", ".join(dict.fromkeys(failures))
         cell = unmeasured(
             self._bench.suite,
@@ -114,7 +114,7 @@ class Measurement:
         with progress.bar(f"{workload.name} on {self._name}", len(workload.items)) as advance:
             for batch in workload.batches():
                 session = self._session(batch)
-                timed = len(done - {batch[0].item.id}) < timing.items
+                timed = len(done) - (batch[0].item.id in done) < timing.items
                 asked = session.fresh_replies
                 observation = self._observer.observe(session, batch, timing.samples if timed else 0)
                 self._fresh |= session.fresh_replies > asked
@@ -190,7 +190,7 @@ class Measurement:
         for _ in range(0 if emulated else timing.processes - 1):
             self._bench.sessions.close()
             try:
-                processes.append(self.time_again([batch for batch, _ in self._timed]))
+                processes.append(self._time_again([batch for batch, _ in self._timed]))
             except Fault as fault:
                 raise CannotMeasure(f"a further process for timing failed where the first did not: {fault}") from fault
         return latency_of(
@@ -201,7 +201,7 @@ class Measurement:
             forward_calls=sum(timings[0].get("forward_calls", 0) for _, timings in self._timed),
         )
 
-    def time_again(self, batches: list[list[Segment]]) -> Samples:
+    def _time_again(self, batches: list[list[Segment]]) -> Samples:
         """Samples from the current worker, after one decode of each batch to warm it."""
         repeats = []
         for batch in batches:
@@ -237,19 +237,10 @@ class Measurement:
         )
 
     def _with_command(self, finding: Finding) -> Finding:
-        def option(flag: str, value: str) -> list[str]:
-            return [f"{flag}={value}"] if value.startswith("-") else [flag, value]
-
-        words = [
-            "decodebench",
-            "run",
-            self._bench.suite.name,
-            *option("--workload", self._workload.name),
-            *option("--target", self._name),
-        ]
-        words += option("--item", finding.item) if finding.item is not None else []
-        words += [word for pin in self._bench.pins.values() for word in ("--with", pin)]
-        return finding.model_copy(update={"reproduce": shlex.join(words)})
+        options = [("--workload", self._workload.name), ("--target", self._name)]
+        options += [("--item", finding.item)] if finding.item is not None else []
+        options += [("--with", pin) for pin in self._bench.pins.values()]
+        return finding.model_copy(update={"reproduce": command("run", self._bench.suite.name, options=options)})
 
 
 def _drift_note(segment: Segment, evidence: Evidence) -> str | None:

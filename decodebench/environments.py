@@ -53,21 +53,16 @@ def ensure(name: str, pins: Pins | None = None, extra: Pins | None = None, cuda:
     """The environment `name`, with those of `pins` that it holds, and all of `extra`."""
     lock = resolve(name, pins or {}, extra or {}, cuda)
 
+    # Installing over an entry means that it was damaged, and uv's cache links to the very same files.
+    options = [*lock.source, *["--no-cache"] * lock.installed]
+
     def install(folder: Path) -> None:
         with progress.bar(f"Installing the {name} environment"):
             python = sys.executable if platform.python_version().startswith(f"{PYTHON}.") else PYTHON
-            uv("venv", "--relocatable", "--no-project", "--python", python, str(folder / "venv"))
-            (folder / "pins.txt").write_text("\n".join(lock.pins.values()))
-            uv(
-                "pip",
-                "install",
-                "--python",
-                str(folder / "venv"),
-                "--no-deps",
-                "-r",
-                str(folder / "pins.txt"),
-                *lock.source,
-            )
+            venv, listing = str(folder / "venv"), folder / "pins.txt"
+            uv("venv", "--relocatable", "--no-project", "--python", python, venv)
+            listing.write_text("\n".join(lock.pins.values()))
+            uv("pip", "install", "--python", venv, "--no-deps", "-r", str(listing), *options)
             bytecode.borrow(folder)
 
     folder, _ = cache.folder("environments", lock.key, install)

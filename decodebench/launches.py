@@ -103,11 +103,8 @@ class Launcher:
         if target.backend == "tflite-arm":
             sysroot = self._suite.path(target.sysroot) if target.sysroot else None
             return arm.ensure(name, self.pins, self._core or arm.DEFAULT_CORE, sysroot)
-        held = environments.held_packages()
-        # A plugin brings its own needs. Other targets add only what their `with` names and nothing here holds.
-        named = self._suite.target_pins(target if target.plugin else target.model_copy(update={"requirements": None}))
-        extra = {package: self.pins[package] for package in named if target.plugin or package not in held}
-        pins = dict(self.pins)
+        added = self._suite.added_packages(target, environments.held_packages())
+        pins, extra = dict(self.pins), {package: pin for package, pin in self.pins.items() if package in added}
         if target.provider == "cuda" and "onnxruntime" in pins:
             pins.setdefault(
                 "onnxruntime-gpu", pins["onnxruntime"].replace("onnxruntime", "onnxruntime-gpu[cuda,cudnn]", 1)

@@ -6,6 +6,8 @@ from typing import Any, Literal
 from .traces import Record
 
 FORMAT = 1
+CUT_SHORT = "not every item was measured"  # opens a cell's note; stored runs hold it, so it cannot be reworded
+ENDS_DECODING = frozenset({"crash", "timeout", "beam-exhausted"})  # kinds of finding that may hide others
 
 Status = Literal["pass", "fail", "error", "skipped"]
 CheckState = Literal["passed", "failed", "unobservable"]
@@ -101,6 +103,11 @@ class ModelInfo(Record):
     digest: str | None = None
     replaces: str | None = None  # the model that a built-in suite named and the hub refused
 
+    @property
+    def caveat(self) -> str | None:
+        text = f"{self.name} stood in for {self.replaces or 'OPT'}: its figures are not OPT's"
+        return text if self.name.startswith("standin:") else None
+
 
 class Placement(Record):
     """Where a cell really ran."""
@@ -156,6 +163,11 @@ class Cell(Record):
     def state(self) -> str:
         """The status, with a pass that holds near-ties set apart."""
         return "near-tie" if self.status == "pass" and self.findings else self.status
+
+    @property
+    def cut_short(self) -> str | None:
+        """Why a cell that failed could not be measured to its end."""
+        return next((note for note in self.notes if note.startswith(CUT_SHORT)), None)
 
 
 class Revision(Record):

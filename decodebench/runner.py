@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from . import environments, progress, provenance, requirements, sources
+from . import progress, provenance, sources
 from .cells import Bench, Measurement, unmeasured
 from .checkpoints import Checkpoint, find_checkpoint
 from .errors import CannotMeasure, UsageError
 from .items import Item, read_items
 from .records import Cell, Run, SuiteInfo
 from .reference import Reference
-from .requirements import Pins
 from .shards import item_digests, share_of
 from .signoff.policy import read_policy
 from .store import Store
@@ -56,7 +55,7 @@ def run_suite(
     shard: str | None = None,
 ) -> Run:
     """Ctrl-C ends the run early; it is stored with the cells that were finished, and marked as interrupted."""
-    planned, overrides = plan(suite, targets, workloads), _overrides(suite, pins)
+    planned, overrides = plan(suite, targets, workloads), sources.overrides(pins, suite)
     read_policy(suite)  # a typo there should not wait for the day of the release
     inputs = _read_inputs(suite, planned, items)
     digests = {name: item_digests(read_items(suite, name) if items else own) for name, own in inputs.items()}
@@ -65,7 +64,7 @@ def run_suite(
         planned = share_of(planned, shard)
         inputs = {workload: inputs[workload] for workload, _ in planned}
     store.prepare()
-    revision = provenance.revision_at(Path.cwd() if suite.built_in else suite.file.parent, suite.digest, overrides)
+    revision = provenance.revision_at(suite.project, suite.digest, overrides)
     cells: list[Cell] = []
     interrupted = False
     with (
@@ -85,18 +84,21 @@ def run_suite(
                     advance()
         except KeyboardInterrupt:
             interrupted = True
-    info = SuiteInfo(
+    info = suite_info(suite, store).model_copy(update={"items": digests})
+    run = provenance.new_run(info, revision, label, cells=cells, interrupted=interrupted, shard=shard)
+    store.add(run)
+    return run
+
+
+def suite_info(suite: Suite, store: Store) -> SuiteInfo:
+    return SuiteInfo(
         name=suite.name,
         built_in=suite.built_in,
         workloads=list(suite.workloads),
         targets=list(suite.default_targets),
         from_store=None if suite.built_in else os.path.relpath(suite.file, store.folder.resolve()),
-        items=digests,
         timed_items=suite.timing.items,
     )
-    run = provenance.new_run(info, revision, label, cells=cells, interrupted=interrupted, shard=shard)
-    store.add(run)
-    return run
 
 
 def prepare(suite: Suite, inputs: dict[str, list[Item]], scratch: Path) -> dict[str, Prepared | CannotMeasure]:
@@ -128,17 +130,6 @@ def _measure(bench: Bench, name: str, workload: Prepared | CannotMeasure, target
         traceback.print_exc()
         bench.close()
         return unmeasured(bench.suite, name, target, status="error", reason=f"decodebench failed: {error!r}")
-
-
-def _overrides(suite: Suite, pins: Sequence[str]) -> Pins:
-    overrides = requirements.parse(map(sources.as_pin, pins))
-    held = environments.held_packages().union(*(suite.target_pins(target) for target in suite.targets.values()))
-    for package in overrides.keys() - held:
-        hint = suggest(
-            package, ("transformers", "torch", "tensorflow", "onnxruntime", "ai-edge-litert", "tflite-runtime")
-        )
-        raise UsageError(f"--with: no environment holds {package}, so the pin would test nothing; {hint}")
-    return overrides
 
 
 def _read_inputs(suite: Suite, planned: Plan, wanted: Sequence[str]) -> dict[str, list[Item]]:

@@ -3,17 +3,30 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from . import cache, environments, processes, progress, provenance
 from .errors import CannotMeasure, UsageError
-from .requirements import SOURCE, WHEELS
+from .requirements import SOURCE, WHEELS, Pins, parse
+from .suite import Suite
+from .validation import suggest
 
 KEY_LENGTH = 20
+UNDER_TEST = ("transformers", "torch", "tensorflow", "onnxruntime", "ai-edge-litert", "tflite-runtime")
 _LEFT_OUT = {".git", ".venv", "venv", "build", "dist", "__pycache__"}  # of a folder that git does not know
+
+
+def overrides(given: Iterable[str], suite: Suite | None = None) -> Pins:
+    """All that `--with` was given."""
+    pins = parse(map(as_pin, given))
+    held = environments.held_packages().union(*(map(suite.target_pins, suite.targets.values()) if suite else ()))
+    for package in pins.keys() - held:
+        hint = suggest(package, UNDER_TEST)
+        raise UsageError(f"--with: no environment holds {package}, so the pin would test nothing; {hint}")
+    return pins
 
 
 def as_pin(text: str) -> str:

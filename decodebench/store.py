@@ -1,5 +1,6 @@
 """The store: a folder of immutable runs, with their traces beside them by content hash."""
 
+import errno
 import gzip
 import hashlib
 import zlib
@@ -7,11 +8,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .cache import write_atomically
+from .defaults import DEFAULT_STORE
 from .errors import CannotMeasure, UsageError
 from .records import FORMAT, Run
 from .traces import Record, Trace
 
-DEFAULT_STORE = Path(".decodebench")
 SHORTEST_PREFIX = 4
 
 
@@ -30,12 +31,10 @@ class Store:
     def prepare(self) -> None:
         """Find out before measuring, not after, that the store cannot be written."""
         try:
-            write_atomically(self.folder / "runs" / ".writable", b"")
+            write_atomically(self.folder / "runs" / ".writable", b"an empty file would fit on a full disk")
             (self.folder / "runs" / ".writable").unlink(missing_ok=True)
         except OSError as error:
-            raise UsageError(
-                f"cannot write to the store {self.folder}: {error.strerror}; choose another with --store"
-            ) from None
+            raise UsageError(self._unwritable(error)) from None
 
     def add(self, run: Run) -> Path:
         path = self.folder / "runs" / f"{run.id}.json"
@@ -80,7 +79,11 @@ class Store:
         try:
             write_atomically(path, content)
         except OSError as error:
-            raise CannotMeasure(f"cannot write to the store {self.folder}: {error.strerror}") from error
+            raise CannotMeasure(self._unwritable(error)) from error
+
+    def _unwritable(self, error: OSError) -> str:
+        fix = "free some room, or " * (error.errno in (errno.ENOSPC, errno.EDQUOT)) + "choose another with --store"
+        return f"cannot write to the store {self.folder}: {error.strerror}; {fix}"
 
 
 def read_run(path: Path) -> Run:

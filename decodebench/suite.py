@@ -3,6 +3,7 @@
 import os
 import shlex
 import tomllib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -11,13 +12,13 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 from . import cache, requirements
 from .arm import CORES
 from .bundled import PACKAGE
+from .defaults import DEFAULT_FILE
 from .errors import UsageError
 from .judge.tolerances import Tolerances
 from .options import check_generate
 from .validation import Table, read_text, suggest, validated
 
 BUILT_IN = PACKAGE / "suites"
-DEFAULT_FILE = "decodebench.toml"
 
 Backend = Literal["torch-cpu", "torch-cuda", "tensorflow", "onnxruntime", "tflite-x86", "tflite-arm", "plugin"]
 Precision = Literal["fp32", "fp16", "bf16", "int8"]
@@ -156,6 +157,11 @@ class Suite(SuiteFile):
         return self.file.stem if self.built_in else os.path.relpath(self.file)
 
     @property
+    def project(self) -> Path:
+        """The folder whose commit is under test."""
+        return Path.cwd() if self.built_in else self.file.parent
+
+    @property
     def digest(self) -> str:
         """Of what is measured: comments, layout and the sign-off policy do not count."""
         return cache.digest(self.model_dump(exclude={"file", "built_in", "signoff"}, exclude_defaults=True))
@@ -177,6 +183,12 @@ class Suite(SuiteFile):
     def target_pins(self, target: Target) -> requirements.Pins:
         listed = requirements.read(self.path(target.requirements)) if target.requirements else {}
         return listed | requirements.parse(target.pins, "with")
+
+    def added_packages(self, target: Target, held: Collection[str]) -> set[str]:
+        """A plugin brings its own needs. Other targets add only what their `with` names and `held` lacks."""
+        if target.plugin:
+            return set(self.target_pins(target))
+        return {package for package in requirements.parse(target.pins) if package not in held}
 
 
 def built_in_names() -> list[str]:

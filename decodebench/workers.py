@@ -164,12 +164,12 @@ class Worker:
             self._process.wait(5)
         processes.kill(self._process)
         code = self._process.returncode
-        if code == -signal.SIGKILL:
+        start = max(logged, os.fstat(self._log.fileno()).st_size - 2**16)
+        said = os.pread(self._log.fileno(), 2**16, start).decode(errors="replace").split("Extension modules:")[0]
+        if code == -signal.SIGKILL or "std::bad_alloc" in said:
             return CannotMeasure(
                 "the worker was killed, most likely for lack of memory; free some, or use a smaller model"
             )
-        start = max(logged, os.fstat(self._log.fileno()).st_size - 2**16)
-        said = os.pread(self._log.fileno(), 2**16, start).decode(errors="replace").split("Extension modules:")[0]
         # Python lists the innermost call of a fatal error first.
         said = said[said.index("Fatal Python error") :][:400] if "Fatal Python error" in said else said
         how = f"died of {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from . import cache, options, whisper_prefix
 from .checkpoints import Checkpoint
-from .errors import UsageError
+from .errors import CannotMeasure, UsageError
 from .items import Item, read_audio
 from .options import Rules
 from .suite import Workload
@@ -76,7 +76,11 @@ class Prepared:
     def make_features(self) -> None:
         """Ahead of any decoding, so that a clip which turns out to be damaged costs no finished cell."""
         for item in self.items:
-            self._segments(item)
+            try:
+                self._segments(item)
+            except OSError as error:
+                where = f"cannot write features to {self._scratch.parent}: {error}"
+                raise CannotMeasure(f"{where}; free 1 MB for each 30 s of audio, or set TMPDIR") from error
 
     def batches(self) -> Iterator[list[Segment]]:
         """In the items' order. Neighbours share a batch only if one generate() call can serve them."""

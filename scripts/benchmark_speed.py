@@ -6,7 +6,6 @@ docs/speed.md says what each part measures. Exits with 1 if a figure misses its 
 """
 
 import argparse
-import logging
 import os
 import sys
 import tempfile
@@ -33,7 +32,6 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no part {unknown.pop()!r}")
-    logging.disable(logging.WARNING)
     machine, all_met = provenance.this_machine(), True
     print(f"{machine.cpu}, {machine.cores} cores; OPT is {arguments.opt}")
     with tempfile.TemporaryDirectory(prefix="speed-benchmark-") as scratch:

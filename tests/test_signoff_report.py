@@ -9,8 +9,11 @@ import pytest
 from markdown_it import MarkdownIt
 from streamlit.testing.v1 import AppTest
 
+from dashboard.signoff_evidence import report_on
+from dashboard.store_index import StoreIndex
 from decodebench import processes
 from decodebench.records import Finding
+from decodebench.signoff import releases
 from decodebench.signoff.formats import FILES
 from tests.generated_release import TODAY, Release, failing, hearing, on, setting, timed
 
@@ -90,6 +93,26 @@ def test_markdown_fits_a_comment_however_much_fails(tmp_path):
     markdown = FILES["report.md"](release.decide())
     assert len(markdown.encode()) < 65_536
     assert "188 more in report.html" in markdown
+
+
+def test_the_dashboard_reads_few_runs_and_still_gives_the_whole_report(tmp_path, monkeypatch):
+    release = Release(tmp_path)
+    release.run("first", failing())
+    release.run("released")
+    releases.record(release.store, release.decide("released"))
+    for number in range(16):
+        release.run(f"between{number}")
+    head = release.run("head", failing())
+    timeline = StoreIndex(release.store.folder).timeline()
+    whole = release.decide(head.id, today=None)
+    assert whole.base.name == "released"
+    assert report_on(timeline, timeline.heads[-1], None, with_trends=True) == whole
+
+    read, real = set(), timeline.run
+    monkeypatch.setattr(timeline, "run", lambda run_id: read.add(real(run_id).label) or real(run_id))
+    brief = report_on(timeline, timeline.heads[-1], None, with_trends=False)
+    assert brief.model_copy(update={"trends": whole.trends}) == whole
+    assert read == {"head", "released"}
 
 
 def test_the_dashboard_gives_the_same_verdict_and_signs_nothing_off(tmp_path):

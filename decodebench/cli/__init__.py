@@ -1,6 +1,5 @@
 """The `decodebench` command. Each command's module imports its heavy parts only when it runs, so --help is quick."""
 
-import logging
 import signal
 import sys
 
@@ -41,7 +40,6 @@ app.add_typer(cache.app, name="cache")
 
 
 def main() -> None:
-    logging.getLogger("transformers").addFilter(lambda record: "PyTorch was not found" not in str(record.msg))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job keeps its finished cells too
     try:
         app()

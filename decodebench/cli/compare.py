@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..defaults import DEFAULT_STORE
 from ..errors import UsageError
 from . import options
 
@@ -23,7 +24,7 @@ def compare(
     budget: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="For remeasuring each cell. Default: 600.")
     ] = None,
-    store: options.StoreFolder = options.DEFAULT_STORE,
+    store: options.StoreFolder = DEFAULT_STORE,
     as_json: options.Json = False,
 ) -> None:
     """Show what is new, fixed and still failing between two revisions, and whether latency changed."""
@@ -31,7 +32,7 @@ def compare(
     from ..progress import console
     from ..store import Store
     from .compare_table import print_comparison
-    from .matrix import plain
+    from .terminal import plain
 
     if budget is not None and not (again and budget > 0):
         raise UsageError("--budget takes a positive number of seconds, and needs --remeasure")

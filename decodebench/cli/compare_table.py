@@ -3,12 +3,11 @@
 from collections import Counter, defaultdict
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from ..compare import CellComparison, Comparison, Difference, LatencyChange
-from .matrix import MOST_SHOWN, plain
+from .terminal import MOST_SHOWN, console_on, plain
 
 FINDING_STYLES = {"new": "red", "persisting": "yellow", "unverified": "yellow", "fixed": "green"}
 VERDICT_STYLES = {"slower": "red", "faster": "green", "same": "", "inconclusive": "dim"}
@@ -16,9 +15,7 @@ WIDEST_SHOWN = 100  # an interval beyond this says nothing
 
 
 def print_comparison(result: Comparison, base: str, head: str, remeasured: bool, stderr: bool = False) -> None:
-    console = Console(stderr=stderr, highlight=False)
-    if not console.is_terminal:
-        console.width = 160
+    console = console_on(stderr)
     console.print(_table(result))
     for line in (*_remarks(result), *(line for cell in result.cells for line in _details(cell))):
         console.print(line, soft_wrap=True)

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from ..defaults import DEFAULT_STORE
 from ..errors import CannotMeasure, UsageError
 
 LOOPBACK = "127.0.0.1"
@@ -23,7 +24,6 @@ def dashboard(
 ) -> None:
     """Serve the dashboard on this machine until Ctrl-C."""
     from .. import bundled, processes
-    from .options import DEFAULT_STORE
 
     if example and store:
         raise UsageError("give --store or --example, not both")

@@ -16,12 +16,13 @@ def doctor(
     """Say which of a suite's targets can run here, why not, and the fix."""
     from rich.console import Console
 
-    from .. import requirements
+    from .. import sources
     from ..doctor import diagnose
     from ..suite import load_suite
-    from .matrix import plain
+    from .terminal import plain
 
-    loaded, overrides = load_suite(suite), requirements.parse(pins or ())
+    loaded = load_suite(suite)
+    overrides = sources.overrides(pins or (), loaded)
     found = [diagnose(loaded, name, overrides) for name in targets or loaded.default_targets]
     console, width = Console(stderr=as_json, soft_wrap=True), max(len(each.target) for each in found)
     for each in found:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ..defaults import DEFAULT_STORE
 from ..errors import UsageError
 from . import options
 
@@ -15,7 +16,7 @@ def export(
     ] = None,
     table: Annotated[str, typer.Option("--table", help="cells, items, findings, samples or versions.")] = "cells",
     out: Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Default: standard output.")] = None,
-    store: options.StoreFolder = options.DEFAULT_STORE,
+    store: options.StoreFolder = DEFAULT_STORE,
 ) -> None:
     """Write the stored history as tidy CSV."""
     import codecs
@@ -24,7 +25,7 @@ def export(
     from ..exporting import frame_of, stored_runs
     from ..spreadsheet import to_csv
     from ..store import Store
-    from .matrix import plain
+    from ..text import visible
 
     runs, problems = stored_runs(Store(store), names or ())
     content = to_csv(frame_of(runs, table))
@@ -36,8 +37,8 @@ def export(
     else:
         content = content.removeprefix(codecs.BOM_UTF8)  # it helps Excel, and trips up the tools of a pipeline
         if sys.stdout.isatty():
-            content = "".join(plain(line).plain + "\n" for line in content.decode().split("\r\n")[:-1]).encode()
+            content = "".join(visible(line) + "\n" for line in content.decode().split("\r\n")[:-1]).encode()
         typer.echo(content, nl=False)
     for problem in problems:
-        typer.echo(plain(f"warning: {problem}, and is left out").plain, err=True)
+        typer.echo(visible(f"warning: {problem}, and is left out"), err=True)
     raise typer.Exit(3 if problems else 0)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..defaults import DEFAULT_STORE
 from ..errors import CannotMeasure, UsageError
 from . import options
 
@@ -33,7 +34,7 @@ def history(
     targets: options.Targets = None,
     workloads: options.Workloads = None,
     again: Annotated[bool, typer.Option("--again", help="Measure even what an earlier history measured.")] = False,
-    store: options.StoreFolder = options.DEFAULT_STORE,
+    store: options.StoreFolder = DEFAULT_STORE,
     as_json: options.Json = False,
 ) -> None:
     """Measure a suite through asv at each of a package's releases or commits."""
@@ -73,7 +74,7 @@ def bisect(
         bool, typer.Option("--slowdown", help="Follow latency: time each step in turn with the good end.")
     ] = False,
     budget: Annotated[float, typer.Option(metavar="SECONDS", help="For timing one cell at one step.")] = 600,
-    store: options.StoreFolder = options.DEFAULT_STORE,
+    store: options.StoreFolder = DEFAULT_STORE,
     as_json: options.Json = False,
 ) -> None:
     """Find the first release or commit with a new finding, or with a slowdown."""
@@ -133,7 +134,7 @@ def rebuild(
     from ..store import Store
 
     if package:
-        source, repository = Store(store or options.DEFAULT_STORE), repo and points.repository_at(repo)
+        source, repository = Store(store or DEFAULT_STORE), repo and points.repository_at(repo)
         conf, count = rebuild_package(points.package_name(package), repository, source, Store(out or source.folder))
     elif repo or out:
         raise UsageError("--repo and --out are for a package's history; name the package")

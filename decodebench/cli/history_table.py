@@ -3,20 +3,13 @@
 from collections.abc import Sequence
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from ..history.bisection import Bisection
 from ..records import Cell, Run
-from .matrix import MARKS, plain
-
-
-def _console(stderr: bool) -> Console:
-    console = Console(stderr=stderr, highlight=False)
-    if not console.is_terminal:
-        console.width = 160
-    return console
+from ..text import MARKS
+from .terminal import console_on, plain
 
 
 def print_history(runs: Sequence[Run], hint: str, stderr: bool) -> None:
@@ -32,7 +25,7 @@ def print_history(runs: Sequence[Run], hint: str, stderr: bool) -> None:
         for at, (result, names) in enumerate(stretches):
             span = names[0] if len(names) == 1 else f"{names[0]} to {names[-1]} ({len(names)})"
             table.add_row(plain("" if at else " on ".join(key)), plain(span), result)
-    console = _console(stderr)
+    console = console_on(stderr)
     console.print(table)
     console.print(plain(hint, "dim"), soft_wrap=True)
 
@@ -45,7 +38,7 @@ def _result(cell: Cell | None) -> Text:
 
 
 def print_bisection(result: Bisection, slowdown: bool, stderr: bool) -> None:
-    console, package = _console(stderr), result.package
+    console, package = console_on(stderr), result.package
     lines = [plain(f"{each.workload} on {each.target}: {each.what}", "red") for each in result.symptoms]
     if result.first_bad:
         verdict = f"The first bad revision is {package} {result.first_bad}; the last good one is {result.last_good}."

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ..defaults import DEFAULT_STORE
 from . import options
 
 
@@ -14,7 +15,7 @@ def masks(
     ] = None,
     pins: options.Pins = None,
     label: options.Label = None,
-    store: options.StoreFolder = options.DEFAULT_STORE,
+    store: options.StoreFolder = DEFAULT_STORE,
     as_json: options.Json = False,
 ) -> None:
     """Measure which ways of masking are safe on which backend, store the table and print it."""

@@ -3,35 +3,19 @@
 from collections import Counter
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..masks.cases import FILLS, NAMES, PRECISIONS
+from ..masks.cases import FILLS, NAMES
+from ..masks.table import MARKS, columns_of, state_of
 from ..records import MaskResult, Run
-from .matrix import plain
-
-FRAGILE = "safe here, but scan finds a hazard"
-MARKS = {
-    "safe": ("✓", "green"),
-    FRAGILE: ("?", "yellow"),
-    "nan": ("N", "red"),
-    "invalid-token": ("I", "red"),
-    "wrong-token": ("W", "red"),
-    "leak": ("L", "red"),
-    "distorted": ("D", "red"),
-    "crash": ("C", "red"),
-    "skipped": ("–", "dim"),
-    "error": ("!", "yellow"),
-}
+from .terminal import console_on, plain
 
 
 def print_masks(run: Run, stderr: bool = False) -> None:
-    console = Console(stderr=stderr, highlight=False)
-    if not console.is_terminal:
-        console.width = 160
+    console = console_on(stderr)
     console.print(_table(run.masks))
-    shown = {_state(result) for result in run.masks}
+    shown = {state_of(result) for result in run.masks}
     legend = (Text.assemble(mark, f" {state}") for state, mark in MARKS.items() if state in shown)
     console.print(Text("   ").join(legend))
     unmeasured = (result for result in run.masks if result.outcome in ("skipped", "error"))
@@ -41,14 +25,9 @@ def print_masks(run: Run, stderr: bool = False) -> None:
     console.print(plain(f"Run {run.id}: {counts}", "bold"), soft_wrap=True)
 
 
-def _state(result: MaskResult) -> str:
-    return FRAGILE if result.outcome == "safe" and result.hazards else result.outcome
-
-
 def _table(results: list[MaskResult]) -> Table:
-    marks = {(each.way, each.fill, each.target, each.precision): MARKS[_state(each)] for each in results}
-    measured = {(each.target, each.precision) for each in results}
-    columns = {each.target: [kind for kind in PRECISIONS if (each.target, kind) in measured] for each in results}
+    marks = {(each.way, each.fill, each.target, each.precision): MARKS[state_of(each)] for each in results}
+    columns = columns_of(results)
     table = Table("way", "fill", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for target, precisions in columns.items():
         table.add_column(target.replace(":", "\n") + "\n" + " ".join(precisions), overflow="fold")

@@ -1,33 +1,18 @@
-"""A run in the terminal. Everything is printed as plain text, since it holds users' names and models' output."""
+"""A run in the terminal."""
 
 from collections import Counter, defaultdict
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from ..records import Cell, Finding, Run
-
-MARKS = {
-    "pass": ("✓", "green"),
-    "near-tie": ("≈", "cyan"),
-    "fail": ("✗", "red"),
-    "error": ("!", "yellow"),
-    "skipped": ("–", "dim"),
-}
-MOST_SHOWN = 3  # faults of one cell; the rest are in the JSON and the dashboard
-
-
-def plain(text: str, style: str = "") -> Text:
-    """Control characters are spelled out, so that they cannot steer the terminal."""
-    return Text("".join(each if each.isprintable() else ascii(each)[1:-1] for each in text), style)
+from ..text import MARKS
+from .terminal import MOST_SHOWN, console_on, plain
 
 
 def print_run(run: Run, stderr: bool = False) -> None:
-    console = Console(stderr=stderr, highlight=False)
-    if not console.is_terminal:
-        console.width = 160
+    console = console_on(stderr)
     console.print(_matrix(run))
     for line in (*_remarks(run), *(line for cell in run.cells for line in _findings(cell))):
         console.print(line, soft_wrap=True)
@@ -75,12 +60,7 @@ def _remarks(run: Run) -> list[Text]:
     )
     for (target, text), workloads in remarks.items():
         lines.append(f"{target}{'' if len(workloads) == totals[target] else ' (' + ', '.join(workloads) + ')'}: {text}")
-    models = {
-        cell.model.name: cell.model for cell in run.cells if cell.model and cell.model.name.startswith("standin:")
-    }
-    lines += [
-        f"{name} stood in for {model.replaces or 'OPT'}: its figures are not OPT's" for name, model in models.items()
-    ]
+    lines += dict.fromkeys(cell.model.caveat for cell in run.cells if cell.model and cell.model.caveat)
     return [plain(line, "dim") for line in lines]
 
 

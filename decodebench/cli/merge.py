@@ -7,24 +7,25 @@ from typing import Annotated
 
 import typer
 
+from ..defaults import DEFAULT_STORE
 from . import options
 
 
 def merge(
     sources: Annotated[list[Path], typer.Argument(metavar="STORE...", help="The stores to copy from.")],
-    store: options.StoreFolder = options.DEFAULT_STORE,
+    store: options.StoreFolder = DEFAULT_STORE,
     as_json: options.Json = False,
 ) -> None:
     """Add the runs of other stores, such as those of shards and other machines, to this one."""
     from .. import merging
     from ..store import Store
-    from .matrix import plain
+    from ..text import visible
 
     merged = merging.merge(sources, Store(store))
     for problem in merged.problems:
-        typer.echo(plain(f"warning: {problem}").plain, err=True)
+        typer.echo(visible(f"warning: {problem}"), err=True)
     added = f"runs {merged.runs}, traces {merged.traces}, sign-offs {merged.signoffs}"
-    typer.echo(plain(f"New in {store}: {added}").plain, err=as_json)
+    typer.echo(visible(f"New in {store}: {added}"), err=as_json)
     if as_json:
         typer.echo(json.dumps(asdict(merged)))
     raise typer.Exit(3 if merged.problems else 0)

@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-DEFAULT_STORE = Path(".decodebench")
-
 SuiteArgument = Annotated[
     str | None, typer.Argument(help="A suite file or a built-in name. Default: decodebench.toml, else quick.")
 ]

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ..defaults import DEFAULT_STORE
 from . import options
 
 
@@ -17,7 +18,7 @@ def run(
     shard: Annotated[
         str | None, typer.Option("--shard", metavar="I/N", help="Only the I-th of N parts of the cells, from 1.")
     ] = None,
-    store: options.StoreFolder = options.DEFAULT_STORE,
+    store: options.StoreFolder = DEFAULT_STORE,
     as_json: options.Json = False,
 ) -> None:
     """Measure a suite, judge it, store the run and print its matrix."""

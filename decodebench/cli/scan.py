@@ -22,12 +22,12 @@ def scan(
 ) -> None:
     """Find mask hazards in a model file without running it."""
     from ..scan import UnreadableModel, scan_file
-    from .matrix import plain
+    from ..text import visible
 
     try:
         result = scan_file(file)
     except UnreadableModel as error:
-        raise UsageError(plain(str(error)).plain) from None
+        raise UsageError(visible(str(error))) from None
     _print(result, stderr=as_json)
     if as_json:
         typer.echo(json.dumps(asdict(result)))
@@ -37,7 +37,7 @@ def scan(
 def _print(result: "Scan", stderr: bool) -> None:
     from rich.console import Console
 
-    from .matrix import plain
+    from .terminal import plain
 
     console = Console(stderr=stderr, highlight=False, soft_wrap=True)
     for word, style, found in (("hazard", "red", result.hazards), ("caution", "yellow", result.cautions)):

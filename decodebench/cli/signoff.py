@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..defaults import DEFAULT_STORE
 from . import options
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def signoff(
         typer.Option("--date", formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="For waivers. Default: today, in UTC."),
     ] = None,
     record: Annotated[bool, typer.Option(help="Make a `go` the default base of later releases.")] = True,
-    store: options.StoreFolder = options.DEFAULT_STORE,
+    store: options.StoreFolder = DEFAULT_STORE,
     as_json: options.Json = False,
 ) -> None:
     """Give a release's verdict and report: go (exit 0), no-go (1) or incomplete (3)."""
@@ -53,7 +54,7 @@ def _print(report: "Report", out: Path | None, stderr: bool) -> None:
     from rich.console import Console
 
     from ..signoff.formats.wording import advice, title
-    from .matrix import plain
+    from .terminal import plain
 
     console = Console(stderr=stderr, highlight=False, soft_wrap=True)
     console.print(plain(report.verdict, STYLES[report.verdict]) + plain(f": {title(report)}. {report.summary}"))

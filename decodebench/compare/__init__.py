@@ -9,7 +9,7 @@ from .differences import differences
 from .findings import sort_findings
 from .quality import forward_calls, qualities
 from .results import CellComparison, Comparison, Difference, ForwardCalls, LatencyChange, Quality, Side, Verdict
-from .sides import Key, Sighting, item_key, sightings, worst
+from .sides import Place, Sighting, item_key, sightings, worst
 from .speed import latency_change
 
 __all__ = [
@@ -56,7 +56,7 @@ def compare_cells(base_run: Run, base: Cell, head_run: Run, head: Cell) -> CellC
 
 
 def _compare(
-    key: Key, base: list[Sighting], head: list[Sighting], evidence: Sequence[Run], cells: int, gap: str | None
+    key: Place, base: list[Sighting], head: list[Sighting], evidence: Sequence[Run], cells: int, gap: str | None
 ) -> CellComparison:
     old, new = worst(base) if base else None, worst(head) if head else None
     return CellComparison(
@@ -79,7 +79,7 @@ def _side(runs: Sequence[Run], name: str) -> Side:
     return Side(revision=runs[-1].revision, runs=[run.id for run in runs])
 
 
-def _chosen(keys: list[Key], targets: Collection[str], workloads: Collection[str]) -> list[Key]:
+def _chosen(keys: list[Place], targets: Collection[str], workloads: Collection[str]) -> list[Place]:
     for at, (what, names) in enumerate((("workload", workloads), ("target", targets))):
         known = sorted({key[at] for key in keys})
         for name in set(names) - set(known):
@@ -87,7 +87,7 @@ def _chosen(keys: list[Key], targets: Collection[str], workloads: Collection[str
     return [key for key in keys if (not workloads or key[0] in workloads) and (not targets or key[1] in targets)]
 
 
-def _absence(key: Key, base: list[Sighting], head: Sequence[Run]) -> str | None:
+def _absence(key: Place, base: list[Sighting], head: Sequence[Run]) -> str | None:
     """A cell that was taken out of the suite is not missing."""
     # A built-in target can be run without being listed.
     unlisted = all(key[1] not in each.run.suite.targets for each in base)

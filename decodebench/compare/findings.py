@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..records import Cell, Finding
+from ..records import ENDS_DECODING, Cell, Finding
 from .sides import Sighting, item_key, item_keys
 
 Place = tuple[str, str | None, int]  # kind, item and window; the step moves with the tokens
@@ -17,7 +17,6 @@ _CHECKS = {
     "padding-sensitive": ("padding",),
     "token-mismatch": ("reference", "teacher-forced", "embeddings"),
 }
-_ENDS_DECODING = ("crash", "timeout", "beam-exhausted")
 
 
 def sort_findings(base: Sequence[Sighting], head: Sequence[Sighting]) -> dict[str, list[Finding]]:
@@ -58,7 +57,7 @@ def _would_show(head: Cell, finding: Finding, base: Cell) -> bool:
         if any(item.reference_tokens is None and item_key(item) in compared for item in items):
             return False
     ids = {None, finding.item, *(item.id for item in items)}
-    if any(each.kind in _ENDS_DECODING and each.item in ids for each in head.findings):
+    if any(each.kind in ENDS_DECODING and each.item in ids for each in head.findings):
         return False
     failed = [check for check in _CHECKS.get(finding.kind, ()) if base.checks.get(check) == "failed"]
     return all(head.checks.get(check) != "unobservable" for check in failed)

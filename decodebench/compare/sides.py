@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..records import Cell, ItemResult, Run
 
-Key = tuple[str, str]  # workload and target
+Place = tuple[str, str]  # workload and target
 _LEAST_TELLING_FIRST = ("skipped", "error", "pass", "fail")
 
 
@@ -16,6 +16,15 @@ _LEAST_TELLING_FIRST = ("skipped", "error", "pass", "fail")
 class Sighting:
     run: Run
     cell: Cell
+
+    @property
+    def place(self) -> Place:
+        return self.cell.workload, self.cell.target
+
+    @property
+    def item_digests(self) -> dict[str, str]:
+        """Of all the workload's items when the run was made, decoded or not."""
+        return self.run.suite.items.get(self.cell.workload, {})
 
     @property
     def measured(self) -> bool:
@@ -29,7 +38,7 @@ class Sighting:
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def sightings(runs: Sequence[Run]) -> dict[Key, list[Sighting]]:
+def sightings(runs: Sequence[Run]) -> dict[Place, list[Sighting]]:
     """Oldest first."""
     found = defaultdict(list)
     for run in sorted(runs, key=lambda run: (run.created, run.id)):

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .. import processes, provenance
+from ..defaults import DEFAULT_FILE, DEFAULT_STORE
 from ..errors import CannotMeasure, UsageError
 from ..records import Run
 from ..store import Store
-from ..suite import BUILT_IN, BUILT_IN_TARGETS, DEFAULT_FILE
+from ..suite import BUILT_IN, BUILT_IN_TARGETS
 from ..traces import Record
 from ..validation import Table, validated
 from . import series
@@ -33,7 +34,7 @@ class Settings(Table):
     suite: str = DEFAULT_FILE
     targets: list[str] = []
     workloads: list[str] = []
-    store: str = ".decodebench"
+    store: str = str(DEFAULT_STORE)
 
     @classmethod
     def of(cls, conf: Any) -> "Settings":

@@ -11,7 +11,7 @@ from .. import environments, provenance, runner, sources
 from ..cells import unmeasured
 from ..errors import CannotMeasure, UsageError
 from ..launches import environment_names
-from ..records import Run, SuiteInfo
+from ..records import Run
 from ..store import Store
 from ..suite import Suite
 from ..validation import suggest
@@ -41,9 +41,9 @@ class Point:
 
 
 def package_name(text: str) -> str:
-    package, known = str(canonicalize_name(text)), ("transformers", "torch", "onnxruntime", "ai-edge-litert")
+    package = str(canonicalize_name(text))
     if not package.replace("-", "").isalnum() or package.startswith("-"):
-        raise UsageError(f"{text!r} is not a package's name; {suggest(text, known)}")
+        raise UsageError(f"{text!r} is not a package's name; {suggest(text, sources.UNDER_TEST)}")
     return package
 
 
@@ -53,8 +53,7 @@ def targets_using(suite: Suite, package: str, targets: Sequence[str], workloads:
     def uses(name: str) -> bool:
         target = suite.target(name)
         held = [package in environments.default_pins(each) for each in environment_names(target)]
-        named = suite.target_pins(target if target.plugin else target.model_copy(update={"requirements": None}))
-        added = package in named and (bool(target.plugin) or package not in environments.held_packages())
+        added = package in suite.added_packages(target, environments.held_packages())
         return any(held) or added or (package == "onnxruntime" and target.provider == "cuda")
 
     planned = list(dict.fromkeys(target for _, target in runner.plan(suite, targets, workloads)))
@@ -105,15 +104,8 @@ def measure(point: Point, suite: Suite, store: Store, targets: Sequence[str], wo
     except CannotMeasure as error:
         planned = runner.plan(suite, targets, workloads)
         cells = [unmeasured(suite, *key, status="error", reason=str(error)) for key in planned]
-        info = SuiteInfo(
-            name=suite.name,
-            built_in=suite.built_in,
-            workloads=list(suite.workloads),
-            targets=list(suite.default_targets),
-        )
-        folder = Path.cwd() if suite.built_in else suite.file.parent
-        revision = provenance.revision_at(folder, suite.digest, {point.package: point.pin})
-        run = provenance.new_run(info, revision, point.label, cells=cells)
+        revision = provenance.revision_at(suite.project, suite.digest, {point.package: point.pin})
+        run = provenance.new_run(runner.suite_info(suite, store), revision, point.label, cells=cells)
         store.add(run)
         return run
     run = runner.run_suite(suite, store, targets=targets, workloads=workloads, pins=[point.pin], label=point.label)

@@ -6,8 +6,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from .. import provenance
+from ..defaults import DEFAULT_FILE
 from ..errors import UsageError
-from ..suite import DEFAULT_FILE
 from .walk import configuration
 
 WORKFLOW = ".github/workflows/decodebench.yml"

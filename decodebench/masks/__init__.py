@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from .. import cache, environments, requirements
+from .. import cache, sources
 from ..errors import UsageError
 from ..provenance import new_run, revision_at
 from ..records import Run, SuiteInfo
@@ -21,11 +21,9 @@ def run_masks(
     label: str | None = None,
 ) -> Run:
     """Measure the table, or the named part of it, and store it as a run without cells."""
-    chosen, parsed = select_targets(targets), requirements.parse(pins)
+    chosen, parsed = select_targets(targets), sources.overrides(pins)
     if unknown := [way for way in ways if way not in NAMES]:
         raise UsageError(f"no way of masking {unknown[0]!r}; choose from {', '.join(NAMES)}")
-    if unheld := sorted(set(parsed) - environments.held_packages()):
-        raise UsageError(f"--with: no environment holds {unheld[0]}")
     cases = [case for case in all_cases() if not ways or case.name in ways]
     if not any(target.has(case) for target in chosen for case in cases):
         raise UsageError("the logits processors run on the tensorflow and tflite targets only")

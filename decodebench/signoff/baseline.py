@@ -4,10 +4,12 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from ..compare import CellComparison, Difference, Quality, compare
+from ..compare.sides import Place, Sighting
 from ..records import Finding
-from .candidate import Candidate, Measured, Place, runs_holding
+from ..text import listed
+from .candidate import Candidate, runs_holding
 from .faults import faults_in
-from .report import Fault, describe, listed
+from .report import Fault, describe
 
 
 class Baseline:
@@ -42,7 +44,7 @@ class Baseline:
     def transcript_errors(self, place: Place, items: Collection[str]) -> list[Quality]:
         """WER and CER over those of the head's `items` that the base decoded too."""
 
-        def narrowed(each: Measured) -> Measured:
+        def narrowed(each: Sighting) -> Sighting:
             kept = [item for item in each.cell.items if item.id in items]
             return replace(each, cell=each.cell.model_copy(update={"items": kept, "latency": None}))
 
@@ -68,7 +70,7 @@ class Baseline:
                     gone[fault.id] = fault.model_copy(update={"change": change})
         return list(gone.values())
 
-    def _compare(self, old: list[Measured], new: list[Measured]) -> dict[Place, CellComparison]:
+    def _compare(self, old: list[Sighting], new: list[Sighting]) -> dict[Place, CellComparison]:
         if not old or not new:
             return {}
         comparison = compare(runs_holding(old), runs_holding(new) + self._head.remeasurements)

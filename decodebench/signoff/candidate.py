@@ -4,31 +4,15 @@ A revision does not settle that alone: weights, clips and a user's own model fil
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import cached_property
 
 from .. import cache
+from ..compare.sides import Place, Sighting
 from ..records import Cell, Revision, Run
 from ..suite import Suite
 from .report import name_of
 
-Place = tuple[str, str]  # workload and target
 Facts = dict[tuple[str, ...], str]  # what was measured ("weights", "inputs" or "files", then whose) → digest
-
-
-@dataclass(frozen=True)
-class Measured:
-    run: Run
-    cell: Cell
-
-    @property
-    def place(self) -> Place:
-        return self.cell.workload, self.cell.target
-
-    @property
-    def item_digests(self) -> dict[str, str]:
-        """Of all the workload's items when the run was made, decoded or not."""
-        return self.run.suite.items.get(self.cell.workload, {})
 
 
 class Candidate:
@@ -42,8 +26,8 @@ class Candidate:
         self.runs = [run for run in runs if run.revision.id == self.revision.id and id(run) not in own] + named
         self.items: dict[str, dict[str, str]] = {}
         self._facts: Facts = {}
-        self._at: dict[Place, list[Measured]] = defaultdict(list)
-        for each in (Measured(run, cell) for run in self.runs for cell in run.cells):
+        self._at: dict[Place, list[Sighting]] = defaultdict(list)
+        for each in (Sighting(run, cell) for run in self.runs for cell in run.cells):
             self._at[each.place].append(each)
             self._facts |= self._facts_of(each)
             if each.item_digests:
@@ -61,31 +45,31 @@ class Candidate:
     def places(self) -> list[Place]:
         return list(self._at)
 
-    def all_at(self, place: Place) -> list[Measured]:
+    def all_at(self, place: Place) -> list[Sighting]:
         return self._at.get(place, [])
 
-    def differences(self, measured: Measured) -> list[str]:
+    def differences(self, measured: Sighting) -> list[str]:
         """Which of "weights", "inputs" and "files" were not the candidate's."""
         return [whose[0] for whose, digest in self._facts_of(measured).items() if self._facts[whose] != digest]
 
-    def at(self, place: Place) -> list[Measured]:
+    def at(self, place: Place) -> list[Sighting]:
         """The evidence, with the most authoritative last."""
         return [each for each in self.all_at(place) if not self.differences(each)]
 
     def is_all_of(self, run_ids: list[str]) -> bool:
         """Whether those runs measured this candidate and nothing else."""
         runs = [run for run in self.runs if run.id in run_ids]
-        return bool(runs) and not any(self.differences(Measured(run, cell)) for run in runs for cell in run.cells)
+        return bool(runs) and not any(self.differences(Sighting(run, cell)) for run in runs for cell in run.cells)
 
     @cached_property
-    def evidence(self) -> list[Measured]:
+    def evidence(self) -> list[Sighting]:
         return [each for place in self._at for each in self.at(place)]
 
     @cached_property
     def remeasurements(self) -> list[Run]:
         return [run.model_copy(update={"cells": []}) for run in self.runs if run.remeasurements]
 
-    def _facts_of(self, measured: Measured) -> Facts:
+    def _facts_of(self, measured: Sighting) -> Facts:
         cell, facts = measured.cell, Facts()
         workload = self._suite.workloads.get(cell.workload)
         # Workloads that share a model must have shared its weights. An older suite may have paired them otherwise.
@@ -103,11 +87,11 @@ class Candidate:
         return self._suite.digest
 
     @staticmethod
-    def _inputs_digest(measured: Measured) -> str:
+    def _inputs_digest(measured: Sighting) -> str:
         return cache.digest(sorted(measured.item_digests.items()))
 
 
-def runs_holding(evidence: list[Measured]) -> list[Run]:
+def runs_holding(evidence: list[Sighting]) -> list[Run]:
     """The runs, oldest first, each with only the cells given."""
     cells: dict[str, list[Cell]] = defaultdict(list)
     for each in evidence:

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
+from ..compare.sides import Place
 from ..records import Cell
 from ..suite import Suite
-from .candidate import Candidate, Place
+from ..text import counted, listed
+from .candidate import Candidate
 from .coverage import Coverage, encoder_off_arm
 from .policy import Policy
-from .report import Fault, LimitCheck, Reason, Shipped, counted, describe, listed
+from .report import Fault, LimitCheck, Reason, Shipped, describe
 
 
 def substitutes(candidate: Candidate, cells: list[Cell]) -> list[Reason]:

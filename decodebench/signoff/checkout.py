@@ -7,15 +7,17 @@ from pathlib import Path
 
 from .. import cache, provenance
 from ..checkpoints import Checkpoint
+from ..compare.sides import Place
 from ..errors import UsageError
 from ..items import read_items
 from ..launches import MODEL_SUFFIXES
 from ..records import Cell, Revision
 from ..shards import item_digests
 from ..suite import Suite
-from .candidate import Candidate, Place
+from ..text import listed
+from .candidate import Candidate
 from .coverage import Coverage
-from .report import Reason, Shipped, listed
+from .report import Reason, Shipped
 
 SHIPPED_SUFFIXES = (*MODEL_SUFFIXES, ".safetensors", ".bin")  # of the files that count in a folder
 
@@ -44,7 +46,7 @@ def changes_since(candidate: Candidate, suite: Suite, coverage: Coverage) -> lis
 
 def moved_on(revision: Revision, suite: Suite, store: Path, coverage: Coverage) -> list[Reason]:
     """For a sign-off that names no run, and so means the checkout. Editing the policy does not move it."""
-    folder = Path.cwd() if suite.built_in else suite.file.parent
+    folder = suite.project
     top = provenance.git(folder, "rev-parse", "--show-toplevel")
     if not top or not provenance.git(folder, "rev-parse", "--verify", "HEAD"):
         return []

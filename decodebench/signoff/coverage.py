@@ -1,16 +1,17 @@
 """Whether a required cell was measured in full, and if not, how to fill the gap."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache as remember
 
+from ..compare.sides import Place, Sighting
 from ..records import Cell, Run
-from ..store import DEFAULT_STORE, Damaged, Store
+from ..store import Damaged, Store
 from ..suite import Suite
-from .candidate import Candidate, Measured, Place
+from ..text import command, counted, listed
+from .candidate import Candidate
 from .policy import Policy
-from .report import Reason, counted, listed
+from .report import Reason
 
 
 class Coverage:
@@ -20,14 +21,14 @@ class Coverage:
         self._measured_somewhere = {(cell.workload, cell.target) for run in runs for cell in run.cells}
         self.required = policy.required_cells(suite)
         # Items of several runs are never stitched together: batches and int8's floor need them all at once.
-        self.complete: dict[Place, list[Measured]] = {
+        self.complete: dict[Place, list[Sighting]] = {
             place: [each for each in candidate.at(place) if not self.shortfall(each)] for place in self.required
         }
 
-    def chosen(self, place: Place) -> Measured | None:
+    def chosen(self, place: Place) -> Sighting | None:
         """The complete cell that stands for the others: the one nearest to a real device, then the latest."""
 
-        def distance(each: Measured) -> tuple[bool, bool]:
+        def distance(each: Sighting) -> tuple[bool, bool]:
             return encoder_off_arm(each.cell), bool(each.cell.placement and each.cell.placement.emulated)
 
         return min(reversed(self.complete.get(place, [])), key=distance, default=None)
@@ -36,11 +37,11 @@ class Coverage:
         excluded = self._policy.excluded_items(*place)
         return [item for item in self._candidate.items.get(place[0], {}) if item not in excluded]
 
-    def missing_items(self, measured: Measured) -> list[str]:
+    def missing_items(self, measured: Sighting) -> list[str]:
         decoded = {item.id for item in measured.cell.items}
         return [item for item in self.items(measured.place) if item not in decoded]
 
-    def shortfall(self, measured: Measured) -> str | None:
+    def shortfall(self, measured: Sighting) -> str | None:
         cell, wanted = measured.cell, set(self.items(measured.place))
         if cell.status in ("error", "skipped"):
             return f"{cell.status}: {cell.reason}"
@@ -50,8 +51,8 @@ class Coverage:
             return "every item is excluded; exclude the workload instead"
         if missing := self.missing_items(measured):
             return f"{len(missing)} of {counted(len(wanted), 'item')} not decoded ({listed(missing)})"
-        if cut_short := next((note for note in cell.notes if note.startswith("not every item was measured")), None):
-            return cut_short
+        if cell.cut_short:
+            return cell.cut_short
         if (cell.status == "fail" or "failed" in cell.checks.values()) and not any(f.fails for f in cell.findings):
             return "its record is damaged: it failed, but holds no finding"
         if not cell.checks:
@@ -94,11 +95,7 @@ class Coverage:
         options = [("--target", target) for target in dict.fromkeys(target for _, target in places)]
         options += [("--workload", name) for name in workloads if len(workloads) < len(self._suite.workloads)]
         options += [("--with", pin) for pin in self._candidate.revision.pins]
-        options += [("--store", str(self._store.folder))] * (self._store.folder != DEFAULT_STORE)
-        words = (
-            word for flag, value in options for word in ([f"{flag}={value}"] if value[:1] == "-" else [flag, value])
-        )
-        return shlex.join(["decodebench", "run", self._suite.name, *words])
+        return command("run", self._suite.name, options=options, store=self._store.folder)
 
     def _gap(self, place: Place) -> tuple[str, str]:
         """What is wrong, and what to do before the command."""

@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from .. import cache
+from ..compare.sides import Sighting
 from ..records import Cell, Finding
-from .candidate import Candidate, Measured
+from ..text import counted
+from .candidate import Candidate
 from .coverage import Coverage
 from .policy import ID_LENGTH, Policy
-from .report import Conflict, Fault, Reason, counted
+from .report import Conflict, Fault, Reason
 
 
 def faults_of(candidate: Candidate, policy: Policy, coverage: Coverage) -> list[Fault]:
@@ -25,7 +27,7 @@ def faults_of(candidate: Candidate, policy: Policy, coverage: Coverage) -> list[
     return list(found.values())
 
 
-def faults_in(measured: Measured) -> Iterator[Fault]:
+def faults_in(measured: Sighting) -> Iterator[Fault]:
     cell = measured.cell
     failing = {at: finding for at, finding in enumerate(cell.findings) if finding.fails}
     items = {item.id: item for item in cell.items}
@@ -107,7 +109,7 @@ def _failing_kinds(cell: Cell) -> dict[str | None, set[str]]:
     return kinds
 
 
-def _is_about(candidate: Candidate, coverage: Coverage, measured: Measured, finding: Finding) -> bool:
+def _is_about(candidate: Candidate, coverage: Coverage, measured: Sighting, finding: Finding) -> bool:
     differences = candidate.differences(measured)
     if finding.item is None:
         # int8's floor for the cell means nothing over the one item that a `reproduce` command decodes.

@@ -8,13 +8,15 @@ from statistics import median
 from typing import Literal
 
 from .. import cache
+from ..compare.sides import Place, Sighting
 from ..judge.accuracy import error_rate
 from ..records import Cell, ItemResult
+from ..text import counted
 from .baseline import Baseline
-from .candidate import Candidate, Measured, Place
+from .candidate import Candidate
 from .coverage import Coverage
 from .policy import DEFAULT_LIMIT, ID_LENGTH, MEASURES, Limit, Measure, Policy
-from .report import LimitCheck, Reason, counted
+from .report import LimitCheck, Reason
 
 ROUNDING = 1e-9
 RATES = {"word": "WER", "character": "CER"}
@@ -53,8 +55,7 @@ class Limits:
 
     def _check(self, place: Place) -> Iterator[LimitCheck]:
         # Every run that decoded all the items is held to the limits, so that a second try clears nothing.
-        whole = [each for each in self._candidate.at(place) if each.cell.status in ("pass", "fail")]
-        whole = [each for each in whole if not self._coverage.missing_items(each)]
+        whole = [each for each in self._candidate.at(place) if each.measured and not self._coverage.missing_items(each)]
         wanted = set(self._coverage.items(place))
         for measured in whole:
             items = [item for item in measured.cell.items if item.id in wanted]
@@ -95,7 +96,7 @@ class Limits:
         return found
 
     def _read(
-        self, measure: Measure, bound: float, measured: Measured, items: list[ItemResult], whole: list[Measured]
+        self, measure: Measure, bound: float, measured: Sighting, items: list[ItemResult], whole: list[Sighting]
     ) -> list[Reading]:
         if measure in BASE_MEASURES and self._baseline is None:
             return [Reading("unapplied", "there is no base")]
@@ -129,7 +130,7 @@ class Limits:
             for each in self._baseline.transcript_errors(place, {item.id for item in items})
         ]
 
-    def _latency_ratio(self, measured: Measured, bound: float) -> Reading:
+    def _latency_ratio(self, measured: Sighting, bound: float) -> Reading:
         compared = self._baseline.cells.get(measured.place) if self._baseline else None
         change = compared.latency if compared else None
         if change is None:
@@ -206,7 +207,7 @@ def _left_out(count: int, lacking: str) -> list[Reading]:
     return [Reading("unapplied", f"{counted(count, 'item')} without {lacking}")] * bool(count)
 
 
-def _latency(whole: list[Measured], bound: float) -> list[Reading]:
+def _latency(whole: list[Sighting], bound: float) -> list[Reading]:
     """One reading for each machine, over all its processes."""
     times: dict[str, list[float]] = defaultdict(list)
     for each in whole:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from ..compare.sides import Place
 from ..suite import Suite
-from .candidate import Candidate, Place
+from .candidate import Candidate
 from .coverage import Coverage
 from .policy import Policy
 from .report import Entry, Fault, LimitCheck

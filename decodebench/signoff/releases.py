@@ -4,10 +4,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ..cache import write_atomically
+from ..compare.sides import Place
 from ..errors import UsageError
 from ..store import Damaged, Store
 from ..traces import Record
-from .candidate import Candidate, Place
+from .candidate import Candidate
 from .report import Report
 
 FOLDER = "signoffs"

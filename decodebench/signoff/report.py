@@ -5,6 +5,7 @@ from typing import Literal
 
 from ..compare import Difference, LatencyChange
 from ..records import Cell, Finding, Machine, Revision, Run
+from ..text import counted, listed
 from ..traces import Record
 from .policy import Allowance, Measure, Policy, Waiver
 
@@ -166,17 +167,6 @@ def name_of(run: Run) -> str:
     revision = run.revision
     source = next(iter(revision.tags), None) or (revision.commit or "")[:10]
     return run.label or " ".join(filter(None, [source, *revision.pins])) or run.id
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def listed(names: list[str], most: int = 4) -> str:
-    names = list(dict.fromkeys(names))
-    return (
-        ", ".join(names) if len(names) <= most else f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
-    )
 
 
 def describe(places: list[tuple[str, str]]) -> str:

@@ -4,12 +4,14 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from ..compare.sides import Place
+from ..defaults import DEFAULT_FILE
 from ..errors import UsageError
 from ..records import Run
 from ..store import Damaged, Store, runs_named
-from ..suite import BUILT_IN, DEFAULT_FILE, Suite, load_suite
+from ..suite import BUILT_IN, Suite, load_suite
 from . import releases
-from .candidate import Candidate, Place
+from .candidate import Candidate
 
 
 def head_runs(runs: list[Run], name: str | None, suite: Suite | None) -> list[Run]:

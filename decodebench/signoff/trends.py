@@ -2,25 +2,26 @@
 
 from collections import defaultdict
 
+from ..compare.sides import Place, Sighting
 from ..records import Run
-from .candidate import Candidate, Measured, Place
+from .candidate import Candidate
 from .report import Point, Trend, name_of
 
 MOST_POINTS = 12
 
 
 def trends_of(candidate: Candidate, runs: list[Run], required: list[Place]) -> list[Trend]:
-    earlier: dict[Place, list[Measured]] = defaultdict(list)
+    earlier: dict[Place, list[Sighting]] = defaultdict(list)
     for run in runs:
         if run.created <= candidate.latest.created:
-            for each in (Measured(run, cell) for cell in run.cells):
+            for each in (Sighting(run, cell) for cell in run.cells):
                 earlier[each.place].append(each)
     trends = []
     for place in required:
         own = _whole(candidate.at(place))
         past = [each for each in _whole(earlier[place]) if all(each.cell is not mine.cell for mine in own)]
         # A failure stands for its revision, as it does in the verdict.
-        states: dict[tuple[str, str | None], Measured] = {}
+        states: dict[tuple[str, str | None], Sighting] = {}
         for each in past:
             key = each.run.revision.id, each.cell.workload_digest
             if key not in states or states[key].cell.status != "fail":
@@ -32,13 +33,12 @@ def trends_of(candidate: Candidate, runs: list[Run], required: list[Place]) -> l
     return trends
 
 
-def _whole(evidence: list[Measured]) -> list[Measured]:
+def _whole(evidence: list[Sighting]) -> list[Sighting]:
     """A run of one item would read as a jump in the series."""
-    measured = (each for each in evidence if each.cell.status in ("pass", "fail"))
-    return [each for each in measured if len(each.cell.items) >= len(each.item_digests)]
+    return [each for each in evidence if each.measured and len(each.cell.items) >= len(each.item_digests)]
 
 
-def _point(measured: Measured, last: Measured) -> Point:
+def _point(measured: Sighting, last: Sighting) -> Point:
     cell, latency = measured.cell, measured.cell.latency
     alike = (measured.run.machine.id, cell.inputs_digest) == (last.run.machine.id, last.cell.inputs_digest)
     return Point(

@@ -1,14 +1,14 @@
 """Weighs a store's evidence against the policy. Anything short of full evidence is a reason, and `go` has none."""
 
-import shlex
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
 from pathlib import Path
 
 from ..errors import UsageError
 from ..records import Run
-from ..store import DEFAULT_STORE, Damaged, Store
+from ..store import Damaged, Store
 from ..suite import Suite
+from ..text import command, listed
 from . import caveats, checkout, selection
 from .baseline import Baseline
 from .candidate import Candidate
@@ -17,7 +17,7 @@ from .faults import blocking, conflicts_of, faults_of
 from .limits import Limits, reasons_from
 from .matrix import matrix_of
 from .policy import read_policy
-from .report import Reason, Release, Report, RunSummary, Timed, Verdict, describe, listed
+from .report import Reason, Release, Report, RunSummary, Timed, Verdict, describe
 from .trends import trends_of
 from .waivers import Waivers
 
@@ -115,8 +115,7 @@ def _unreadable(problems: list[str]) -> list[Reason]:
 def _remeasure(candidate: Candidate, baseline: Baseline | None, store: Store) -> str:
     if baseline is None:
         return ""
-    words = ["decodebench", "compare", baseline.candidate.latest.id, candidate.latest.id, "--remeasure"]
-    return shlex.join(words + ["--store", str(store.folder)] * (store.folder != DEFAULT_STORE))
+    return command("compare", baseline.candidate.latest.id, candidate.latest.id, "--remeasure", store=store.folder)
 
 
 def _sources(candidate: Candidate) -> list[Run]:

@@ -3,8 +3,9 @@
 from datetime import date
 from typing import TypeVar
 
+from ..text import counted, listed
 from .policy import Waiver
-from .report import Fault, LimitCheck, Reason, counted, listed
+from .report import Fault, LimitCheck, Reason
 
 T = TypeVar("T", Fault, LimitCheck)
 

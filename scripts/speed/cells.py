@@ -18,6 +18,8 @@ PEER_TRANSFORMERS = "transformers==4.57.6"  # the last that optimum-onnx takes
 PEERS = ["optimum-onnx[onnxruntime]==0.1.0", "optimum-benchmark==0.6.0", PEER_TRANSFORMERS]
 PROMPT = "Late in the autumn the boats of the village were pulled up on the"
 NEW_TOKENS = {"opt": 32, "whisper": 24}  # exactly, so that every side does the same work
+WORKLOADS = [f"{model}-{way}" for model in NEW_TOKENS for way in ("greedy", "beams")]
+SHORT = "opt-short"  # a harness's fixed costs weigh most in a short decode, and the machine changes least during it
 TASKS = {"opt": "text-generation", "whisper": "automatic-speech-recognition"}
 
 Figures = Iterator[tuple[str, bool]]  # a line, and whether it meets its goal
@@ -34,6 +36,8 @@ class Cells:
                 options += ', language = "en"' * (model == "whisper")
                 fields = f'model = "{model}", {inputs[model]}, generate = {{ {options} }}'
                 lines.append(f"workloads.{model}-{way} = {{ {fields} }}")
+        short = "generate = { min_new_tokens = 4, max_new_tokens = 4 }"
+        lines.append(f'workloads.{SHORT} = {{ model = "opt", {inputs["opt"]}, {short} }}')
         self.text = "\n".join(lines) + "\n"
         (folder / "suite.toml").write_text(self.text)
         self.suite = load_suite(folder / "suite.toml")

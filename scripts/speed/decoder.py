@@ -4,17 +4,17 @@ from statistics import median
 
 from decodebench.workers import Worker
 
-from .cells import INSIDE, Cells, Figures
+from .cells import INSIDE, WORKLOADS, Cells, Figures
 from .pairs import side_by_side
 
 MOST_OUTSIDE = {"opt-greedy": 0.02, "opt-beams": 0.05}
 LEAST_SPEED_UP = {"opt-greedy": 0.98, "opt-beams": 1.15}  # greedy should match, to within the harness's 2%
-SAMPLES, PAIRS = 5, 4
+SAMPLES, PAIRS, ROUNDS = 5, 6, 2
 
 
 def outside_the_runtime(cells: Cells) -> Figures:
     for target in ("onnxruntime", "tflite-x86"):
-        for name in cells.workloads:
+        for name in WORKLOADS:
             launch, request = cells.launch(name, target)
             with Worker(launch.environment, threads=1) as worker:
                 worker.call("prepare", adapter=f"adapters.{launch.adapter}")
@@ -28,10 +28,10 @@ def outside_the_runtime(cells: Cells) -> Figures:
 
 
 def against_optimum(cells: Cells) -> Figures:
-    for name in cells.workloads:
+    for name in WORKLOADS:
         folder = cells.optimum_export(name)
         outcome = side_by_side(
-            cells, name, "onnxruntime", "optimum", cells.peers, folder, lambda so_far: len(so_far.logs) >= PAIRS
+            cells, name, "onnxruntime", "optimum", cells.peers, folder, ROUNDS, lambda so_far: len(so_far.logs) >= PAIRS
         )
         met = outcome.equal_tokens and 1 / outcome.ratio >= LEAST_SPEED_UP.get(name, 0)
         yield f"{name}, {1 / outcome.ratio:.2f} times as fast; ours to optimum's: {outcome}", met

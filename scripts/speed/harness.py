@@ -1,21 +1,21 @@
 """Does the harness colour what it measures? A worker's time beside a bare loop's, on the same runtime and file."""
 
-from .cells import Cells, Figures
+from .cells import SHORT, Cells, Figures
 from .pairs import Outcome, side_by_side
 
 WITHIN = 0.02
-FEWEST_PAIRS, MOST_PAIRS = 8, 32
+FEWEST_PAIRS, MOST_PAIRS, ROUNDS = 8, 48, 8
 LOOPS = {"onnxruntime": "bare_onnxruntime", "torch-cpu": "bare_torch"}
 
 
 def measure(cells: Cells) -> Figures:
     for target, loop in LOOPS.items():
-        launch, _ = cells.launch("opt-greedy", target)
+        launch, _ = cells.launch(SHORT, target)
         outcome = side_by_side(
-            cells, "opt-greedy", target, loop, launch.environment, launch.settings["folder"], _is_precise
+            cells, SHORT, target, loop, launch.environment, launch.settings["folder"], ROUNDS, _is_precise
         )
         met = outcome.equal_tokens and all(abs(end - 1) <= WITHIN for end in outcome.interval)
-        yield f"opt-greedy on {target}, ours to a bare loop: {outcome}", met
+        yield f"{target}, ours to a bare loop: {outcome}", met
 
 
 def _is_precise(outcome: Outcome) -> bool:

@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from math import exp, log
 from pathlib import Path
 from statistics import fmean, median, stdev
-from time import monotonic
 
 from scipy.stats import t
 
 from decodebench import processes
-from decodebench.compare.alternation import Process, Which, time_pair
+from decodebench.compare.alternation import Process
 from decodebench.environments import Environment
 from decodebench.sessions import Session
 
@@ -54,6 +53,7 @@ def side_by_side(
     loop: str,
     environment: Environment,
     folder: Path,
+    rounds: int,
     enough: Callable[[Outcome], bool],
 ) -> Outcome:
     """`loop` names a function of inside/other_loops.py, which loads `folder` in `environment`."""
@@ -70,7 +70,7 @@ def side_by_side(
 
     @contextmanager
     def theirs() -> Iterator[Callable[[], float]]:
-        command = [*environment.command, INSIDE / "other_loops.py", loop, folder, request_file]
+        command = [*environment.command, str(INSIDE / "other_loops.py"), loop, str(folder), str(request_file)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         with processes.start(command, env=os.environ | ONE_THREAD, text=True, **pipes) as process:
 
@@ -84,16 +84,22 @@ def side_by_side(
             sample()
             yield sample
 
-    sides: dict[Which, Process] = {"head": ours, "base": theirs}
-    orders: tuple[Which, Which] = ("base", "head")
-    pairs = []
+    pairs: list[tuple[list[float], list[float]]] = []
     while True:
-        pairs += [time_pair(sides, first, monotonic) for first in orders * 2]
+        # The process that starts first is measurably slower, so the sides take turns at it.
+        pairs += [_in_turn(ours, theirs, rounds), _in_turn(theirs, ours, rounds)[::-1]]
         outcome = Outcome(
-            median(each for pair in pairs for each in pair.head_s),
-            median(each for pair in pairs for each in pair.base_s),
-            [log(median(pair.head_s) / median(pair.base_s)) for pair in pairs],
+            median(each for own, _ in pairs for each in own),
+            median(each for _, other in pairs for each in other),
+            [median(log(a / b) for a, b in zip(own, other, strict=True)) for own, other in pairs],
             len(seen) == 1,
         )
         if enough(outcome):
             return outcome
+
+
+def _in_turn(first: Process, second: Process, rounds: int) -> tuple[list[float], list[float]]:
+    """In the order ABBA, so that neighbouring samples meet the same machine."""
+    with first() as a, second() as b:
+        times = [(a(), b(), b(), a()) for _ in range(rounds)]
+    return [each[at] for each in times for at in (0, 3)], [each[at] for each in times for at in (1, 2)]

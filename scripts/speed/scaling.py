@@ -50,7 +50,7 @@ def _suite(folder: Path, source: str, items: str) -> Path:
 
 def _run(suite: Path) -> tuple[float, float]:
     """Seconds, and the host's peak resident MB without its workers."""
-    command = [sys.executable, "-m", "decodebench", "run", suite, "--target=onnxruntime"]
+    command = [sys.executable, "-m", "decodebench", "run", str(suite), "--target=onnxruntime"]
     start, peak_kib = time.perf_counter(), 0
     with processes.start(command, cwd=suite.parent, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as host:
         while host.poll() is None:

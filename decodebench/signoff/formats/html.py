@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ...records import Cell
+from ...text import percent, seconds, visible
 from ..report import Report, describe
 from . import charts, wording
 
@@ -23,11 +24,11 @@ def as_html(report: Report) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: value if isinstance(value, Markup) else wording.visible(str(value)),
+        finalize=lambda value: value if isinstance(value, Markup) else visible(str(value)),
     )
     environment.filters |= {
-        "percent": wording.percent,
-        "seconds": wording.seconds,
+        "percent": percent,
+        "seconds": seconds,
         "json": lambda value: json.dumps(value, ensure_ascii=False),
     }
     open_faults = [fault for fault in report.faults if fault.required and not fault.waiver]
@@ -44,6 +45,8 @@ def as_html(report: Report) -> str:
         report=report,
         wording=wording,
         charts=charts,
+        percent=percent,
+        seconds=seconds,
         fault_groups={name: faults for name, faults in groups.items() if faults},
         notes=_notes(report),
         provenance=_provenance(report),

@@ -2,8 +2,9 @@
 
 from xml.etree import ElementTree
 
+from ...text import visible
 from ..report import Reason, Report
-from .wording import advice, title, visible
+from .wording import advice, title
 
 
 def as_junit(report: Report) -> str:

@@ -2,8 +2,9 @@
 
 import re
 
+from ...text import visible
 from ..report import Fault, Reason, Report
-from .wording import MARKS, MEANINGS, advice, grid, title, visible
+from .wording import MARKS, MEANINGS, advice, grid, title
 
 MOST_BYTES = 60_000  # GitHub takes 65,536 characters
 MOST_LISTED = 12

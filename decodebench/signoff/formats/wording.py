@@ -1,6 +1,7 @@
 """Words and figures that the formats share."""
 
-from ..report import Entry, Reason, Report, listed
+from ...text import listed, percent, seconds
+from ..report import Entry, Reason, Report
 
 MOST_IDS = 4
 MARKS = {
@@ -20,11 +21,6 @@ MEANINGS = {
 }
 
 
-def visible(text: str) -> str:
-    """Control characters are spelled out: XML forbids them, and direction overrides would reorder a verdict."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
 def title(report: Report) -> str:
     name = report.head.name if report.head else report.suite
     return f"{name} against {report.base.name}" if report.base else name
@@ -39,15 +35,6 @@ def advice(reason: Reason) -> str:
     if reason.allowance:
         ways.append(f'To accept this, add "{reason.allowance}" to signoff.allow.')
     return " ".join(filter(None, ways))
-
-
-def percent(share: float) -> str:
-    """Never rounds a loss up to 100%."""
-    return f"{min(share, 0.999) if share < 1 else share:.1%}".replace(".0%", "%")
-
-
-def seconds(value: float) -> str:
-    return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:.2f} s"
 
 
 def figures(entry: Entry) -> list[str]:

@@ -1,0 +1,28 @@
+"""How the table of safe masks is laid out, in the terminal and on the dashboard alike."""
+
+from ..records import MaskResult
+from .cases import PRECISIONS
+
+FRAGILE = "safe here, but scan finds a hazard"
+MARKS = {
+    "safe": ("✓", "green"),
+    FRAGILE: ("?", "yellow"),
+    "nan": ("N", "red"),
+    "invalid-token": ("I", "red"),
+    "wrong-token": ("W", "red"),
+    "leak": ("L", "red"),
+    "distorted": ("D", "red"),
+    "crash": ("C", "red"),
+    "skipped": ("–", "dim"),
+    "error": ("!", "yellow"),
+}
+
+
+def state_of(result: MaskResult) -> str:
+    return FRAGILE if result.outcome == "safe" and result.hazards else result.outcome
+
+
+def columns_of(results: list[MaskResult]) -> dict[str, list[str]]:
+    """Each target's precisions."""
+    measured = {(each.target, each.precision) for each in results}
+    return {each.target: [kind for kind in PRECISIONS if (each.target, kind) in measured] for each in results}
