@@ -72,10 +72,13 @@ def _clips(suite: Suite, name: str, workload: Workload, problems: list[str]) -> 
             if row.problem or not isinstance(audio, str):
                 problems.append(f"{row.where}: {row.problem or 'no audio file is named'}")
                 continue
+            if str(row.cells.get("offset") or "").strip("0., "):  # NeMo's way to name a part of a file
+                problems.append(f"{row.where}: clips are decoded whole, so `offset` cannot be honoured; cut the file")
+                continue
             audio = audio.strip().replace("\\", "/")
             places = (path.parent / audio, path.parent / "clips" / audio)  # the second is Common Voice's
             file = next((place for place in places if place.exists()), places[0])
-            yield Item(audio, row.where, file, None if text is None else str(text), language and str(language))
+            yield Item(audio, row.where, file, None if text is None else str(text), language and str(language).strip())
     else:
         yield Item(path.name, f"workloads.{name}.inputs", path)
 

@@ -63,12 +63,15 @@ def _table_rows(path: Path) -> Iterator[Row]:
     quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
     reader = csv.reader(lines[start:], delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True)  # type: ignore[arg-type]
     number = start + 1
+    fix = "remove the tab from its text" if separator == "\t" else f"quote text that holds a {separator!r}"
     try:
         for cells in reader:
             where, number = f"{path.name}, line {number}", start + reader.line_num + 1
             cells = [_unquoted(cell.strip()) if separator == "\t" else cell.strip() for cell in cells]
-            if any(cells[len(header) :]):
-                yield Row(where, {}, f"more cells than the header has; quote text that holds a {separator!r}")
+            if separator == "\t" and len(cells) != len(header) and any(cell.count('"') % 2 for cell in cells):
+                yield Row(where, {}, "a quoted cell holds a tab or a line break; remove that, or save the file as CSV")
+            elif any(cells[len(header) :]):
+                yield Row(where, {}, f"more cells than the header has; {fix}")
             elif any(cells) and [_column_name(cell) for cell in cells] != header:
                 yield Row(where, dict(zip(header, cells, strict=False)))
     except csv.Error as error:

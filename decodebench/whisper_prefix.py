@@ -1,9 +1,9 @@
 """Whisper's forced prefix: start, language, task, no timestamps."""
 
-import re
 from typing import Any
 
 from .checkpoints import Checkpoint
+from .languages import language_code
 
 
 def _languages(checkpoint: Checkpoint) -> dict[str, int]:
@@ -21,10 +21,7 @@ def language_token(checkpoint: Checkpoint, written: str | None) -> str | None:
     written = written or checkpoint.generation.get("language")
     if not written:
         return None
-    from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
-
-    name = written.strip().lower().strip("<|>")
-    code = TO_LANGUAGE_CODE.get(name) or re.split("[-_]", name)[0]
+    code = language_code(written)
     if f"<|{code}|>" in languages:
         return f"<|{code}|>"
     if not languages and code == "en":

@@ -75,12 +75,17 @@ class Prepared:
 
     def make_features(self) -> None:
         """Ahead of any decoding, so that a clip which turns out to be damaged costs no finished cell."""
+        problems = []
         for item in self.items:
             try:
                 self._segments(item)
+            except UsageError as error:
+                problems.append(f"{item.where}: {error}")
             except OSError as error:
                 where = f"cannot write features to {self._scratch.parent}: {error}"
                 raise CannotMeasure(f"{where}; free 1 MB for each 30 s of audio, or set TMPDIR") from error
+        if problems:
+            raise UsageError("\n".join(problems))
 
     def batches(self) -> Iterator[list[Segment]]:
         """In the items' order. Neighbours share a batch only if one generate() call can serve them."""

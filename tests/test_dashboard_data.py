@@ -143,8 +143,8 @@ def test_emulated_times_and_other_machines_are_kept_apart(store):
 def test_the_index_reads_each_file_once_and_follows_the_store(store, monkeypatch):
     first = add(store, "a", cell())
     timeline_of(store)
-    read, read_run = [], store_index._read
-    monkeypatch.setattr(store_index, "_read", lambda path: read.append(path.stem) or read_run(path))
+    read, read_run = [], store_index.read_run
+    monkeypatch.setattr(store_index, "read_run", lambda path: read.append(path.stem) or read_run(path))
     second, index = add(store, "b", cell("crash")), StoreIndex(store.folder)
     assert index.timeline().cells["state"].tolist() == ["pass", "fail"]
     assert read == [second.id]
@@ -160,7 +160,7 @@ def test_the_index_reads_each_file_once_and_follows_the_store(store, monkeypatch
 def test_a_damaged_index_is_built_again(store, kept):
     add(store, "a", cell())
     timeline_of(store)
-    (saved,) = (cache.root() / "dashboard").iterdir()
+    (saved,) = (cache.root() / "dashboard").glob("*.parquet")
     os.truncate(saved, int(saved.stat().st_size * kept))
     assert timeline_of(store).cells["state"].tolist() == ["pass"]
 

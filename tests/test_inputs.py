@@ -10,6 +10,7 @@ import soundfile
 from decodebench.errors import UsageError
 from decodebench.items import read_audio, read_items
 from decodebench.judge.accuracy import text_errors
+from decodebench.languages import falls_under
 from decodebench.suite import load_suite
 
 EXPECTED = [("a.wav", "Well, hello", "en"), ("录音 1.wav", "你好", "zh")]
@@ -67,6 +68,41 @@ def test_every_bad_row_is_reported_with_its_line(project):
 def test_an_ambiguous_manifest_names_its_cause(project, content, words):
     with pytest.raises(UsageError, match=words):
         items_of(project, "m.csv", content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("m.tsv", 'path\tsentence\tlocale\na.wav\t"one\ntwo"\ten\n', "line 2: a quoted cell holds a tab or a line"),
+        ("m.tsv", 'path\tsentence\tlocale\na.wav\t"one\ttwo"\t\n', "line 2: a quoted cell holds a tab or a line"),
+        ("m.jsonl", '{"audio": "a.wav", "offset": 0.0}\n{"audio": "a.wav", "offset": 0.5}', "^m.jsonl, line 2: clips"),
+    ],
+)
+def test_a_row_that_would_be_misread_is_refused(project, name, content, words):
+    with pytest.raises(UsageError, match=words):
+        items_of(project, name, content)
+
+
+@pytest.mark.parametrize(
+    ("written", "wanted", "expected"),
+    [
+        ("zh-CN", "zh", True),
+        ("Chinese", "ZH", True),
+        ("zh_cn", "zh-CN", True),
+        ("zh", "zh-CN", False),
+        (None, "zh", False),
+    ],
+)
+def test_a_language_is_known_by_any_of_its_names(written, wanted, expected):
+    assert falls_under(written, wanted) == expected
+
+
+def test_every_clip_that_cannot_be_decoded_is_named_with_its_line(project):
+    for name in ("x.wav", "y.wav"):
+        soundfile.write(project.folder / name, np.full(800, np.nan), 16_000, "FLOAT")
+    (project.folder / "m.csv").write_text("audio\nx.wav\na.wav\ny.wav\n")
+    with pytest.raises(UsageError, match=r"line 2: x.wav holds .*\nm.csv, line 4: y.wav holds"):
+        project.run('[workloads.w]\nmodel = "whisper"\ninputs = "m.csv"')
 
 
 def test_a_librispeech_folder_brings_its_transcripts(project):

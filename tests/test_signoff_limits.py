@@ -25,6 +25,7 @@ def release(tmp_path):
         (f'{{ precision = "int8", {LOOSE} }}', ONE_WORD_WRONG, "go"),
         (f'{{ precision = "fp32", {LOOSE} }}', ONE_WORD_WRONG, "no-go"),
         (f'{{ language = "zh", {LOOSE} }}', ONE_CHARACTER_WRONG, "go"),
+        (f'{{ language = "Chinese", {LOOSE} }}', ONE_CHARACTER_WRONG, "go"),
         (f'{{ language = "zh", {LOOSE} }}', ONE_WORD_WRONG, "no-go"),
         (f"{{ max_wer = 0.1, {LOOSE} }}", ONE_WORD_WRONG, "no-go"),
         (f'{{ max_wer = 0.1, {LOOSE} }}, {{ target = "phone", max_wer = 0.2 }}', ONE_WORD_WRONG, "go"),

@@ -1,11 +1,13 @@
 """The `decodebench` command. Each command's module imports its heavy parts only when it runs, so --help is quick."""
 
+import io
 import signal
 import sys
 
 import typer
 
 from ..errors import CannotMeasure, Unsupported, UsageError
+from ..text import visible
 from . import cache, compare, dashboard, doctor, export, history, masks, merge, project, run, scan, signoff
 
 app = typer.Typer(
@@ -40,11 +42,13 @@ app.add_typer(cache.app, name="cache")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console without UTF-8 must not cost the verdict
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job keeps its finished cells too
     try:
         app()
     except (UsageError, CannotMeasure, Unsupported) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(*map(visible, f"error: {error}".split("\n")), sep="\n", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 3)
     except Exception:
         sys.excepthook(*sys.exc_info())

@@ -10,6 +10,7 @@ from typing import Literal
 from .. import cache
 from ..compare.sides import Place, Sighting
 from ..judge.accuracy import error_rate
+from ..languages import falls_under
 from ..records import Cell, ItemResult
 from ..text import counted
 from .baseline import Baseline
@@ -89,7 +90,7 @@ class Limits:
         facts = {"precision": cell.precision, "target": cell.target, "workload": cell.workload}
         found = []
         languages = {item.language for item in items}
-        ruling = {each: _ruling(limits, facts | {"language": (each or "").casefold()}) for each in languages}
+        ruling = {each: _ruling(limits, facts, each) for each in languages}
         for limit in limits:
             if own := [item for item in items if any(limit is each for each in ruling[item.language])]:
                 found.append((limit, own))
@@ -148,10 +149,10 @@ class Limits:
         return Reading("inconclusive", detail)
 
 
-def _ruling(limits: list[Limit], facts: dict[str, str]) -> list[Limit]:
+def _ruling(limits: list[Limit], facts: dict[str, str], language: str | None) -> list[Limit]:
     def selects(limit: Limit) -> bool:
-        wanted = limit.selectors | ({"language": limit.language.casefold()} if limit.language else {})
-        return wanted.items() <= facts.items()
+        spoken = {"language": limit.language} if limit.language and falls_under(language, limit.language) else {}
+        return limit.selectors.items() <= (facts | spoken).items()
 
     fitting = [limit for limit in limits if selects(limit)]
     fitting = [limit for limit in fitting if limit is not DEFAULT_LIMIT] or fitting

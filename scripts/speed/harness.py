@@ -4,7 +4,7 @@ from .cells import SHORT, Cells, Figures
 from .pairs import Outcome, side_by_side
 
 WITHIN = 0.02
-FEWEST_PAIRS, MOST_PAIRS, ROUNDS = 8, 48, 8
+FEWEST_PAIRS, MOST_PAIRS, ROUNDS = 8, 40, 4
 LOOPS = {"onnxruntime": "bare_onnxruntime", "torch-cpu": "bare_torch"}
 
 
