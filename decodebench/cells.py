@@ -56,7 +56,8 @@ class Measurement:
         self._bench, self._workload, self._name = bench, workload, target
         self._target = spec = bench.suite.target(target)
         precision = "fp16" if spec.force_fp16 and spec.precision == "fp32" else spec.precision
-        self._observer = Observer(workload, bench.reference, getattr(bench.suite.tolerances, precision, None))
+        margin = getattr(bench.suite.tolerances, precision, None)
+        self._observer = Observer(workload, bench.reference, margin, bench.suite.timing)
         self._launcher = Launcher(bench.suite, spec, workload, bench.pins, bench.close)
         self._tally = Tally(bench.suite.tolerances, quantised=precision == "int8")
         self._traces: dict[str, dict[str, list[str]]] = defaultdict(lambda: {"traces": [], "reference_traces": []})
@@ -116,7 +117,7 @@ class Measurement:
                 session = self._session(batch)
                 timed = len(done) - (batch[0].item.id in done) < timing.items
                 asked = session.fresh_replies
-                observation = self._observer.observe(session, batch, timing.samples if timed else 0)
+                observation = self._observer.observe(session, batch, timed)
                 self._fresh |= session.fresh_replies > asked
                 self._note_facts(session)
                 self._add(batch, observation, timed)
@@ -203,10 +204,10 @@ class Measurement:
 
     def _time_again(self, batches: list[list[Segment]]) -> Samples:
         """Samples from the current worker, after one decode of each batch to warm it."""
-        repeats = []
+        repeats, samples = [], self._observer.samples or 0
         for batch in batches:
             session, request = self._session(batch), self._workload.request(batch)
-            repeats.append([session.call("time", request) for _ in range(1 + self._bench.suite.timing.samples)][1:])
+            repeats.append([session.call("time", request) for _ in range(1 + samples)][1:])
         return samples_of(repeats, session.facts["load_s"])
 
     def _item_result(self, item: Item, tally: ItemTally) -> ItemResult:

@@ -12,6 +12,7 @@ from .latency import Timing
 from .locating import locate
 from .reference import Reference
 from .sessions import Session
+from .suite import Timing as TimingSettings
 from .traces import Trace
 from .workloads import Prepared, Segment
 
@@ -28,15 +29,19 @@ class Observation:
 class Observer:
     """For one cell. `margin` is the precision's tolerance, or None for int8."""
 
-    def __init__(self, workload: Prepared, reference: Reference, margin: float | None) -> None:
-        self._workload, self._reference, self._margin = workload, reference, margin
+    def __init__(self, workload: Prepared, reference: Reference, margin: float | None, timing: TimingSettings) -> None:
+        self._workload, self._reference, self._margin, self._timing = workload, reference, margin, timing
+        self.samples: int | None = None  # of each timed batch; the first one's traced decode settles it
         self._located = 0
         self._lost_worker = False
         self.notes: list[str] = []
 
-    def observe(self, session: Session, batch: list[Segment], samples: int) -> Observation:
+    def observe(self, session: Session, batch: list[Segment], timed: bool) -> Observation:
         workload = self._workload
         traces, reply = self._trace(session, batch)
+        if self.samples is None:
+            self.samples = self._timing.samples_of(reply.get("seconds", 0.0))
+        samples = self.samples if timed else 0
         evidence = [self._evidence(segment, trace) for segment, trace in zip(batch, traces, strict=True)]
         if not workload.rules.do_sample:
             evidence = [

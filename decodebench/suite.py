@@ -19,6 +19,7 @@ from .options import check_generate
 from .validation import Table, read_text, suggest, validated
 
 BUILT_IN = PACKAGE / "suites"
+SAMPLING_S = 5.0
 
 Backend = Literal["torch-cpu", "torch-cuda", "tensorflow", "onnxruntime", "tflite-x86", "tflite-arm", "plugin"]
 Precision = Literal["fp32", "fp16", "bf16", "int8"]
@@ -130,6 +131,12 @@ class Timing(Table):
     samples: NonNegativeInt = 3  # in each process
     processes: PositiveInt = 1
     items: PositiveInt = 8  # only the first so many are timed
+
+    def samples_of(self, decode_s: float) -> int:
+        """Unless the suite names a count, slow decodes get fewer: each already averages over the machine's noise."""
+        if "samples" in self.model_fields_set:
+            return self.samples
+        return max(1, sum(count * decode_s <= SAMPLING_S for count in range(1, self.samples + 1)))
 
 
 class SuiteFile(Table):

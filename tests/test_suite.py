@@ -4,7 +4,7 @@ import pytest
 
 from decodebench.errors import UsageError
 from decodebench.runner import plan
-from decodebench.suite import built_in_names, load_suite
+from decodebench.suite import Timing, built_in_names, load_suite
 
 STORY = '[workloads.story]\nmodel = "opt"\nprompts = ["Once"]\n'
 CLIP = '[workloads.clip]\nmodel = "whisper"\ninputs = "a.wav"\n'
@@ -77,3 +77,10 @@ def test_built_in_suites_plan_every_workload(name):
 def test_quick_has_all_six_backends():
     backends = {target.backend for target in load_suite("quick").targets.values()}
     assert backends == {"torch-cpu", "torch-cuda", "tensorflow", "onnxruntime", "tflite-x86", "tflite-arm"}
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"), [({}, [3, 3, 2, 1, 1]), ({"samples": 3}, [3] * 5), ({"samples": 0}, [0] * 5)]
+)
+def test_slow_decodes_get_fewer_samples_unless_the_suite_names_a_count(written, expected):
+    assert [Timing(**written).samples_of(seconds) for seconds in (0, 1, 2, 4, 60)] == expected

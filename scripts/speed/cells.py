@@ -17,9 +17,15 @@ INSIDE = Path(__file__).parent / "inside"
 PEER_TRANSFORMERS = "transformers==4.57.6"  # the last that optimum-onnx takes
 PEERS = ["optimum-onnx[onnxruntime]==0.1.0", "optimum-benchmark==0.6.0", PEER_TRANSFORMERS]
 PROMPT = "Late in the autumn the boats of the village were pulled up on the"
-NEW_TOKENS = {"opt": 32, "whisper": 24}  # exactly, so that every side does the same work
-WORKLOADS = [f"{model}-{way}" for model in NEW_TOKENS for way in ("greedy", "beams")]
-SHORT = "opt-short"  # a harness's fixed costs weigh most in a short decode, and the machine changes least during it
+# Each workload's exact count of new tokens, so that every side does the same work, and its other options.
+OPTIONS: dict[str, tuple[int, list[str]]] = {
+    "opt-greedy": (32, []),
+    "opt-beams": (32, ["num_beams = 5"]),
+    "opt-penalised": (32, ["repetition_penalty = 1.3"]),
+    "opt-short": (4, []),
+    "whisper-greedy": (24, ['language = "en"']),
+    "whisper-beams": (24, ['language = "en"', "num_beams = 5"]),
+}
 TASKS = {"opt": "text-generation", "whisper": "automatic-speech-recognition"}
 
 Figures = Iterator[tuple[str, bool]]  # a line, and whether it meets its goal
@@ -30,14 +36,10 @@ class Cells:
         self.folder = folder
         lines = [f"models.opt.source = {json.dumps(opt)}", 'models.whisper.source = "openai/whisper-tiny"']
         inputs = {"opt": f'prompts = ["{PROMPT}"]', "whisper": f'inputs = "{BUILT_IN / "clips/garden.flac"}"'}
-        for model, count in NEW_TOKENS.items():
-            for way, beams in (("greedy", 1), ("beams", 5)):
-                options = f"num_beams = {beams}, min_new_tokens = {count}, max_new_tokens = {count}"
-                options += ', language = "en"' * (model == "whisper")
-                fields = f'model = "{model}", {inputs[model]}, generate = {{ {options} }}'
-                lines.append(f"workloads.{model}-{way} = {{ {fields} }}")
-        short = "generate = { min_new_tokens = 4, max_new_tokens = 4 }"
-        lines.append(f'workloads.{SHORT} = {{ model = "opt", {inputs["opt"]}, {short} }}')
+        for name, (count, options) in OPTIONS.items():
+            model = name.partition("-")[0]
+            generate = ", ".join([*options, f"min_new_tokens = {count}", f"max_new_tokens = {count}"])
+            lines.append(f'workloads.{name} = {{ model = "{model}", {inputs[model]}, generate = {{ {generate} }} }}')
         self.text = "\n".join(lines) + "\n"
         (folder / "suite.toml").write_text(self.text)
         self.suite = load_suite(folder / "suite.toml")

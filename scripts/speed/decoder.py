@@ -4,12 +4,13 @@ from statistics import median
 
 from decodebench.workers import Worker
 
-from .cells import INSIDE, WORKLOADS, Cells, Figures
+from .cells import INSIDE, Cells, Figures
 from .pairs import side_by_side
 
+WORKLOADS = ("opt-greedy", "opt-beams", "whisper-greedy", "whisper-beams")
 MOST_OUTSIDE = {"opt-greedy": 0.02, "opt-beams": 0.05}
 LEAST_SPEED_UP = {"opt-greedy": 0.98, "opt-beams": 1.15}  # greedy should match, to within the harness's 2%
-SAMPLES, PAIRS, ROUNDS = 5, 6, 2
+SAMPLES, PAIRS, ROUNDS = 5, 4, 2
 
 
 def outside_the_runtime(cells: Cells) -> Figures:

@@ -10,30 +10,35 @@ from time import perf_counter
 from typing import Any
 
 from decodebench import processes
-from decodebench.suite import Timing
+from decodebench.records import Run
 
 from .cells import INSIDE, PEER_TRANSFORMERS, TASKS, Cells, Figures
 from .pairs import ONE_THREAD
 
-WORKLOADS = ("opt-greedy", "opt-beams", "whisper-greedy")
+WORKLOADS = ("opt-greedy", "opt-beams", "opt-penalised")  # optimum-benchmark cannot make inputs for Whisper
 TARGETS = ("torch-cpu", "onnxruntime")
 MOST_SHARE = 1 / 5
 
 
 def measure(cells: Cells) -> Figures:
-    targets = f'targets.torch-cpu = {{ backend = "torch-cpu", with = ["{PEER_TRANSFORMERS}"] }}\n'
-    (suite := cells.folder / "six.toml").write_text(cells.text + targets)
-    ours = [sys.executable, "-m", "decodebench", "run", str(suite), f"--store={cells.folder / 'store'}"]
-    ours += [*(f"--workload={name}" for name in WORKLOADS), *(f"--target={name}" for name in TARGETS)]
-    _timed(ours, cells.folder)  # installs, exports, and decodes the reference
-    ours_s, _ = _timed(ours, cells.folder)
-    equal = {"iterations": Timing().samples, "duration": 0, "warmup_runs": 1}
-    for name, scenario in (("its defaults", {}), ("our sample count", equal)):
-        listed = json.dumps([_cell(cells, workload, target, scenario) for target in TARGETS for workload in WORKLOADS])
-        theirs_s, output = _timed([*cells.peers.command, INSIDE / "optimum_benchmark_cells.py", listed], cells.folder)
-        samples = ", ".join(re.findall(r"^samples: (\d+)", output, re.MULTILINE))
-        text = f"{ours_s:.0f} s, {ours_s / theirs_s:.2f} of optimum-benchmark's {theirs_s:.0f} s with {name}"
-        yield f"{text} (samples: {samples})", bool(scenario) or ours_s / theirs_s <= MOST_SHARE
+    text = cells.text + f'targets.torch-cpu = {{ backend = "torch-cpu", with = ["{PEER_TRANSFORMERS}"] }}\n'
+    command = [sys.executable, "-m", "decodebench", "run", "six.toml", "--json"]
+    command += [*(f"--workload={name}" for name in WORKLOADS), *(f"--target={name}" for name in TARGETS)]
+    (cells.folder / "six.toml").write_text(text + "timing.samples = 0")
+    _timed(command, cells.folder)  # installs, exports, and decodes the reference
+    (cells.folder / "six.toml").write_text(text)
+    ours_s, output = _timed(command, cells.folder)
+    ours = Run.model_validate_json(output).cells
+    counts = [len(cell.latency.processes[0].total_s) for cell in ours if cell.latency]
+    yield f"decodebench takes {ours_s:.0f} s, with {counts} samples", True
+    equal = [{"iterations": count, "duration": 0, "warmup_runs": 1} for count in counts]
+    for name, scenarios in (("its defaults", [{}] * len(ours)), ("our sample counts", equal)):
+        listed = [_cell(cells, cell.workload, cell.target, own) for cell, own in zip(ours, scenarios, strict=True)]
+        script = INSIDE / "optimum_benchmark_cells.py"
+        theirs_s, output = _timed([*cells.peers.command, script, json.dumps(listed)], cells.folder)
+        samples = list(map(int, re.findall(r"^samples: (\d+)", output, re.MULTILINE)))
+        text = f"optimum-benchmark takes {theirs_s:.0f} s with {name}, {samples}; ours is {ours_s / theirs_s:.2f} of it"
+        yield text, scenarios is equal or ours_s / theirs_s <= MOST_SHARE
 
 
 def _cell(cells: Cells, name: str, target: str, scenario: dict[str, int]) -> dict[str, Any]:

@@ -3,7 +3,11 @@
 import json
 import sys
 
+import optimum.pipelines
 from optimum_benchmark import Benchmark, BenchmarkConfig, InferenceConfig, ORTConfig, ProcessConfig, PyTorchConfig
+
+# optimum-benchmark 0.6.0 takes a class's name from a table that optimum 2 dropped, and optimum 1 needs an older torch.
+optimum.pipelines.ORT_SUPPORTED_TASKS = {"text-generation": {"class": [type("ORTModelForCausalLM", (), {})]}}
 
 if __name__ == "__main__":
     for cell in json.loads(sys.argv[1]):
