@@ -15,7 +15,7 @@ SAMPLES, PAIRS, ROUNDS = 5, 4, 2
 
 def outside_the_runtime(cells: Cells) -> Figures:
     for target in ("onnxruntime", "tflite-x86"):
-        for name in WORKLOADS:
+        for name in (*WORKLOADS, "opt-short") if target == "onnxruntime" else WORKLOADS:
             launch, request = cells.launch(name, target)
             with Worker(launch.environment, threads=1) as worker:
                 worker.call("prepare", adapter=f"adapters.{launch.adapter}")
