@@ -1,5 +1,6 @@
 """The cache's size, and pruning it."""
 
+import json
 import os
 import shutil
 import time
@@ -52,5 +53,7 @@ def _entries() -> Iterator[Path]:
 
 
 def _size(entry: Path) -> int:
+    with suppress(OSError, ValueError, KeyError):  # walking dozens of environments would take a minute
+        return int(sum(json.loads((entry / cache.MANIFEST).read_bytes())["sizes"].values()))
     files = [Path(parent, name) for parent, _, names in os.walk(entry) for name in names] if entry.is_dir() else [entry]
     return sum(file.lstat().st_size for file in files)
