@@ -130,7 +130,8 @@ def _compile(wanted: list[str], preferred: Pins, cuda: bool) -> dict[str, Any]:
         source.write_text("\n".join(wanted))
         choices = list(enumerate(_torch_sources(cuda)))
         for number, options in choices if "torch" in preferred else choices[-1:]:
-            output.write_text("\n".join(preferred.values()))
+            # Told to prefer torch's plain version, uv would pass over a CPU build and add gigabytes of CUDA.
+            output.write_text("\n".join(pin for package, pin in preferred.items() if package != "torch"))
             try:
                 uv("pip", "compile", "--python-version", PYTHON, str(source), "-o", str(output), *options)
             except CannotMeasure as error:

@@ -1,14 +1,15 @@
-"""Checkpoints from strangers, no network, and a console without UTF-8."""
+"""Checkpoints from strangers, no network, no GPU, and a console without UTF-8."""
 
 import json
 import os
 import pickle
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
-from decodebench import processes
+from decodebench import environments, processes
 
 STORY = '[workloads.story]\nmodel = "{model}"\nprompts = ["Café"]\ngenerate = {{ max_new_tokens = 3 }}\n'
 OWN_MODEL = STORY.format(model="own") + '[models.own]\nsource = "own"\n'
@@ -38,6 +39,13 @@ def test_pickled_weights_cannot_run_code(project, pins):
     (folder / "pytorch_model.bin").write_bytes(pickle.dumps(Weights(), protocol=2))
     assert project.run(OWN_MODEL, targets=["torch-cpu"], pins=pins)["story", "torch-cpu"].status != "pass"
     assert not sign.exists()
+
+
+def test_a_cpu_build_of_torch_brings_no_cuda(tmp_path, monkeypatch):
+    if not any(any(Path(each).glob("torch-*+cpu-*.whl")) for each in os.environ.get("PIP_FIND_LINKS", "").split()):
+        pytest.skip("PIP_FIND_LINKS names no CPU build of torch")
+    monkeypatch.setenv("DECODEBENCH_CACHE", str(tmp_path))
+    assert set(environments.resolve("torch", {}, {}).pins) == set(environments.default_pins("torch"))
 
 
 def test_a_warm_cache_needs_no_network(project):
