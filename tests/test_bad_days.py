@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -111,6 +112,8 @@ def test_killed_exports_and_runs_then_two_runs_at_once(project, own_cache):
     moments = random.Random(0)
     for _ in range(2):
         assert kill(RUN, project.folder, "Exporting", moments.uniform(0, 6))
+        for finished in own_cache.glob("artifacts/[!.]*/entry.json"):  # on a fast machine
+            shutil.rmtree(finished.parent)
 
     rivals = [subprocess.Popen(RUN, cwd=project.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE) for _ in "ab"]
     logs = [rival.communicate()[1].decode() for rival in rivals]
