@@ -38,8 +38,8 @@ from decodebench.records import (
     Revision,
     Run,
     Samples,
-    SuiteInfo,
 )
+from decodebench.runner import suite_info
 from decodebench.shards import item_digests
 from decodebench.store import Store
 from decodebench.suite import load_suite
@@ -80,7 +80,7 @@ def generate(folder: Path, runs: int) -> None:
     (folder / "suite.toml").write_text("\n".join(['models.opt.source = "opt"', *workloads, *targets]))
     suite = load_suite(folder / "suite.toml")
     digests = {name: item_digests(read_items(suite, name)) for name in WORKLOADS}
-    info = SuiteInfo(name="suite.toml", from_store="suite.toml", workloads=WORKLOADS, targets=TARGETS, items=digests)
+    info = suite_info(suite, Store(folder)).model_copy(update={"items": digests})
     masks = next(run for run in Store(bundled.PACKAGE / "example").runs()[0] if run.masks)
     Store(folder).add(masks)
 
