@@ -1,0 +1,118 @@
+"""What d5d86ae offered keeps working. A release may add to it. These tests are never edited to fit a change."""
+
+import datetime
+import importlib
+import inspect
+import json
+
+import pytest
+
+import decodebench
+from tests.promises import surface
+from tests.promises.surface import MEASURING_CALLS, STORE_CALLS, call
+
+SIGNATURES = {
+    "decodebench:load_suite": "name",
+    "decodebench:run": "suite * store targets workloads pins label shard",
+    "decodebench:read_store": "store table * runs",
+    "decodebench:sign_off": "head * base store suite out ship date record",
+    "decodebench.compare:side_named": "runs name",
+    "decodebench.compare:compare": "base head * targets workloads",
+    "decodebench.compare:compare_cells": "base_run base head_run head",
+    "decodebench.compare.remeasure:remeasure": "base head store * targets workloads budget_s suite",
+    "decodebench.compare.changes:find_changes": "values * smallest noisy",
+}
+BAD_USAGE = [
+    *("run absent.toml", "accept quick", "history transformers main", "bisect transformers 2 1", "rebuild absent"),
+    *("compare 1.0 absent", "signoff absent", "merge absent", "export absent", "scan clip.wav", "masks -w absent"),
+    *("dashboard --example --store store", "doctor -t absent", "init clip.wav", "cache prune --days -1"),
+]
+
+
+def test_every_command_keeps_its_flags(promised):
+    for command, flags in promised["flags"].items():
+        assert set(flags) <= set(surface.flags(command)), command
+
+
+@pytest.mark.parametrize(
+    "words", [*STORE_CALLS, *(pytest.param(words, marks=pytest.mark.runtimes) for words in MEASURING_CALLS)]
+)
+def test_exit_codes_and_json_keys(released, promised, words):
+    done = call(released, f"{words} --json")
+    assert done.returncode == (STORE_CALLS | MEASURING_CALLS)[words], done.stderr
+    assert set(promised["keys"][words].split()) - surface.key_paths(json.loads(done.stdout)) == set()
+
+
+def test_bad_usage_exits_with_2(released):
+    assert {words: call(released, words).returncode for words in BAD_USAGE} == dict.fromkeys(BAD_USAGE, 2)
+
+
+def test_a_damaged_run_exits_with_3(released):
+    (released / ".decodebench/runs/cut.json").write_text("{")
+    for words in ("export", "compare 1.0 1.1 -w story -t model", "signoff 1.0", "merge .decodebench --store merged"):
+        assert call(released, words).returncode == 3, words
+
+
+def test_the_cache_is_listed_by_kind(tmp_path):
+    (tmp_path / "models").mkdir()
+    for name in ("CACHEDIR.TAG", "entry"):
+        (tmp_path / "models" / name).write_text("1234")
+    for words in ("cache --json", "cache list --json"):
+        listed = json.loads(call(tmp_path, words, DECODEBENCH_CACHE=str(tmp_path)).stdout)
+        assert (listed["models"]["entries"], listed["models"]["bytes"]) == (1, 4)
+
+
+def test_tables_keep_their_columns_in_their_places(released, promised):
+    assert surface.columns(released, "cells") == list(decodebench.read_store(released / "store"))
+    for table, columns in promised["columns"].items():
+        assert list(decodebench.read_store(released / "store", table))[: len(columns)] == columns
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_functions_keep_their_import_paths_and_arguments(name):
+    module, function = name.split(":")
+    positional, _, named = (part.split() for part in SIGNATURES[name].partition("*"))
+    signature = inspect.signature(getattr(importlib.import_module(module), function))
+    assert list(signature.parameters)[: len(positional)] == positional
+    signature.bind(*positional, **dict.fromkeys(named))
+
+
+def test_the_documented_functions_give_what_the_commands_print(released):
+    from decodebench.compare import compare, compare_cells, side_named
+    from decodebench.compare.changes import find_changes
+    from decodebench.store import Store
+
+    runs, _ = Store(released / "store").runs()
+    base, head = side_named(runs, "1.0"), side_named(runs, "1.1")
+    assert compare(base, head).model_dump(mode="json") == json.loads(call(released, "compare 1.0 1.1 --json").stdout)
+    cells = {(cell.workload, cell.target): cell for cell in base[0].cells}
+    assert compare_cells(base[0], cells["story", "model"], base[0], cells["story", "shifted"]).new
+    assert [(each.kind, each.end) for each in find_changes([1] * 9 + [2] * 9)] == [("step", 9)]
+    report = decodebench.sign_off("1.1", store=released / "store", date=datetime.date(2027, 1, 1), record=False)
+    assert (report.verdict, report.exit_code) == ("no-go", 1)
+    assert "token-mismatch" in report.reasons[0].headline
+    with pytest.raises(decodebench.UsageError):
+        decodebench.load_suite(released / "absent.toml")
+
+
+def test_every_suite_key_is_taken_and_the_suite_keeps_its_identity(released, promised):
+    assert decodebench.load_suite(released / "every-key.toml").digest == promised["suite_digest"]
+
+
+@pytest.mark.runtimes
+def test_plugins_of_both_kinds(released):
+    suite = decodebench.load_suite(released / "decodebench.toml")
+    run = decodebench.run(suite, store=released / "new", targets=["model", "loop", "raises"])
+    cells = {(cell.workload, cell.target): cell for cell in run.cells}
+    for place in (("story", "model"), ("beams", "model"), ("story", "loop")):
+        assert (cells[place].status, cells[place].checks["finite-scores"]) == ("pass", "passed")
+    assert [cells[name, "loop"].reason for name in ("beams", "calls")] == ["no beams here", "OPT only"]
+    assert cells["story", "raises"].reason == "crash"
+
+
+def test_asv_finds_the_same_series_through_the_released_configuration(released, promised):
+    found = surface.asv_benchmarks(released)
+    for name, benchmark in promised["benchmarks"].items():
+        assert (found[name]["version"], found[name]["unit"]) == (benchmark["version"], benchmark["unit"]), name
+        for earlier, now in zip(benchmark["params"], found[name]["params"], strict=True):
+            assert now[: len(earlier)] == earlier
