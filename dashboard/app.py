@@ -11,8 +11,8 @@ from pathlib import Path
 
 from streamlit import runtime
 
-from decodebench import bundled
 from decodebench.defaults import DEFAULT_STORE
+from decodebench.support import bundled
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--store", type=Path, default=DEFAULT_STORE)

@@ -13,13 +13,20 @@ from rich.console import Console
 from rich.progress import track
 
 from decodebench.store import Damaged
-from decodebench.text import command, counted
+from decodebench.support.text import command, counted
 
-from . import cell_page, charts, compare_page, failure_map_page, masks_page, overview_page, signoff_page, trends_page
-from .controls import NothingToShow
-from .markup import notice, tag
-from .store_index import StoreIndex, index_of
-from .timeline import Timeline
+from .data.store_index import StoreIndex, index_of
+from .data.timeline import Timeline
+from .ui import charts
+from .ui.controls import NothingToShow
+from .ui.markup import notice, tag
+from .views import compare as compare_page
+from .views import failure_map as failure_map_page
+from .views import masks as masks_page
+from .views import overview as overview_page
+from .views import signoff as signoff_page
+from .views import trends as trends_page
+from .views.cell import page as cell_page
 
 Page = Callable[[Timeline], None]
 

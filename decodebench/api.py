@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from .defaults import DEFAULT_STORE
 from .errors import UsageError
-from .records import Run
+from .schema import Run
 from .store import Store
-from .suite import Suite, load_suite
+from .suite.file import Suite, load_suite
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,7 +46,7 @@ def run(
 
 def read_store(store: str | Path = DEFAULT_STORE, table: str = "cells", *, runs: Sequence[str] = ()) -> "pd.DataFrame":
     """One of the tables cells, items, findings, samples and versions. Warns of each run that cannot be read."""
-    from .exporting import frame_of, stored_runs
+    from .store.tables import frame_of, stored_runs
 
     chosen, problems = stored_runs(Store(store), _several(runs))
     for problem in problems:

@@ -3,13 +3,14 @@
 import shutil
 from typing import Literal
 
-from . import arm, environments
+from . import environments
+from .environments import arm
+from .environments.requirements import Pins
+from .environments.workers import Worker
 from .errors import CannotMeasure, Unsupported
-from .launches import environment_names, obstacle
-from .requirements import Pins
-from .suite import Suite, Target
-from .traces import Record
-from .workers import Worker
+from .schema import Record
+from .suite.file import Suite, Target
+from .targets.launches import environment_names, obstacle
 
 
 class Diagnosis(Record):

@@ -7,19 +7,21 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from . import progress, provenance, sources
-from .cells import Bench, Measurement, unmeasured
-from .checkpoints import Checkpoint, find_checkpoint
+from .environments import sources
 from .errors import CannotMeasure, UsageError
-from .items import Item, read_items
-from .records import Cell, Run, SuiteInfo
-from .reference import Reference
-from .shards import item_digests, share_of
+from .families.checkpoints import Checkpoint, find_checkpoint
+from .measure import provenance
+from .measure.cells import Bench, Measurement, unmeasured
+from .measure.reference import Reference
+from .measure.workloads import Prepared
+from .schema import Cell, Run, SuiteInfo
 from .signoff.policy import read_policy
 from .store import Store
-from .suite import Suite
-from .validation import suggest
-from .workloads import Prepared
+from .suite.file import Suite
+from .suite.items import Item, read_items
+from .suite.shards import item_digests, share_of
+from .support import progress
+from .support.validation import suggest
 
 Plan = list[tuple[str, str]]  # workload and target
 

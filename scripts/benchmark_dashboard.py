@@ -25,9 +25,8 @@ from playwright.sync_api import Browser, Page, sync_playwright
 from pydantic_core import to_json
 from rich.progress import track
 
-from decodebench import bundled, processes
-from decodebench.items import read_items
-from decodebench.records import (
+from decodebench.runner import suite_info
+from decodebench.schema import (
     Cell,
     Finding,
     ItemResult,
@@ -36,14 +35,18 @@ from decodebench.records import (
     ModelInfo,
     Placement,
     Revision,
+    Row,
     Run,
     Samples,
+    Stage,
+    Step,
+    Trace,
 )
-from decodebench.runner import suite_info
-from decodebench.shards import item_digests
 from decodebench.store import Store
-from decodebench.suite import load_suite
-from decodebench.traces import Row, Stage, Step, Trace
+from decodebench.suite.file import load_suite
+from decodebench.suite.items import read_items
+from decodebench.suite.shards import item_digests
+from decodebench.support import bundled, processes
 
 WORKLOADS = [f"workload-{number}" for number in range(10)]
 TARGETS = [f"target-{number}" for number in range(6)]

@@ -14,7 +14,7 @@ from pathlib import Path
 from speed import decoder, harness, scaling, turnaround
 from speed.cells import Cells
 
-from decodebench import provenance
+from decodebench.measure import provenance
 
 PARTS = {
     "harness": harness.measure,

@@ -16,13 +16,14 @@ from statistics import fmean, median
 
 from seeded_opt import VOCABULARY, save_model
 
-from decodebench import progress, provenance
 from decodebench.compare import LatencyChange
 from decodebench.compare.remeasure import remeasure
-from decodebench.records import Run
+from decodebench.measure import provenance
 from decodebench.runner import run_suite
+from decodebench.schema import Run
 from decodebench.store import Store
-from decodebench.suite import load_suite
+from decodebench.suite.file import load_suite
+from decodebench.support import progress
 
 LAYERS = {"base": 10, "heavier": 11}
 PROMPT_TOKENS, NEW_TOKENS = 96, 2

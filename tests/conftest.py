@@ -7,11 +7,12 @@ import pytest
 import soundfile
 from hypothesis import settings
 
-from decodebench import cache, environments, processes
+from decodebench import environments
+from decodebench.environments.workers import Worker
 from decodebench.runner import run_suite
 from decodebench.store import Store
-from decodebench.suite import load_suite
-from decodebench.workers import Worker
+from decodebench.suite.file import load_suite
+from decodebench.support import cache, processes
 
 INSIDE = Path(__file__).parent / "inside"
 

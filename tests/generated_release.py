@@ -6,10 +6,10 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import soundfile
 
-from decodebench import provenance
-from decodebench.items import read_items
 from decodebench.judge.accuracy import error_rate, text_errors
-from decodebench.records import (
+from decodebench.measure import provenance
+from decodebench.runner import plan
+from decodebench.schema import (
     Cell,
     Finding,
     ItemResult,
@@ -21,13 +21,13 @@ from decodebench.records import (
     Run,
     Samples,
     SuiteInfo,
+    Trace,
 )
-from decodebench.runner import plan
-from decodebench.shards import item_digests
 from decodebench.signoff.verdict import decide
 from decodebench.store import Store
-from decodebench.suite import load_suite
-from decodebench.traces import Trace
+from decodebench.suite.file import load_suite
+from decodebench.suite.items import read_items
+from decodebench.suite.shards import item_digests
 
 TODAY = date(2030, 1, 15)
 SUITE = """

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from decodebench import processes
+from decodebench.support import processes
 
 NUMPY_OPT = (Path(__file__).parents[1] / "examples/numpy_opt.py").read_text()
 # With a fixed author and clock the same files give the same commit, so its build is cached between test runs.

@@ -14,8 +14,9 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from decodebench import cache, environments, processes
+from decodebench import environments
 from decodebench.store import Store
+from decodebench.support import cache, processes
 
 SUITE = """
 [workloads.story]
@@ -29,13 +30,14 @@ RUN = [sys.executable, "-m", "decodebench", "run", "--json"]
 INSTALL = [sys.executable, "-c", "from decodebench import environments as e; print(e.ensure('onnxruntime').command[0])"]
 WRITE_FOREVER = """
 import itertools, sys
-from decodebench import provenance, records, store, traces
+from decodebench import schema, store
+from decodebench.measure import provenance
 own = store.Store(sys.argv[1])
 for number in itertools.count():
-    name = own.add_trace(traces.Trace(sequences=[list(range(number, number + 20_000))]))
-    items = [records.ItemResult(id="0", tokens=list(range(20_000)), traces=[name])]
-    cells = [records.Cell(workload="w", target="t", status="pass", items=items)]
-    own.add(provenance.new_run(records.SuiteInfo(name="s"), records.Revision(id="r"), None, cells=cells))
+    name = own.add_trace(schema.Trace(sequences=[list(range(number, number + 20_000))]))
+    items = [schema.ItemResult(id="0", tokens=list(range(20_000)), traces=[name])]
+    cells = [schema.Cell(workload="w", target="t", status="pass", items=items)]
+    own.add(provenance.new_run(schema.SuiteInfo(name="s"), schema.Revision(id="r"), None, cells=cells))
     print("wrote", flush=True)
 """
 

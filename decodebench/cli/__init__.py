@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..errors import CannotMeasure, Unsupported, UsageError
-from ..text import visible
+from ..support.text import visible
 from . import cache, compare, dashboard, doctor, export, history, masks, merge, project, run, scan, signoff
 
 app = typer.Typer(

@@ -21,7 +21,7 @@ def sizes(as_json: options.Json = False) -> None:
     """Show the size of each kind of entry."""
     from rich.filesize import decimal
 
-    from .. import cache, housekeeping
+    from ..support import cache, housekeeping
 
     kinds = housekeeping.sizes()
     typer.echo(cache.root(), err=as_json)
@@ -40,7 +40,7 @@ def prune(
     """Remove old entries, and the remains of interrupted builds. Stores are never touched."""
     from rich.filesize import decimal
 
-    from .. import housekeeping
+    from ..support import housekeeping
 
     count, size = housekeeping.prune(0 if everything else days)
     typer.echo(f"Removed {count} entries, {decimal(size)}", err=as_json)

@@ -29,8 +29,8 @@ def compare(
 ) -> None:
     """Show what is new, fixed and still failing between two revisions, and whether latency changed."""
     from .. import compare as comparing
-    from ..progress import console
     from ..store import Store
+    from ..support.progress import console
     from .compare_table import print_comparison
     from .terminal import plain
 

@@ -23,7 +23,7 @@ def dashboard(
     ] = None,
 ) -> None:
     """Serve the dashboard on this machine until Ctrl-C."""
-    from .. import bundled, processes
+    from ..support import bundled, processes
 
     if example and store:
         raise UsageError("give --store or --example, not both")

@@ -16,9 +16,9 @@ def doctor(
     """Say which of a suite's targets can run here, why not, and the fix."""
     from rich.console import Console
 
-    from .. import sources
     from ..doctor import diagnose
-    from ..suite import load_suite
+    from ..environments import sources
+    from ..suite.file import load_suite
     from .terminal import plain
 
     loaded = load_suite(suite)

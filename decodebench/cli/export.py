@@ -22,10 +22,10 @@ def export(
     import codecs
     import sys
 
-    from ..exporting import frame_of, stored_runs
-    from ..spreadsheet import to_csv
     from ..store import Store
-    from ..text import visible
+    from ..store.tables import frame_of, stored_runs
+    from ..support.spreadsheet import to_csv
+    from ..support.text import visible
 
     runs, problems = stored_runs(Store(store), names or ())
     content = to_csv(frame_of(runs, table))

@@ -7,8 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ..history.bisection import Bisection
-from ..records import Cell, Run
-from ..text import MARKS
+from ..schema import Cell, Run
+from ..support.text import MARKS
 from .terminal import console_on, plain
 
 

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from ..masks.cases import FILLS, NAMES
 from ..masks.table import MARKS, columns_of, state_of
-from ..records import MaskResult, Run
+from ..schema import MaskResult, Run
 from .terminal import console_on, plain
 
 

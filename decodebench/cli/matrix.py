@@ -6,8 +6,8 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from ..records import Cell, Finding, Run
-from ..text import MARKS
+from ..schema import Cell, Finding, Run
+from ..support.text import MARKS
 from .terminal import MOST_SHOWN, console_on, plain
 
 

@@ -17,9 +17,8 @@ def merge(
     as_json: options.Json = False,
 ) -> None:
     """Add the runs of other stores, such as those of shards and other machines, to this one."""
-    from .. import merging
-    from ..store import Store
-    from ..text import visible
+    from ..store import Store, merging
+    from ..support.text import visible
 
     merged = merging.merge(sources, Store(store))
     for problem in merged.problems:

@@ -24,7 +24,7 @@ def run(
     """Measure a suite, judge it, store the run and print its matrix."""
     from ..runner import exit_code, run_suite
     from ..store import Store
-    from ..suite import load_suite
+    from ..suite.file import load_suite
     from .matrix import print_run
 
     result = run_suite(

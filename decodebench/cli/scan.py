@@ -22,7 +22,7 @@ def scan(
 ) -> None:
     """Find mask hazards in a model file without running it."""
     from ..scan import UnreadableModel, scan_file
-    from ..text import visible
+    from ..support.text import visible
 
     try:
         result = scan_file(file)

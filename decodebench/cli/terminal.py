@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
-from ..text import visible
+from ..support.text import visible
 
 MOST_SHOWN = 3  # faults of one cell; the rest are in the JSON and the dashboard
 PIPE_WIDTH = 160

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from ..errors import UsageError
-from ..records import Cell, Run
-from ..store import runs_named
+from ..schema import Cell, Run
+from ..store.names import runs_named
 from .differences import differences
 from .findings import sort_findings
 from .quality import forward_calls, qualities

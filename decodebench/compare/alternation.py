@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Literal
 
-from ..records import TimedPair
+from ..schema import TimedPair
 from .statistics import LOOKS, paired
 
 Which = Literal["base", "head"]

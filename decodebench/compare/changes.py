@@ -6,7 +6,7 @@ from itertools import pairwise
 from math import isfinite
 from typing import Literal
 
-from ..traces import Record
+from ..schema import Record
 
 SMALLEST_CHANGE = 0.05
 SHORTEST_LEVEL = 2  # a lone point in a noisy series is an outlier

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..records import ENDS_DECODING, Cell, Finding
+from ..schema import ENDS_DECODING, Cell, Finding
 from .sides import Sighting, item_key, item_keys
 
 Place = tuple[str, str | None, int]  # kind, item and window; the step moves with the tokens

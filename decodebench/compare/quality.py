@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from ..records import ItemResult
+from ..schema import ItemResult
 from .results import ForwardCalls, Quality
 from .sides import Sighting, item_key
 

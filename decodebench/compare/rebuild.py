@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import provenance, requirements
-from ..checkpoints import find_checkpoint
+from ..environments import requirements
 from ..errors import CannotMeasure, UsageError
-from ..items import read_items
-from ..launches import Launch, Launcher
-from ..records import Cell, Run
-from ..sessions import Session
+from ..families.checkpoints import find_checkpoint
+from ..measure import provenance
+from ..measure.sessions import Session
+from ..measure.workloads import Prepared, Segment
+from ..schema import Cell, Run
 from ..store import Store
-from ..suite import Model, Suite, Target, load_suite
-from ..validation import validated
-from ..workloads import Prepared, Segment
+from ..suite.file import Model, Suite, Target, load_suite
+from ..suite.items import read_items
+from ..support.validation import validated
+from ..targets.launches import Launch, Launcher
 from .sides import Sighting
 from .snapshot import snapshot
 

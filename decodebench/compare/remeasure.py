@@ -5,12 +5,13 @@ import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from .. import progress, provenance
 from ..errors import CannotMeasure, Fault, Unsupported
-from ..provenance import without_local_paths
-from ..records import Remeasurement, Run, TimedPair
+from ..measure import provenance
+from ..measure.provenance import without_local_paths
+from ..schema import Remeasurement, Run, TimedPair
 from ..store import Store
-from ..suite import Suite
+from ..suite.file import Suite
+from ..support import progress
 from . import Comparison, compare
 from .alternation import Process, Which, further_pairs
 from .rebuild import Rebuilder

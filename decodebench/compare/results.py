@@ -4,8 +4,7 @@ from typing import Literal
 
 from pydantic import computed_field
 
-from ..records import FORMAT, Finding, Revision, Status
-from ..traces import Record
+from ..schema import FORMAT, Finding, Record, Revision, Status
 
 Verdict = Literal["faster", "same", "slower", "inconclusive"]
 Aspect = Literal["version", "reference", "weights", "inputs", "artifact", "setting", "placement", "machine"]

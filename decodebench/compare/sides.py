@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..records import Cell, ItemResult, Run
+from ..schema import Cell, ItemResult, Run
 
 Place = tuple[str, str]  # workload and target
 _LEAST_TELLING_FIRST = ("skipped", "error", "pass", "fail")

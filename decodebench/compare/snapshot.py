@@ -4,13 +4,14 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from .. import processes, provenance
 from ..errors import CannotMeasure
+from ..support import processes
+from ..support.git import git
 
 
 def snapshot(file: Path, commit: str, scratch: Path) -> Path:
     """Where `file` is among the commit's files. All that git does not track, such as weights, is linked in."""
-    found = provenance.git(next(folder for folder in file.parents if folder.is_dir()), "rev-parse", "--show-toplevel")
+    found = git(next(folder for folder in file.parents if folder.is_dir()), "rev-parse", "--show-toplevel")
     if not found:
         raise CannotMeasure(f"{file.name} is not in a git repository, so commit {commit[:12]} cannot be read")
     top = Path(found)
@@ -27,8 +28,8 @@ def snapshot(file: Path, commit: str, scratch: Path) -> Path:
             raise CannotMeasure(f"cannot read commit {commit[:12]}; fetch it ({processes.last_words(done.stderr)})")
     for original, mirror in zip(top.parents, copy.parents, strict=False):
         _link_missing(original, mirror)
-    untracked = provenance.git(top, "ls-files", "-z", "--others", "--directory") or ""
-    staged = (provenance.git(top, "ls-files", "-z", "--stage") or "").split("\0")
+    untracked = git(top, "ls-files", "-z", "--others", "--directory") or ""
+    staged = (git(top, "ls-files", "-z", "--stage") or "").split("\0")
     submodules = [line.partition("\t")[2] for line in staged if line.startswith("160000")]
     for name in filter(None, [*untracked.split("\0"), *submodules]):
         _link(top / name, copy / name)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 
-from ..records import Remeasurement, Run
+from ..schema import Remeasurement, Run
 from . import statistics
 from .results import LatencyChange
 from .sides import Sighting

@@ -6,7 +6,7 @@ from itertools import pairwise
 from math import ceil, exp, log, sqrt
 from statistics import fmean, median, variance
 
-from ..records import TimedPair
+from ..schema import TimedPair
 from .results import Verdict
 
 FALSE_ALARMS = 1 / 200  # the chance that identical code is called slower, over all of a comparison's cells and looks

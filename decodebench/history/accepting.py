@@ -4,14 +4,16 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from .. import accepted, progress, runner
-from ..accepted import Accepted, Decode
+from .. import runner
 from ..errors import CannotMeasure, UsageError
-from ..items import read_items
 from ..judge.evidence import best
-from ..reference import Reference
-from ..suite import Suite
-from ..workloads import Prepared, Segment
+from ..measure.reference import Reference
+from ..measure.workloads import Prepared, Segment
+from ..suite import accepted
+from ..suite.accepted import Accepted, Decode
+from ..suite.file import Suite
+from ..suite.items import read_items
+from ..support import progress
 
 
 def accept(suite: Suite) -> Accepted:

@@ -8,10 +8,11 @@ from typing import Any
 
 from asv import environment, machine, util
 
-from .. import provenance
-from ..bundled import BENCHMARKS
 from ..errors import CannotMeasure, UsageError
-from ..records import Machine
+from ..measure import provenance
+from ..schema import Machine
+from ..support.bundled import BENCHMARKS
+from ..support.git import git
 from . import own_code, series
 from .job import VARIABLE, Job, Settings
 
@@ -75,7 +76,7 @@ class Checkout(environment.Environment):
         else:
             self.checkout_project(repo, commit_hash)
             fields["folder"] = folder = Path(self._build_root, conf.repo_subdir)
-            provenance.git(folder, "fetch", "--quiet", "--force", "--prune", "--prune-tags")  # tags name runs
+            git(folder, "fetch", "--quiet", "--force", "--prune", "--prune-tags")  # tags name runs
             if settings.commits == "decodebench":
                 try:
                     fields["python"] = (own_code.python_for(folder),)  # `-m` then finds the checkout's package

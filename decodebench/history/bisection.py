@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from .. import progress
 from ..compare import CellComparison, Comparison, LatencyChange, compare
 from ..compare.remeasure import remeasure
 from ..errors import CannotMeasure
-from ..records import FORMAT, Run
+from ..schema import FORMAT, Record, Run
 from ..store import Store
-from ..suite import Suite
-from ..traces import Record
+from ..suite.file import Suite
+from ..support import progress
 from . import points
 from .points import Point
 

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import cache, environments, provenance, runner
-from ..bundled import BACKENDS, PACKAGE
+from .. import environments, runner
 from ..errors import CannotMeasure, UsageError
-from ..items import read_items
-from ..reference import Reference
-from ..suite import Suite, load_suite
-from ..workloads import Prepared
+from ..measure import provenance
+from ..measure.reference import Reference
+from ..measure.workloads import Prepared
+from ..suite.file import Suite, load_suite
+from ..suite.items import read_items
+from ..support import cache
+from ..support.bundled import BACKENDS, PACKAGE
 from .series import Catalog, Tracked, version_of
 
 

@@ -8,14 +8,14 @@ import tomllib
 from pathlib import Path
 from typing import Any, Literal
 
-from .. import processes, provenance
 from ..defaults import DEFAULT_FILE, DEFAULT_STORE
 from ..errors import CannotMeasure, UsageError
-from ..records import Run
+from ..schema import Record, Run
 from ..store import Store
-from ..suite import BUILT_IN, BUILT_IN_TARGETS
-from ..traces import Record
-from ..validation import Table, validated
+from ..suite.file import BUILT_IN, BUILT_IN_TARGETS
+from ..support import processes
+from ..support.git import git
+from ..support.validation import Table, validated
 from . import series
 from .series import Catalog
 
@@ -89,7 +89,7 @@ class Job(Record):
         found = [path for path in (self.folder / name, built_in / f"{name}.toml") if path.is_file()]
         if not found:
             # A commit from before the suite has nothing to measure. One that lost the suite is an error.
-            return [] if provenance.git(self.folder, "log", "-1", "--format=%H", "--", name) else None
+            return [] if git(self.folder, "log", "-1", "--format=%H", "--", name) else None
         try:
             table = tomllib.loads(found[0].read_text(encoding="utf-8-sig"))
         except ValueError:

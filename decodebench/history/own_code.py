@@ -7,8 +7,10 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from .. import cache, environments, requirements
+from .. import environments
+from ..environments import requirements
 from ..errors import CannotMeasure
+from ..support import cache
 
 
 def python_for(checkout: Path) -> str:

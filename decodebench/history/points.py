@@ -7,14 +7,17 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from .. import environments, provenance, runner, sources
-from ..cells import unmeasured
+from .. import environments, runner
+from ..environments import sources
 from ..errors import CannotMeasure, UsageError
-from ..launches import environment_names
-from ..records import Run
+from ..measure import provenance
+from ..measure.cells import unmeasured
+from ..schema import Run
 from ..store import Store
-from ..suite import Suite
-from ..validation import suggest
+from ..suite.file import Suite
+from ..support.git import git
+from ..support.validation import suggest
+from ..targets.launches import environment_names
 
 
 @dataclass(frozen=True)
@@ -65,13 +68,13 @@ def targets_using(suite: Suite, package: str, targets: Sequence[str], workloads:
 
 
 def repository_at(path: Path) -> Path:
-    if not path.is_dir() or provenance.git(path, "rev-parse", "--show-prefix") != "":
+    if not path.is_dir() or git(path, "rev-parse", "--show-prefix") != "":
         raise UsageError(f"--repo: {path} is not the top folder of a git repository")
     return path.resolve()
 
 
 def commit_named(repository: Path, name: str) -> str:
-    commit = provenance.git(repository, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    commit = git(repository, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
     if not commit:
         raise UsageError(f"{repository.name} has no commit {name!r}")
     return commit
@@ -80,9 +83,9 @@ def commit_named(repository: Path, name: str) -> str:
 def commits_between(repository: Path, first: str, last: str) -> list[str]:
     """Both ends, and between them the first parents, as asv counts a range. Oldest first."""
     start, end = commit_named(repository, first), commit_named(repository, last)
-    if provenance.git(repository, "merge-base", "--is-ancestor", start, end) is None:
+    if git(repository, "merge-base", "--is-ancestor", start, end) is None:
         raise UsageError(f"{first} is not an ancestor of {last}; give the older commit first")
-    listed = provenance.git(repository, "rev-list", "--first-parent", "--reverse", f"{start}..{end}")
+    listed = git(repository, "rev-list", "--first-parent", "--reverse", f"{start}..{end}")
     return [start, *(listed or "").split()]
 
 

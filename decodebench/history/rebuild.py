@@ -14,11 +14,13 @@ from asv import config, environment, machine, results, runner, util
 from asv.benchmarks import Benchmarks
 from asv.repo import get_repo
 
-from .. import processes, provenance, requirements
-from ..bundled import BENCHMARKS
+from ..environments import requirements
 from ..errors import CannotMeasure, UsageError
-from ..records import Run
+from ..schema import Run
 from ..store import Store
+from ..support import processes
+from ..support.bundled import BENCHMARKS
+from ..support.git import git
 from . import releases, series, walk
 from .asv_plugin import BENCHMARKS_VARIABLE, Checkout, describe
 from .catalog import selection_of
@@ -35,7 +37,7 @@ def rebuild_project(conf_file: Path, store: Store | None) -> tuple[Path, int]:
         raise UsageError(f"this is the history of a package; run `decodebench rebuild {settings.package}`")
     store = store or Store(conf_file.parent / settings.store)
     repository = conf_file.parent / conf.repo
-    known = set((provenance.git(repository, "rev-list", "--all") or "").split())
+    known = set((git(repository, "rev-list", "--all") or "").split())
     by_commit = defaultdict(list)
     for run in _runs(store):
         revision = run.revision
@@ -76,7 +78,7 @@ def _point_of(pin: str, package: str, repository: Path | None) -> Point | None:
         exact = requirements.exact_version(pin)
         return Point.release(package, releases.version(exact)) if exact else None
     key = pin.partition(requirements.SOURCE)[2]
-    commit = key.isalnum() and provenance.git(repository, "rev-parse", "--verify", "--quiet", f"{key}^{{commit}}")
+    commit = key.isalnum() and git(repository, "rev-parse", "--verify", "--quiet", f"{key}^{{commit}}")
     return Point(package, commit, repository) if commit else None
 
 

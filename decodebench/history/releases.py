@@ -12,8 +12,9 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 from uv import find_uv_bin
 
-from .. import environments, processes
+from .. import environments
 from ..errors import CannotMeasure, UsageError
+from ..support import processes
 
 BRANCH = "releases"
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from .. import provenance
 from ..defaults import DEFAULT_FILE
 from ..errors import UsageError
+from ..support.git import git
 from .walk import configuration
 
 WORKFLOW = ".github/workflows/decodebench.yml"
@@ -30,7 +30,7 @@ def initialise(folder: Path) -> list[str]:
     except OSError as error:
         raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
     lines.append("the workflow installs decodebench from the repository variable DECODEBENCH_REQUIREMENT; set it")
-    inside = provenance.git(folder, "rev-parse", "--show-prefix")
+    inside = git(folder, "rev-parse", "--show-prefix")
     if inside is None:
         lines.append("asv measures commits, so make this folder a git repository")
     elif inside:
@@ -39,7 +39,7 @@ def initialise(folder: Path) -> list[str]:
 
 
 def _files(folder: Path) -> dict[str, str]:
-    inside = (provenance.git(folder, "rev-parse", "--show-prefix") or "").rstrip("/")
+    inside = (git(folder, "rev-parse", "--show-prefix") or "").rstrip("/")
     repo = os.path.relpath(".", inside or ".")
     return {
         DEFAULT_FILE: _templates.get_template("suite.toml.jinja").render(

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any, get_args
 
-from .. import cache
-from ..records import Cell, Kind, Run, Samples
-from ..suite import Target
-from ..traces import Record
+from ..schema import Cell, Kind, Record, Run, Samples
+from ..suite.file import Target
+from ..support import cache
 
 SKIPPED = math.nan  # asv's mark for a benchmark that does not apply
 KINDS = [kind for kind in get_args(Kind) if kind != "near-tie"]  # asv would fail a commit for a near-tie

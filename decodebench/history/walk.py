@@ -12,11 +12,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from .. import cache, processes, progress, provenance
 from ..errors import CannotMeasure, UsageError
-from ..records import Run
+from ..schema import Run
 from ..store import Damaged, Store, read_run
-from ..suite import Suite, load_suite
+from ..suite.file import Suite, load_suite
+from ..support import cache, processes, progress
+from ..support.git import git
 from . import points, releases
 from .asv_plugin import NAME, RESUME_VARIABLE
 from .job import CHOICES, Job
@@ -55,7 +56,7 @@ def lay_out(
     if repository:
         commits = {point: point.name for point in chosen}
         # asv publishes only the commits of the branches that it is told of.
-        on_head = provenance.git(repository, "merge-base", "--is-ancestor", chosen[-1].name, "HEAD") is not None
+        on_head = git(repository, "merge-base", "--is-ancestor", chosen[-1].name, "HEAD") is not None
         repo, branch = os.path.relpath(repository, folder), "HEAD" if on_head else chosen[-1].name
     else:
         versions = {point: releases.version(point.name) for point in chosen}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from rapidfuzz.distance import Levenshtein
 
-from ..records import TextErrors
+from ..schema import TextErrors
 
 # Han, kana, Thai, Lao, Myanmar, Khmer and Tibetan are written without spaces between words.
 _UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u0f00-\u0fff]")

@@ -1,6 +1,6 @@
 """For each kind of finding, its usual cause in one sentence, and what to try."""
 
-from ..records import Finding, Kind
+from ..schema import Finding, Kind
 
 ADVICE: dict[Kind, tuple[str, str]] = {
     "mask-overflow": (

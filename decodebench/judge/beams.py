@@ -1,7 +1,6 @@
 """Invariants of beam search."""
 
-from ..records import Finding
-from ..traces import Step
+from ..schema import Finding, Step
 from .evidence import UNOBSERVABLE, Evidence, Outcome, Tree, content, through_eos
 
 SCORE_TOLERANCE = 1e-3  # relative; a wrong length shifts a score by hundredths at the least

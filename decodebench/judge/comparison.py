@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ..records import Finding, Kind
-from ..traces import Row, Trace
+from ..schema import Finding, Kind, Row, Trace
 from .divergence import Divergence, diverges, first_drift, margin_of, score_error
 from .evidence import UNOBSERVABLE, Evidence, Outcome, Tree, best, through_eos
 

@@ -6,8 +6,8 @@ The rules are written out again here rather than shared with the NumPy decoder, 
 from collections.abc import Iterator
 from typing import Any
 
-from ..options import Rules
-from ..records import Finding
+from ..schema import Finding
+from ..suite.options import Rules
 from .evidence import UNOBSERVABLE, Evidence, Outcome, Tree, content, through_eos
 
 

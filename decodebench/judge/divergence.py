@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from ..options import Rules
-from ..traces import Row, Trace
+from ..schema import Row, Trace
+from ..suite.options import Rules
 from .evidence import Tree, content, first_difference, through_eos
 
 LEAST_DRIFT = 0.05  # far above fp32's rounding between runtimes

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..options import Rules
-from ..records import CheckState, Finding
-from ..traces import Candidate, Row, Step, Trace
+from ..schema import Candidate, CheckState, Finding, Row, Step, Trace
+from ..suite.options import Rules
 
 Tokens = tuple[int, ...]
 

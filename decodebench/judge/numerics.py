@@ -1,7 +1,6 @@
 """NaN, +inf, rows with nothing left, and ids outside the vocabulary."""
 
-from ..records import Finding, Kind
-from ..traces import Origin, Stage, Step
+from ..schema import Finding, Kind, Origin, Stage, Step
 from .evidence import UNOBSERVABLE, Evidence, Outcome, through_eos
 
 

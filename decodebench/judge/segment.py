@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ..records import CheckState, Finding
-from ..traces import Trace
+from ..schema import CheckState, Finding, Trace
 from . import beams, comparison, constraints, numerics
 from .divergence import diverges
 from .evidence import Evidence, Outcome, content

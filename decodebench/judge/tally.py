@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..records import CheckState, Finding, ItemResult
+from ..schema import CheckState, Finding, ItemResult
 from . import accuracy
 from .advice import advised
 from .comparison import teacher_forced

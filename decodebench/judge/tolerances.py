@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat
 
-from ..validation import Table
+from ..support.validation import Table
 
 Share = Annotated[float, Field(ge=0, le=1)]
 

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from .. import cache, sources
+from ..environments import sources
 from ..errors import UsageError
-from ..provenance import new_run, revision_at
-from ..records import Run, SuiteInfo
+from ..measure.provenance import new_run, revision_at
+from ..schema import Run, SuiteInfo
 from ..store import Store
+from ..support import cache
 from .cases import NAMES, all_cases
 from .measure import measure
 from .targets import TARGETS, select_targets

@@ -5,13 +5,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from .. import arm, cache, environments, progress
-from ..environments import Environment
+from .. import environments
+from ..environments import Environment, arm
+from ..environments.requirements import Pins
+from ..environments.workers import Worker, code_digest
 from ..errors import CannotMeasure, Fault, Unsupported
-from ..records import MaskResult
-from ..requirements import Pins
 from ..scan import UnreadableModel, scan_file
-from ..workers import Worker, code_digest
+from ..schema import MaskResult
+from ..support import cache, progress
 from .cases import Case
 from .targets import Converter, Target
 from .verdict import judge

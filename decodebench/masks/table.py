@@ -1,6 +1,6 @@
 """How the table of safe masks is laid out, in the terminal and on the dashboard alike."""
 
-from ..records import MaskResult
+from ..schema import MaskResult
 from .cases import PRECISIONS
 
 FRAGILE = "safe here, but scan finds a hazard"

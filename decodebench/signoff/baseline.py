@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from ..compare import CellComparison, Difference, Quality, compare
 from ..compare.sides import Place, Sighting
-from ..records import Finding
-from ..text import listed
+from ..schema import Finding
+from ..support.text import listed
 from .candidate import Candidate, runs_holding
 from .faults import faults_in
 from .report import Fault, describe

@@ -6,10 +6,10 @@ A revision does not settle that alone: weights, clips and a user's own model fil
 from collections import defaultdict
 from functools import cached_property
 
-from .. import cache
 from ..compare.sides import Place, Sighting
-from ..records import Cell, Revision, Run
-from ..suite import Suite
+from ..schema import Cell, Revision, Run
+from ..suite.file import Suite
+from ..support import cache
 from .report import name_of
 
 Facts = dict[tuple[str, ...], str]  # what was measured ("weights", "inputs" or "files", then whose) → digest

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from ..compare.sides import Place
-from ..records import Cell
-from ..suite import Suite
-from ..text import counted, listed
+from ..schema import Cell
+from ..suite.file import Suite
+from ..support.text import counted, listed
 from .candidate import Candidate
 from .coverage import Coverage, encoder_off_arm
 from .policy import Policy

@@ -5,16 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from .. import cache, provenance
-from ..checkpoints import Checkpoint
 from ..compare.sides import Place
 from ..errors import UsageError
-from ..items import read_items
-from ..launches import MODEL_SUFFIXES
-from ..records import Cell, Revision
-from ..shards import item_digests
-from ..suite import Suite
-from ..text import listed
+from ..families.checkpoints import Checkpoint
+from ..schema import Cell, Revision
+from ..suite.file import Suite
+from ..suite.items import read_items
+from ..suite.shards import item_digests
+from ..support import cache
+from ..support.git import git
+from ..support.text import listed
+from ..targets.launches import MODEL_SUFFIXES
 from .candidate import Candidate
 from .coverage import Coverage
 from .report import Reason, Shipped
@@ -47,12 +48,12 @@ def changes_since(candidate: Candidate, suite: Suite, coverage: Coverage) -> lis
 def moved_on(revision: Revision, suite: Suite, store: Path, coverage: Coverage) -> list[Reason]:
     """For a sign-off that names no run, and so means the checkout. Editing the policy does not move it."""
     folder = suite.project
-    top = provenance.git(folder, "rev-parse", "--show-toplevel")
-    if not top or not provenance.git(folder, "rev-parse", "--verify", "HEAD"):
+    top = git(folder, "rev-parse", "--show-toplevel")
+    if not top or not git(folder, "rev-parse", "--verify", "HEAD"):
         return []
     # Uncommitted changes in the measured tree are a reason of their own, which the policy may allow.
     sides = ["--end-of-options", revision.commit or "", *["HEAD"] * bool(revision.uncommitted), "--"]
-    names = provenance.git(Path(top), "diff", "--name-only", "--no-renames", "-z", *sides) if revision.commit else None
+    names = git(Path(top), "diff", "--name-only", "--no-renames", "-z", *sides) if revision.commit else None
     if names is None:
         text = "the latest run was not made at a commit of this checkout"
     else:

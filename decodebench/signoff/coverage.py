@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from functools import cache as remember
 
 from ..compare.sides import Place, Sighting
-from ..records import Cell, Run
+from ..schema import Cell, Run
 from ..store import Damaged, Store
-from ..suite import Suite
-from ..text import command, counted, listed
+from ..suite.file import Suite
+from ..support.text import command, counted, listed
 from .candidate import Candidate
 from .policy import Policy
 from .report import Reason

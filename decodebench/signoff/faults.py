@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from .. import cache
 from ..compare.sides import Sighting
-from ..records import Cell, Finding
-from ..text import counted
+from ..schema import Cell, Finding
+from ..support import cache
+from ..support.text import counted
 from .candidate import Candidate
 from .coverage import Coverage
 from .policy import ID_LENGTH, Policy

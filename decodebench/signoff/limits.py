@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Literal
 
-from .. import cache
 from ..compare.sides import Place, Sighting
+from ..families.languages import falls_under
 from ..judge.accuracy import error_rate
-from ..languages import falls_under
-from ..records import Cell, ItemResult
-from ..text import counted
+from ..schema import Cell, ItemResult
+from ..support import cache
+from ..support.text import counted
 from .baseline import Baseline
 from .candidate import Candidate
 from .coverage import Coverage

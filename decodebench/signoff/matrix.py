@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..compare.sides import Place
-from ..suite import Suite
+from ..suite.file import Suite
 from .candidate import Candidate
 from .coverage import Coverage
 from .policy import Policy

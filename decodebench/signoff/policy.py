@@ -9,8 +9,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, fi
 
 from ..errors import UsageError
 from ..judge.tolerances import Share
-from ..suite import BUILT_IN_TARGETS, Precision, Suite
-from ..validation import Table, explain, suggest
+from ..suite.file import BUILT_IN_TARGETS, Precision, Suite
+from ..support.validation import Table, explain, suggest
 
 ID_LENGTH = 12
 

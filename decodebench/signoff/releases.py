@@ -3,11 +3,11 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ..cache import write_atomically
 from ..compare.sides import Place
 from ..errors import UsageError
+from ..schema import Record
 from ..store import Damaged, Store
-from ..traces import Record
+from ..support.cache import write_atomically
 from .candidate import Candidate
 from .report import Report
 

@@ -4,9 +4,8 @@ import datetime
 from typing import Literal
 
 from ..compare import Difference, LatencyChange
-from ..records import Cell, Finding, Machine, Revision, Run
-from ..text import counted, listed
-from ..traces import Record
+from ..schema import Cell, Finding, Machine, Record, Revision, Run
+from ..support.text import counted, listed
 from .policy import Allowance, Measure, Policy, Waiver
 
 FORMAT = 1

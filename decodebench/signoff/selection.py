@@ -7,9 +7,10 @@ from pathlib import Path
 from ..compare.sides import Place
 from ..defaults import DEFAULT_FILE
 from ..errors import UsageError
-from ..records import Run
-from ..store import Damaged, Store, runs_named
-from ..suite import BUILT_IN, Suite, load_suite
+from ..schema import Run
+from ..store import Damaged, Store
+from ..store.names import runs_named
+from ..suite.file import BUILT_IN, Suite, load_suite
 from . import releases
 from .candidate import Candidate
 

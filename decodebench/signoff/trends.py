@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from ..compare.sides import Place, Sighting
-from ..records import Run
+from ..schema import Run
 from .candidate import Candidate
 from .report import Point, Trend, name_of
 

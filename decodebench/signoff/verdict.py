@@ -5,10 +5,10 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 
 from ..errors import UsageError
-from ..records import Run
+from ..schema import Run
 from ..store import Damaged, Store
-from ..suite import Suite
-from ..text import command, listed
+from ..suite.file import Suite
+from ..support.text import command, listed
 from . import caveats, checkout, selection
 from .baseline import Baseline
 from .candidate import Candidate

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import TypeVar
 
-from ..text import counted, listed
+from ..support.text import counted, listed
 from .policy import Waiver
 from .report import Fault, LimitCheck, Reason
 

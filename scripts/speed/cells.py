@@ -6,12 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from decodebench import cache, environments, requirements, runner
-from decodebench.items import read_items
-from decodebench.launches import Launch, Launcher
-from decodebench.suite import BUILT_IN, load_suite
-from decodebench.workers import Worker
-from decodebench.workloads import Prepared
+from decodebench import environments, runner
+from decodebench.environments import requirements
+from decodebench.environments.workers import Worker
+from decodebench.measure.workloads import Prepared
+from decodebench.suite.file import BUILT_IN, load_suite
+from decodebench.suite.items import read_items
+from decodebench.support import cache
+from decodebench.targets.launches import Launch, Launcher
 
 INSIDE = Path(__file__).parent / "inside"
 PEER_TRANSFORMERS = "transformers==4.57.6"  # the last that optimum-onnx takes

@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from decodebench.workers import Worker
+from decodebench.environments.workers import Worker
 
 from .cells import INSIDE, Cells, Figures
 from .pairs import side_by_side

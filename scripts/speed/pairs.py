@@ -13,10 +13,10 @@ from statistics import fmean, median, stdev
 
 from scipy.stats import t
 
-from decodebench import processes
 from decodebench.compare.alternation import Process
 from decodebench.environments import Environment
-from decodebench.sessions import Session
+from decodebench.measure.sessions import Session
+from decodebench.support import processes
 
 from .cells import INSIDE, Cells
 

@@ -10,8 +10,8 @@ import numpy as np
 import soundfile
 from seeded_opt import VOCABULARY, save_model
 
-from decodebench import processes
-from decodebench.suite import BUILT_IN
+from decodebench.suite.file import BUILT_IN
+from decodebench.support import processes
 
 from .cells import Cells, Figures
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from decodebench import processes
-from decodebench.records import Run
+from decodebench.schema import Run
+from decodebench.support import processes
 
 from .cells import INSIDE, PEER_TRANSFORMERS, TASKS, Cells, Figures
 from .pairs import ONE_THREAD

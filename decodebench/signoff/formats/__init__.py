@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ...cache import write_atomically
 from ...errors import UsageError
+from ...support.cache import write_atomically
 from ..report import Report
 from .html import as_html
 from .junit import as_junit

@@ -8,8 +8,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from ...records import Cell
-from ...text import percent, seconds, visible
+from ...schema import Cell
+from ...support.text import percent, seconds, visible
 from ..report import Report, describe
 from . import charts, wording
 

@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from ...text import visible
+from ...support.text import visible
 from ..report import Reason, Report
 from .wording import advice, title
 

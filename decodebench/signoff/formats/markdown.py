@@ -2,7 +2,7 @@
 
 import re
 
-from ...text import visible
+from ...support.text import visible
 from ..report import Fault, Reason, Report
 from .wording import MARKS, MEANINGS, advice, grid, title
 

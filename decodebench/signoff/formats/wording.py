@@ -1,6 +1,6 @@
 """Words and figures that the formats share."""
 
-from ...text import listed, percent, seconds
+from ...support.text import listed, percent, seconds
 from ..report import Entry, Reason, Report
 
 MOST_IDS = 4

@@ -1,0 +1,64 @@
+"""Finds what the store and the disk hold of one item: its traces and its clip."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from decodebench.judge.evidence import first_difference
+from decodebench.schema import Finding, ItemResult, Run, Trace
+from decodebench.store import Store
+from decodebench.support import bundled
+
+
+@dataclass(frozen=True)
+class Decode:
+    trace: Trace
+    tokens: list[int]  # those that are compared: no prefix, EOS or padding
+
+
+@dataclass(frozen=True)
+class Segment:
+    """One prompt, or one window of a clip."""
+
+    target: Decode
+    reference: Decode | None
+    findings: list[Finding]
+
+    @property
+    def pieces(self) -> dict[int, str]:
+        return (self.reference.trace.pieces if self.reference else {}) | self.target.trace.pieces
+
+
+def load_segment(store: Store, item: ItemResult, window: int, findings: list[Finding]) -> Segment:
+    """Raises Damaged."""
+    reference = None
+    if item.reference_tokens is not None and len(item.reference_traces) == len(item.traces):
+        reference = _decode(store, item.reference_traces[: window + 1], item.reference_tokens)
+    own = [finding for finding in findings if (finding.item, finding.window) == (item.id, window)]
+    return Segment(_decode(store, item.traces[: window + 1], item.tokens), reference, own)
+
+
+def _decode(store: Store, names: list[str], tokens: list[int]) -> Decode:
+    """Of the last window named. An item's tokens are its windows' end to end, and each stops at its EOS."""
+    length = 0
+    for name in names:
+        trace, tokens = store.trace(name), tokens[length:]
+        length = first_difference(trace.sequences[0], tokens) if trace.sequences else 0
+    return Decode(trace, tokens[:length])
+
+
+def find_clip(store: Store, run: Run, item: ItemResult) -> bytes | None:
+    """Only the very bytes that were decoded: a store may come from elsewhere, and name any file."""
+    if run.suite.built_in:
+        folders = [bundled.PACKAGE / "suites"]
+    else:
+        folders = [Path(run.suite.name).parent, store.folder / Path(run.suite.from_store or "").parent]
+    for path in (folder / (item.audio or "") for folder in folders):
+        try:
+            if path.is_file():
+                with path.open("rb") as file:
+                    if hashlib.file_digest(file, "sha256").hexdigest() == item.audio_sha256:
+                        return path.read_bytes()
+        except (OSError, ValueError):
+            continue
+    return None

@@ -1,0 +1,197 @@
+"""The store at one moment: its runs grouped by revision, in order, with one row for every cell."""
+
+import functools
+from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+from packaging.version import InvalidVersion, Version
+
+from decodebench.schema import Cell, Record, Run
+from decodebench.store import Store, read_run
+from decodebench.store.names import runs_named
+
+# Of a cell that several runs measured, the last in this order is shown: a later pass never hides a failure.
+PRECEDENCE = {"skipped": 0, "error": 1, "pass": 2, "near-tie": 2, "fail": 3}
+
+Shown = dict[tuple[str, str], tuple[Run, Cell]]
+
+
+class RunFile(Record):
+    stamp: str  # name/size/time of change
+    head: Run | None = None  # what the run was of, without its results
+    has_masks: bool = False
+    problem: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.stamp.partition("/")[0]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What a page looks at: every run of a revision, or one of them."""
+
+    key: str  # in URLs
+    name: str
+    position: int  # of the revision, in the timeline
+    heads: tuple[Run, ...]  # oldest first
+
+
+class Timeline:
+    def __init__(self, store: Store, files: list[RunFile], cells: pd.DataFrame) -> None:
+        self.store = store
+        self.problems = sorted(file.problem for file in files if file.problem)
+        self._files = {file.head.id: file for file in files if file.head}
+        self.has_twins = len(self._files) + len(self.problems) < len(files)  # differing files with one run id
+        self.heads = sorted(
+            (file.head for file in self._files.values() if file.head),
+            key=lambda head: (head.created.timestamp(), head.id),
+        )
+        self.mask_heads = [head for head in self.heads if self._files[head.id].has_masks]
+        with_cells = set(cells["stamp"].unique())
+        measured = [
+            head
+            for head in self.heads
+            if self._files[head.id].stamp in with_cells or not self._files[head.id].has_masks
+        ]
+        self.revisions = _revisions(measured)
+        self.selections = _selections(self.revisions)
+        self._positions = {head.id: revision.position for revision in self.revisions for head in revision.heads}
+        self.newest = self.revisions[self._positions[measured[-1].id]] if measured else None
+        self.cells = self._placed(cells)
+        self._shown = functools.lru_cache(maxsize=4)(self._read_shown)  # a page asks for its head and base repeatedly
+
+    def _placed(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """Adds `run`, an index into `heads`, and `revision`, an index into `revisions`. Oldest run first."""
+        numbers = {self._files[head.id].stamp: number for number, head in enumerate(self.heads)}
+        run = pd.Series([numbers.get(stamp, -1) for stamp in cells["stamp"].cat.categories], dtype="int32")
+        placed = cells.drop(columns="stamp").assign(run=run.to_numpy()[cells["stamp"].cat.codes])
+        placed = placed[placed["run"] >= 0].sort_values("run", kind="stable", ignore_index=True)
+        positions = pd.Series([self._positions.get(head.id, -1) for head in self.heads], dtype="int32")
+        return placed.assign(revision=positions.to_numpy()[placed["run"]])
+
+    def find(self, name: str) -> Selection:
+        """By its key, or by any name that the command line takes. Raises UsageError."""
+        if name in self.selections:
+            return self.selections[name]
+        labelled = [revision for revision in self.revisions if revision.name == name]
+        if labelled:
+            return labelled[0]
+        named = runs_named((head for head in self.heads if head.id in self._positions), name)
+        revision = self.revisions[self._positions[named[-1].id]]
+        return self.selections.get(named[0].id, revision) if len(named) == 1 else revision
+
+    def run(self, run_id: str) -> Run:
+        """Raises Damaged."""
+        file = self._files[run_id]
+        return _read(self.store.folder / "runs" / file.name, file.stamp)
+
+    def rows(self, selection: Selection) -> pd.DataFrame:
+        rows = self.cells[self.cells["revision"] == selection.position]
+        ids = {head.id for head in selection.heads}
+        return rows[rows["run"].isin([number for number in rows["run"].unique() if self.heads[number].id in ids])]
+
+    def shown_cells(self, selection: Selection) -> Shown:
+        """By workload and target, each with the run that it comes from."""
+        return self._shown(selection.key)
+
+    def _read_shown(self, selection_key: str) -> Shown:
+        rows = self.rows(self.selections[selection_key])
+        chosen = foremost(rows, ["workload", "target"])
+        found: Shown = {}
+        for number, own in chosen.groupby("run"):
+            run, wanted = self.run(self.heads[number].id), set(zip(own["workload"], own["target"], strict=True))
+            found |= {key: (run, cell) for cell in run.cells if (key := (cell.workload, cell.target)) in wanted}
+        return {key: found[key] for key in zip(rows["workload"], rows["target"], strict=True)}
+
+    def base_of(self, selection: Selection) -> Selection | None:
+        """The nearest earlier revision that ran one of the same suites."""
+        suites = {head.suite.name for head in selection.heads}
+        earlier = reversed(self.revisions[: selection.position])
+        return next((each for each in earlier if any(head.suite.name in suites for head in each.heads)), None)
+
+    def rows_within(self, positions: range) -> pd.DataFrame:
+        return self.cells[self.cells["revision"].between(positions.start, positions.stop - 1)]
+
+    def short_names(self, positions: range) -> tuple[str, list[str]]:
+        """For an axis: the first word, if several revisions all share it, and their names without it."""
+        names = [self.revisions[at].name for at in positions]
+        word = names[0].partition(" ")[0]
+        if len(names) > 1 and all(name.startswith(f"{word} ") for name in names):
+            return word, [name.removeprefix(f"{word} ") for name in names]
+        return "", names
+
+
+def foremost(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    order = rows["state"].map(PRECEDENCE).astype("int8").to_numpy().argsort(kind="stable")
+    return rows.iloc[order].drop_duplicates(keys, keep="last").sort_index()
+
+
+@functools.lru_cache(maxsize=32)
+def _read(path: Path, stamp: str) -> Run:
+    return read_run(path)
+
+
+def name_of(head: Run) -> str:
+    revision = head.revision
+    commit = revision.commit and revision.commit[:8] + "+changes" * bool(revision.uncommitted)
+    tags = [] if revision.uncommitted else revision.tags
+    described = " ".join(filter(None, [tags[0] if tags else commit, *revision.pins]))
+    return head.label or described or f"{Path(head.suite.name).name} {head.created:%Y-%m-%d %H:%M}"
+
+
+def _revisions(heads: list[Run]) -> list[Selection]:
+    by_id: dict[str, list[Run]] = defaultdict(list)
+    for head in heads:
+        by_id[head.revision.id].append(head)
+    # Different suites, run under one label with the same code and pins, are one step of a history.
+    groups: list[list[Run]] = []
+    labelled: dict[tuple[str | None, ...], list[Run]] = {}
+    for own in by_id.values():
+        label = next((head.label for head in own if head.label), None)
+        key = (label, own[0].revision.commit, own[0].revision.uncommitted, *own[0].revision.pins)
+        if label and key in labelled and all(head.suite.name != own[0].suite.name for head in labelled[key]):
+            labelled[key] += own
+        else:
+            groups.append(own)
+            labelled[key] = own
+    groups = _releases_in_order(groups)
+    names = [name_of(next((head for head in group if head.label), group[0])) for group in groups]
+    uses = Counter(names)
+    return [
+        Selection(
+            group[0].revision.id,
+            name if uses[name] == 1 else f"{name} ({group[0].revision.id[:6]})",
+            position,
+            tuple(sorted(group, key=lambda head: head.created.timestamp())),
+        )
+        for position, (group, name) in enumerate(zip(groups, names, strict=True))
+    ]
+
+
+def _releases_in_order(groups: list[list[Run]]) -> list[list[Run]]:
+    """A bisection measures releases out of order, so those of one package are sorted among the places they hold."""
+    releases: dict[str, list[tuple[Version, int]]] = defaultdict(list)
+    for place, group in enumerate(groups):
+        if len(pins := group[0].revision.pins) == 1:
+            package, _, version = pins[0].partition("==")
+            with suppress(InvalidVersion):
+                releases[package].append((Version(version), place))
+    ordered = list(groups)
+    for found in releases.values():
+        for (_, place), (_, source) in zip(found, sorted(found), strict=True):
+            ordered[place] = groups[source]
+    return ordered
+
+
+def _selections(revisions: list[Selection]) -> dict[str, Selection]:
+    """Latest first. A revision with several runs is followed by each of them."""
+    selections = {}
+    for revision in reversed(revisions):
+        selections[revision.key] = revision
+        for head in reversed(revision.heads) if len(revision.heads) > 1 else ():
+            selections[head.id] = Selection(head.id, f"{revision.name} · run {head.id}", revision.position, (head,))
+    return selections

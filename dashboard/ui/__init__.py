@@ -1,0 +1,1 @@
+"""Markup, charts, controls and tables that the pages share."""

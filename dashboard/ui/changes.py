@@ -1,0 +1,110 @@
+"""Shows what `decodebench.compare` makes of two runs. Every verdict here is that package's."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+import pandas as pd
+from markupsafe import Markup
+
+from decodebench.compare import CellComparison, compare
+from decodebench.schema import Run
+
+from ..data.timeline import Selection, Timeline
+from . import markup
+from .markup import badge, cell_url, link
+
+MOST_RUNS = 10  # of one revision; those that hold its shown cells are added
+# The kinds of change, worst first, and the state that lends each its symbol and colour.
+LOOKS = {
+    "new": "fail",
+    "worse": "fail",
+    "not measured": "error",
+    "unverified": "error",
+    "fixed": "pass",
+    "faster": "pass",
+    "still failing": "fail",
+}
+
+Address = Callable[[CellComparison, bool], str]  # of a cell's page, in the base or else the head
+
+
+def compared(timeline: Timeline, base: Selection, head: Selection) -> list[CellComparison]:
+    """Suite by suite, since a selection may hold several. Says on the page what it had to leave out."""
+    before, after = _by_suite(timeline, base), _by_suite(timeline, head)
+    pairs = [(before[name], after[name]) for name in after if name in before]
+    if not pairs:
+        pairs = [(before.popitem()[1], after.popitem()[1])]
+    if alone := sorted(before.keys() ^ after.keys()):
+        markup.notice(f"! Not compared, as only one side ran it: {', '.join(alone)}.")
+    if max(len(base.heads), len(head.heads)) > MOST_RUNS:
+        markup.note(f"Of a revision's runs, the last {MOST_RUNS} are compared, with any that hold a cell on show.")
+    return [cell for old, new in pairs for cell in compare(old, new).cells]
+
+
+def _by_suite(timeline: Timeline, selection: Selection) -> dict[str, list[Run]]:
+    ids = {head.id for head in selection.heads[-MOST_RUNS:]}
+    ids |= {run.id for run, _ in timeline.shown_cells(selection).values()}
+    by_revision: dict[str, list[Run]] = defaultdict(list)
+    for head in selection.heads:
+        if head.id in ids:
+            by_revision[head.revision.id].append(timeline.run(head.id))
+    return {runs[0].suite.name: runs for runs in by_revision.values()}
+
+
+def warn_if_disjoint(cells: list[CellComparison]) -> None:
+    if not any({cell.base_status, cell.head_status} <= {"pass", "fail"} for cell in cells):
+        markup.notice("! No cell was measured on both sides, so nothing here shows that they agree.")
+
+
+def between(base: Selection, head: Selection) -> Address:
+    def address(cell: CellComparison, in_base: bool) -> str:
+        side = base if in_base or cell.head_status is None else head
+        return cell_url(side.key, cell.workload, cell.target)
+
+    return address
+
+
+def change_table(cells: list[CellComparison], address: Address, persisting: bool = True) -> pd.DataFrame:
+    changes = [(change, cell, what) for cell in cells for change, what in _changes(cell)]
+    return markup.records(
+        {
+            "Change": badge(LOOKS[change], change),
+            "Cell": cell_link(cell, address, in_base=change in ("fixed", "unverified")),
+            "What": what,
+        }
+        for change, cell, what in sorted(changes, key=lambda each: list(LOOKS).index(each[0]))
+        if persisting or change != "still failing"
+    )
+
+
+def cell_link(cell: CellComparison, address: Address, in_base: bool = False) -> Markup:
+    return link(address(cell, in_base), f"{cell.workload} on {cell.target}")
+
+
+def _changes(cell: CellComparison) -> Iterator[tuple[str, str]]:
+    sorted_findings = (
+        ("new", cell.new, "" if cell.base_status in ("pass", "fail") else " (the base did not measure this cell)"),
+        ("unverified", cell.unverified, " (in the base; this run could not have shown it)"),
+        ("fixed", cell.fixed, ""),
+        ("still failing", cell.persisting, ""),
+    )
+    for change, findings, remark in sorted_findings:
+        if findings:
+            yield change, ", ".join(dict.fromkeys(finding.kind for finding in findings)) + remark
+    if others := [phrase for phrase in cell.regressions if not phrase.startswith("new ")]:
+        yield "worse", "; ".join(others)
+    if cell.gap:
+        yield "not measured", cell.gap
+    if cell.latency and cell.latency.verdict == "faster":
+        yield "faster", f"{cell.latency.ratio:.2f}× the base's time"
+
+
+def difference_table(cells: list[CellComparison]) -> pd.DataFrame:
+    targets: dict[tuple[str, str | None, str | None], dict[str, None]] = defaultdict(dict)
+    for cell in cells:
+        for each in cell.differences:
+            targets[f"{each.aspect} {each.name}".strip(), each.base, each.head][cell.target] = None
+    return markup.records(
+        {"What": what, "Base": base, "Head": head, "Targets": ", ".join(names)}
+        for (what, base, head), names in targets.items()
+    )

@@ -1,0 +1,1 @@
+"""The pages. Each has a `show(timeline)`, and none imports another."""

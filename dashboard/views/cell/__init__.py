@@ -1,0 +1,1 @@
+"""The Cell page and its sections."""

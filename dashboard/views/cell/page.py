@@ -1,0 +1,219 @@
+"""One workload on one target: what went wrong, at which step, why, and how to see it again."""
+
+import io
+
+import soundfile
+import streamlit as st
+
+from decodebench.schema import Cell, Finding, ItemResult, Run
+from decodebench.store import Damaged
+from decodebench.support.text import counted, seconds
+
+from ...data.segments import find_clip, load_segment
+from ...data.timeline import PRECEDENCE, Timeline
+from ...ui import markup
+from ...ui.controls import NothingToShow, choose, choose_head
+from ...ui.markup import badge, cell_url, link, percent, tag, write
+from ..overview import remarks_on
+from . import beam_view, scores_view, tokens_view
+
+PLACE = ("finding", "kind", "item", "window", "step")  # the parameters that point inside a cell
+CHECK_LOOKS = {"passed": "pass", "failed": "fail", "unobservable": "skipped"}
+
+
+def show(timeline: Timeline) -> None:
+    columns = st.columns(4)
+    with columns[0]:
+        head = choose_head(timeline, resets=PLACE)
+    cells = timeline.shown_cells(head)
+    if not cells:
+        raise NothingToShow("This run holds no cells.")
+    worst_first = sorted(cells, key=lambda key: -PRECEDENCE[cells[key][1].state])
+    with columns[1]:
+        workload = choose("Workload", "workload", [name for name, _ in cells], worst_first[0][0], ["target", *PLACE])
+    with columns[2]:
+        default = next(target for name, target in worst_first if name == workload)
+        target = choose("Target", "target", [target for name, target in cells if name == workload], default, PLACE)
+    run, cell = cells[workload, target]
+    pointed = _pointed_finding(cell)
+    with columns[3]:
+        item, window = _choose_segment(cell, pointed)
+    _heading(run, cell, item, window)
+    _findings(cell, item, window)
+    if item:
+        _item(timeline, run, item)
+        _traces(timeline, cell, item, window, pointed)
+    _record(run, cell)
+
+
+def _pointed_finding(cell: Cell) -> Finding | None:
+    """The one that the URL points at, or else the first failure, preferring one whose step is known."""
+    number, kind = st.query_params.get("finding"), st.query_params.get("kind")
+    named = [each for at, each in enumerate(cell.findings) if str(at) == number or each.kind == kind]
+    return min(named or cell.findings, key=lambda each: (not each.fails, each.step is None), default=None)
+
+
+def _choose_segment(cell: Cell, pointed: Finding | None) -> tuple[ItemResult | None, int]:
+    if not cell.items:
+        return None, 0
+    items = {item.id: item for item in cell.items}
+    marks = {each.item: markup.symbol("near-tie") for each in cell.findings}
+    marks |= {each.item: markup.symbol("fail") for each in cell.findings if each.fails}
+    names = {name: f"{marks.get(name, '')} {name}".strip() for name in items}
+    default = pointed.item if pointed and pointed.item in items else None
+    item = items[choose("Item", "item", names, default, ["window", "step"])]
+    if len(item.traces) < 2:
+        return item, 0
+    first = next((each.window for each in filter(None, (pointed, *cell.findings)) if each.item == item.id), 0)
+    return item, int(choose("Window of 30 s", "window", map(str, range(len(item.traces))), str(first), ["step"]))
+
+
+def _heading(run: Run, cell: Cell, item: ItemResult | None, window: int) -> None:
+    place = {"item": item and item.id, "window": window or None, "step": st.query_params.get("step")}
+    links = (
+        link(markup.url("", run=run.id), "Its run"),
+        link(markup.url("trends", workload=cell.workload), "Its trends"),
+        link(cell_url(run.id, cell.workload, cell.target, **place), "Permanent link"),
+    )
+    versions = ", ".join(f"{name} {version}" for name, version in cell.versions.items())
+    write(
+        tag("h2", f"{cell.workload} on {cell.target} ", badge(cell.state)),
+        tag("p", versions, ((" · " * bool(versions or at), each) for at, each in enumerate(links)), css="note"),
+    )
+    if cell.status in ("error", "skipped"):
+        markup.notice(f"Nothing was measured: {cell.reason}", state=cell.status)
+    elif cell.status == "fail" and not cell.findings:
+        markup.notice(cell.reason, state="fail")
+
+
+def _findings(cell: Cell, item: ItemResult | None, window: int) -> None:
+    """Those of the chosen item and of the cell as a whole. The table further down has every item's."""
+    here = {
+        at: each
+        for at, each in enumerate(cell.findings)
+        if item is None or each.item is None or (each.item, each.window) == (item.id, window)
+    }
+    for at, finding in here.items():
+        if finding.follows in here:
+            continue
+        following = [tag("div", f"{each.kind}: {each.message}") for each in here.values() if each.follows == at]
+        details = {
+            "Raised": finding.evidence.get("error"),
+            "Led to": following,
+            "Cause": finding.cause,
+            "Fix": finding.fix,
+        }
+        look = "fail" if finding.fails else "near-tie"
+        headline = tag("p", tag("strong", f"{markup.symbol(look)} {finding.kind}"), " ", finding.message)
+        markup.notice(headline, markup.facts(details), state=look)
+    for command in dict.fromkeys(
+        each.reproduce for each in here.values() if each.reproduce and each.follows not in here
+    ):
+        write(markup.facts({"Reproduce": tag("code", command, css="command")}))
+    if elsewhere := len(cell.findings) - len(here):
+        markup.note(f"{counted(elsewhere, 'more finding')} in other items or windows, listed further down.")
+
+
+def _item(timeline: Timeline, run: Run, item: ItemResult) -> None:
+    st.subheader("Tokens", anchor=False)
+    texts = {
+        "Prompt": item.prompt,
+        "Transcript": item.transcript,
+        "Reference": item.reference_text,
+        "Target": item.text,
+    }
+    spelled = {
+        name: tag("span", text, css="verbatim") if text else tag("small", "no text")
+        for name, text in texts.items()
+        if text is not None
+    }
+    left, right = st.columns([2, 1]) if item.audio else (st.container(), st.container())
+    with left:
+        write(markup.facts(spelled))
+    if item.audio:
+        with right:
+            _play(find_clip(timeline.store, run, item), item)
+
+
+def _play(clip: bytes | None, item: ItemResult) -> None:
+    if clip is None:
+        markup.note(f"The clip {item.audio} is not beside the suite file, or has changed since this run.")
+        return
+    try:
+        # Browsers play fewer formats than a suite may hold.
+        samples, rate = soundfile.read(io.BytesIO(clip), dtype="float32")
+    except soundfile.SoundFileError:
+        markup.note(f"The clip {item.audio} cannot be read as audio.")
+        return
+    wave = io.BytesIO()
+    soundfile.write(wave, samples.clip(-1, 1), rate, format="WAV")
+    st.audio(wave.getvalue(), "audio/wav")
+
+
+def _traces(timeline: Timeline, cell: Cell, item: ItemResult, window: int, pointed: Finding | None) -> None:
+    if not item.traces:
+        markup.notice("This item has no trace, so its steps cannot be shown.", state="skipped")
+        return
+    try:
+        segment = load_segment(timeline.store, item, window, cell.findings)
+    except Damaged as error:
+        markup.notice(f"! The steps cannot be shown: {error}.")
+        return
+    tokens_view.show(segment)
+    ranked = sorted(segment.findings, key=lambda each: each is not pointed)
+    focus = next((each.step for each in ranked if each.step is not None), 0)
+    steps = [str(step.index) for step in segment.target.trace.steps]
+    if len(steps) > (beam_view.WIDTH if beam_view.applies(segment) else scores_view.WIDTH):
+        with st.columns(4)[0]:
+            focus = int(choose("Show the steps around", "step", steps, str(focus) if str(focus) in steps else None))
+    if beam_view.applies(segment):
+        beam_view.show(segment, focus)
+    scores_view.show(segment, focus)
+
+
+def _record(run: Run, cell: Cell) -> None:
+    if cell.findings:
+        st.subheader("Every finding", anchor=False)
+        rows = (
+            {
+                "Finding": link(cell_url(run.id, cell.workload, cell.target, finding=at), each.kind),
+                "Item": each.item,
+                "Step": each.step,
+                "Op": each.op,
+                "What was seen": each.message,
+            }
+            for at, each in enumerate(cell.findings)
+        )
+        markup.table(markup.records(rows), "Findings")
+    if cell.items:
+        st.subheader("Every item", anchor=False)
+        markup.table(markup.records(_item_row(run, cell, item) for item in cell.items), "Items")
+    st.subheader("Checks and provenance", anchor=False)
+    checks = ((badge(CHECK_LOOKS[state], f"{name}: {state}"), " ") for name, state in cell.checks.items())
+    latency = cell.latency
+    about = {
+        "Checks": cell.checks and tag("span", checks, css="checks"),
+        "Latency": latency
+        and f"{seconds(latency.median_s)} for {counted(latency.tokens, 'token')}" + ", emulated" * latency.emulated,
+        "Model": cell.model and cell.model.name,
+        "Settings": ", ".join(f"{name} = {value}" for name, value in cell.settings.items()),
+        "Reference": cell.reference and ", ".join(map(" ".join, cell.reference.versions.items())),
+        "Machine": f"{run.machine.cpu}, {run.machine.cores} cores",
+        "Placement": cell.placement and cell.placement.description,
+        "Run": f"{run.id}, {run.created:%Y-%m-%d %H:%M %Z}",
+        "Remarks": [tag("div", each) for each in remarks_on(cell)],
+    }
+    write(markup.facts(about))
+
+
+def _item_row(run: Run, cell: Cell, item: ItemResult) -> dict[str, object]:
+    errors = item.text_errors
+    return {
+        "Item": link(cell_url(run.id, cell.workload, cell.target, item=item.id), item.id),
+        "Prompt or transcript": item.prompt if item.transcript is None else item.transcript,
+        "Reference": item.reference_text,
+        "Target": item.text,
+        "Token accuracy": percent(item.token_accuracy),
+        "Teacher-forced": percent(item.agreement),
+        "Text errors": errors and f"{errors.errors} of {counted(errors.length, errors.unit)}",
+    }

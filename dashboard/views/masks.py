@@ -1,0 +1,118 @@
+"""The table of safe masks."""
+
+import streamlit as st
+from markupsafe import Markup
+
+from decodebench.masks.cases import CHAINS
+from decodebench.masks.table import FRAGILE, MARKS, columns_of, state_of
+from decodebench.schema import MaskResult
+
+from ..data.timeline import Timeline, name_of
+from ..ui import markup
+from ..ui.controls import choose
+from ..ui.markup import tag, write
+
+LOOKS = {"green": "pass", "yellow": "error", "red": "fail", "dim": "skipped"}
+MEANINGS = {
+    "safe": "safe",
+    FRAGILE: FRAGILE,
+    "nan": "NaN or +inf",
+    "invalid-token": "argmax is no token",
+    "wrong-token": "argmax is the wrong token",
+    "leak": "banned tokens stay likely",
+    "distorted": "other tokens' probabilities move",
+    "crash": "raises",
+    "skipped": "skipped",
+    "error": "could not be measured",
+}
+WAYS = {
+    "scatter": "write the fill at the banned ids",
+    "select": "where(banned, fill, scores)",
+    "add": "scores + a mask of 0 and the fill",
+    "multiply": "scores + banned × fill",
+    "scatter-twice": "two scatters that share a token",
+    "add-twice": "two added masks that share a token",
+    "empty-row": "softmax over a wholly masked row",
+}
+
+
+def show(timeline: Timeline) -> None:
+    title, left, right = st.columns([1, 2, 1], vertical_alignment="bottom")
+    title.header("Safe masks", anchor=False)
+    if not timeline.mask_heads:
+        markup.notice("This store holds no table of safe masks. Measure one, and it will appear here:", state="skipped")
+        st.code("decodebench masks", language=None)
+        return
+    with left:
+        names = {head.id: f"{name_of(head)} · run {head.id}" for head in reversed(timeline.mask_heads)}
+        results = timeline.run(choose("Run", "run", names, resets=["way"])).masks
+    with right:
+        way = choose("Way of masking", "way", {"all": "Every way"} | {each.way: each.way for each in results})
+    results = [each for each in results if way in ("all", each.way)]
+    states = {state_of(each) for each in results}
+    markup.note(
+        "Each mark is one small graph that masks scores with that fill, run on that backend in that precision and ",
+        "held against exact masking. “min” is the type's lowest number; “-inf clamped” is what the TFLite converter ",
+        "makes of −inf by default. The last rows are transformers' TensorFlow logits processors, alone and chained. ",
+        "A blank is a combination that does not exist. Choose a way to read its evidence.",
+    )
+    write(
+        markup.legend((_mark(state), meaning) for state, meaning in MEANINGS.items() if state in states),
+        _table(results),
+    )
+    markup.download(markup.records(map(_row, results)), "Masks")
+    if way != "all" and (others := [each for each in results if state_of(each) != "safe"]):
+        st.subheader("Evidence", anchor=False)
+        markup.table(markup.records(map(_row, others)).drop(columns=["Way", "Versions"]), "Evidence")
+
+
+def _mark(state: str, title: str | None = None) -> Markup:
+    mark, colour = MARKS[state]
+    return tag("span", mark, css=f"slot {LOOKS[colour]}", title=title)
+
+
+def _table(results: list[MaskResult]) -> Markup:
+    entries = {(each.way, each.fill, each.target, each.precision): each for each in results}
+    columns = columns_of(results)
+    fills: dict[str, dict[str, None]] = {}
+    for each in results:
+        fills.setdefault(each.way, {})[each.fill] = None
+
+    def slot(found: MaskResult | None) -> Markup:
+        if found is None:
+            return tag("span", css="slot")
+        return _mark(state_of(found), "; ".join(filter(None, [found.outcome, found.detail, *found.hazards])))
+
+    rows = []
+    for way, own in fills.items():
+        about = tag(
+            "small", WAYS.get(way) or (" → ".join(CHAINS[way]) if len(CHAINS.get(way, ())) > 1 else "a TF processor")
+        )
+        name = tag("th", tag("div", way), about, rowspan=len(own), scope="row", css="way")
+        for at, fill in enumerate(own):
+            marks = (
+                tag("td", (slot(entries.get((way, fill, target, kind))) for kind in kinds))
+                for target, kinds in columns.items()
+            )
+            rows.append([None if at else name, tag("td", fill), *marks])
+    head = (
+        (
+            (tag("div", part) for part in target.split(":")),
+            tag("div", (tag("span", kind, css="slot") for kind in kinds)),
+        )
+        for target, kinds in columns.items()
+    )
+    return markup.grid(["Way", "Fill", *head], rows, "Safe masks", "masks")
+
+
+def _row(result: MaskResult) -> dict[str, object]:
+    return {
+        "Way": result.way,
+        "Fill": result.fill,
+        "Precision": result.precision,
+        "Target": result.target,
+        "Outcome": result.outcome,
+        "Detail": result.detail,
+        "Hazards": "; ".join(result.hazards) or None,
+        "Versions": ", ".join(map(" ".join, result.versions.items())),
+    }

@@ -1,0 +1,73 @@
+"""The verdict of `decodebench signoff`, with its report to download. Looking at it signs nothing off."""
+
+import functools
+
+import streamlit as st
+from markupsafe import Markup
+
+from decodebench.errors import UsageError
+from decodebench.schema import Run
+from decodebench.signoff.formats import FILES, wording
+from decodebench.signoff.report import Entry, Reason, Report
+from decodebench.support.text import command
+
+from ..data.signoff_evidence import report_on
+from ..data.timeline import Selection, Timeline
+from ..ui.controls import NothingToShow, choose_head, choose_run
+from ..ui.markup import cell_url, grid, link, note, notice, tag, write
+
+STATES = {"go": "pass", "no-go": "fail", "incomplete": "error", "waived": "near-tie", "missing": "error"}
+DOWNLOADS = {"report.html": "HTML", "report.md": "Markdown", "report.json": "JSON", "junit.xml": "JUnit"}
+
+
+def show(timeline: Timeline) -> None:
+    left, right = st.columns(2)
+    with left:
+        head = _run_of(choose_head(timeline, "Release"))
+    with right:
+        chosen = choose_run(timeline, "Base (by default, the last release signed off)", "base", None)
+    base = _run_of(chosen) if chosen else None
+    try:
+        report = report_on(timeline, head, base, with_trends=False)
+    except UsageError as error:
+        raise NothingToShow(f"No verdict can be given: {error}") from None
+    heading = tag("strong", f"{report.verdict.upper()}: {wording.title(report)}")
+    notice(heading, tag("div", wording.MEANINGS[report.verdict], " ", report.summary), state=STATES[report.verdict])
+
+    def file(name: str) -> str:
+        return FILES[name](report_on(timeline, head, base, with_trends=True))
+
+    with st.container(horizontal=True):
+        for name in FILES:
+            content = functools.partial(file, name)
+            st.download_button(DOWNLOADS[name], content, name, on_click="ignore", icon=":material/download:")
+    lists = {"Why": map(_reason, report.reasons), "Not tested": report.not_tested, "Also note": report.remarks}
+    for title, lines in lists.items():
+        if entries := [tag("li", line) for line in lines]:
+            write(tag("h3", title), tag("ul", entries, style="overflow-wrap: anywhere"))
+    write(tag("h3", "Matrix"), _matrix(report))
+    options = [*([("--base", base.id)] if base else []), ("--out", "report")]
+    same = command("signoff", head.id, options=options, store=timeline.store.folder)
+    note("The same on the command line: ", tag("code", same))
+
+
+def _run_of(selection: Selection) -> Run:
+    """Sign-off finds the other runs of a revision from any one of them."""
+    return ([head for head in selection.heads if not head.remeasurements] or selection.heads)[-1]
+
+
+def _reason(reason: Reason) -> list[object]:
+    advice = tag("div", reason.cause, " ", wording.advice(reason), css="note")
+    return [reason.headline, advice, tag("code", reason.command) if reason.command else None]
+
+
+def _matrix(report: Report) -> Markup:
+    def cell(entry: Entry) -> Markup:
+        text = f"{wording.MARKS[entry.outcome]} {entry.outcome}"
+        state = STATES.get(entry.outcome, entry.outcome) if entry.required else "skipped"
+        shown = tag("span", text, " (not required)" * bool(entry.run and not entry.required), css=f"badge {state}")
+        return tag("td", link(cell_url(entry.run, entry.workload, entry.target), shown) if entry.run else shown)
+
+    targets, rows = wording.grid(report)
+    body = ([tag("th", workload, scope="row"), map(cell, entries)] for workload, entries in rows.items())
+    return grid(["Workload", *targets], body, "Sign-off matrix", "plain")

@@ -1,0 +1,181 @@
+"""The Python environments that workers run in, made by uv from the pins in pins/."""
+
+import os
+import platform
+import sys
+import tempfile
+from dataclasses import dataclass
+from functools import cache as once
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from uv import find_uv_bin
+
+from ..errors import CannotMeasure, Unsupported
+from ..support import cache, processes, progress
+from ..support.bundled import PACKAGE
+from . import bytecode, requirements
+from .requirements import Pins
+
+PINS = PACKAGE / "environments/pins"
+PYTHON = "3.11"  # the last that tflite-runtime was built for
+
+# What an environment's own code can work with, and why.
+_STEP_EXPORT = {"transformers": (">=4.52", "the step exporters need its cache classes and 4-D masks")}
+RANGES = {
+    "onnx-export": _STEP_EXPORT,
+    "tflite-export": _STEP_EXPORT,
+    "tensorflow": {"transformers": (">=4.38,<5", "older ones need Keras 2, and transformers 5 has no TensorFlow")},
+}
+
+
+@dataclass(frozen=True)
+class Environment:
+    """A way to start Python."""
+
+    command: tuple[str, ...]
+    key: str  # changes when the installed packages do
+    remote: bool = False  # shares no files with the host
+    emulated: bool = False
+    isolated: bool = True  # from PYTHONPATH and the user's site-packages
+
+
+def default_pins(name: str) -> Pins:
+    return requirements.read(PINS / f"{name}.txt")
+
+
+def held_packages() -> set[str]:
+    return {package for path in PINS.glob("*.txt") for package in default_pins(path.stem)}
+
+
+def ensure(name: str, pins: Pins | None = None, extra: Pins | None = None, cuda: bool = False) -> Environment:
+    """The environment `name`, with those of `pins` that it holds, and all of `extra`."""
+    lock = resolve(name, pins or {}, extra or {}, cuda)
+
+    # Installing over an entry means that it was damaged, and uv's cache links to the very same files.
+    options = [*lock.source, *["--no-cache"] * lock.installed]
+
+    def install(folder: Path) -> None:
+        with progress.bar(f"Installing the {name} environment"):
+            python = sys.executable if platform.python_version().startswith(f"{PYTHON}.") else PYTHON
+            venv, listing = str(folder / "venv"), folder / "pins.txt"
+            uv("venv", "--relocatable", "--no-project", "--python", python, venv)
+            listing.write_text("\n".join(lock.pins.values()))
+            uv("pip", "install", "--python", venv, "--no-deps", "-r", str(listing), *options)
+            bytecode.borrow(folder)
+
+    folder, _ = cache.folder("environments", lock.key, install)
+    return Environment((str(folder / "venv/bin/python"),), lock.key)
+
+
+def existing(python: Path) -> Environment:
+    """A user's own interpreter."""
+    listing = "import importlib.metadata as m; print(sorted((d.name, d.version) for d in m.distributions()))"
+    try:
+        listed = processes.run([python, "-c", listing])
+    except OSError as error:
+        raise CannotMeasure(f"cannot start {python}: {error.strerror}") from error
+    return Environment((str(python),), cache.digest(str(python), listed.stdout), isolated=False)
+
+
+def remote(command: list[str]) -> Environment:
+    return Environment(tuple(command), "remote", remote=True, isolated=False)
+
+
+@dataclass(frozen=True)
+class Lock:
+    pins: Pins  # every package, exactly
+    source: list[str]  # uv's options for finding torch
+
+    @property
+    def key(self) -> str:
+        return cache.digest(sorted(self.pins.values()), PYTHON, platform.machine())
+
+    @property
+    def installed(self) -> bool:
+        return (cache.root() / "environments" / self.key).exists()
+
+
+def resolve(name: str, pins: Pins, extra: Pins, cuda: bool = False) -> Lock:
+    defaults = default_pins(name)
+    changed = {package: pin for package, pin in pins.items() if package in defaults} | extra
+    changed = {package: requirements.installable(pin) for package, pin in changed.items()}
+    _require_in_range(name, changed)
+    wanted = list((requirements.read(PINS / f"{name}.in") | changed).values())
+
+    def compile_lock() -> dict[str, Any]:
+        try:
+            return _compile(wanted, defaults, cuda)
+        except CannotMeasure as error:
+            # A release that exists, but lies outside the range that a converter states for itself.
+            if name in RANGES and changed and "depends on" in str(error):
+                raise Unsupported(f"{name} cannot take {', '.join(changed.values())}: {error}") from error
+            raise
+
+    if all(requirements.exact_version(pin) for pin in changed.values()):
+        key = cache.digest(wanted, defaults, cuda, _torch_sources(cuda), platform.machine())
+        found = cache.memo("locks", key, compile_lock)
+    else:
+        found = compile_lock()  # what a range means changes as releases appear
+    _require_in_range(name, found["pins"])
+    return Lock(found["pins"], _torch_sources(cuda)[found["source"]])
+
+
+def _compile(wanted: list[str], preferred: Pins, cuda: bool) -> dict[str, Any]:
+    """Packages that the changes do not force to move keep their pins."""
+    found: dict[str, Any] | None = None
+    with tempfile.TemporaryDirectory() as folder:
+        source, output = Path(folder, "wanted.in"), Path(folder, "pins.txt")
+        source.write_text("\n".join(wanted))
+        choices = list(enumerate(_torch_sources(cuda)))
+        for number, options in choices if "torch" in preferred else choices[-1:]:
+            # Told to prefer torch's plain version, uv would pass over a CPU build and add gigabytes of CUDA.
+            output.write_text("\n".join(pin for package, pin in preferred.items() if package != "torch"))
+            try:
+                uv("pip", "compile", "--python-version", PYTHON, str(source), "-o", str(output), *options)
+            except CannotMeasure as error:
+                failure = error
+                continue
+            pins = requirements.read(output)
+            found = {"pins": pins, "source": number}
+            if cuda or not any(package.startswith("nvidia-") for package in pins):
+                break
+    if found is None:
+        raise failure
+    return found
+
+
+def _torch_sources(cuda: bool) -> list[list[str]]:
+    """In order of preference. On Linux the default index's torch brings gigabytes of CUDA."""
+    if cuda:
+        return [["--torch-backend", "auto"], []]
+    links = [option for link in os.environ.get("PIP_FIND_LINKS", "").split() for option in ("--find-links", link)]
+    return [links] * bool(links) + [["--torch-backend", "cpu"], links]
+
+
+def _require_in_range(name: str, pins: Pins) -> None:
+    for package, (accepted, why) in RANGES.get(name, {}).items():
+        version = requirements.exact_version(pins[package]) if package in pins else None
+        if version and not SpecifierSet(accepted).contains(version, prereleases=True):
+            raise Unsupported(f"needs {package}{accepted}, not {Requirement(pins[package])}: {why}")
+
+
+def uv(*arguments: str) -> str:
+    variables = dict(os.environ)
+    if index := os.environ.get("PIP_INDEX_URL"):  # uv reads none of pip's settings
+        variables.setdefault("UV_DEFAULT_INDEX", index)
+    done = processes.run([find_uv_bin(), "--quiet", *arguments], cwd=PINS, env=variables)
+    if done.returncode:
+        raise CannotMeasure(f"the environment could not be installed: {processes.last_words(done.stderr)}")
+    return done.stdout
+
+
+@once
+def gpus() -> list[str]:
+    try:
+        listed = processes.run(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"])
+    except OSError:
+        return []
+    return [] if listed.returncode else listed.stdout.splitlines()

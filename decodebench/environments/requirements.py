@@ -1,0 +1,71 @@
+"""Package pins: from `--with`, a target's `with` and its requirements file."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import unquote
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name, parse_wheel_filename
+
+from ..errors import CannotMeasure, UsageError
+from ..support import cache
+from ..support.validation import read_text
+
+Pins = dict[str, str]  # package name → requirement
+
+# `name @ source:KEY` is a wheel that sources.py put in the cache. Runs hold that, and never a path.
+SOURCE = "source:"
+WHEELS = "wheels"
+_UNDER_TEST = re.compile(
+    r"[/=\s](transformers|(?:py)?torch|tensorflow|onnxruntime|ai[-_]edge[-_]litert|tflite[-_]runtime)"
+    r"(?:-\d[^/]*|\.git\b.*|[@\[&].*|/)?$"
+)
+
+
+def parse(requirements: Iterable[str], where: str = "--with") -> Pins:
+    pins = {}
+    for text in requirements:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            raise UsageError(f"{where}: {text!r} is not a requirement; write it like transformers==4.44.2") from None
+        if requirement.marker is None or requirement.marker.evaluate():
+            pins[str(canonicalize_name(requirement.name))] = str(requirement)
+    return pins
+
+
+def read(path: Path, within: tuple[Path, ...] = ()) -> Pins:
+    """A pip requirements file. Of its options, only `-r` and `-c` matter here."""
+    if path.resolve() in within:
+        raise UsageError(f"{path.name} includes itself")
+    pins: Pins = {}
+    for number, line in enumerate(read_text(path).replace("\\\n", " ").splitlines(), 1):
+        line, where = re.split(r"(?:^|\s)#|\s--hash", line)[0].strip(), f"{path.name}, line {number}"
+        if included := re.fullmatch(r"(?:-[rc]|--requirement|--constraint)[\s=]*(.+)", line):
+            pins |= read(path.parent / included[1], (*within, path.resolve()))
+        elif line.startswith(("-e", "--editable", ".", "/")):
+            # A team's own packages are of no concern, but a library under test must not be passed over.
+            if library := _UNDER_TEST.search(line):
+                raise UsageError(f"{where}: write it like `{library[1]} @ URL`, or give its folder to --with")
+        elif line and not line.startswith("-"):
+            pins |= parse([line], where)
+    return pins
+
+
+def installable(pin: str) -> str:
+    name, found, key = pin.partition(f" @ {SOURCE}")
+    if not found:
+        return pin
+    wheel = next((cache.root() / WHEELS / Path(key).name).glob("*.whl"), None)
+    if wheel is None:
+        raise CannotMeasure(f"{pin} is not in this machine's cache; give its folder to --with")
+    return f"{name} @ {wheel.as_uri()}"
+
+
+def exact_version(requirement: str) -> str | None:
+    if (url := Requirement(requirement).url) and url.startswith((cache.root() / WHEELS).as_uri()):
+        return parse_wheel_filename(unquote(url.rpartition("/")[2]))[1].public
+    specifiers = list(Requirement(requirement).specifier)
+    exact = len(specifiers) == 1 and specifiers[0].operator in ("==", "===") and "*" not in specifiers[0].version
+    return specifiers[0].version if exact else None

@@ -1,0 +1,126 @@
+"""A library's own source as a pin. It is built into a cached wheel, and named by its commit and content."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from ..errors import CannotMeasure, UsageError
+from ..suite.file import Suite
+from ..support import cache, processes, progress
+from ..support.git import git
+from ..support.validation import suggest
+from . import installs
+from .requirements import SOURCE, WHEELS, Pins, parse
+
+KEY_LENGTH = 20
+UNDER_TEST = ("transformers", "torch", "tensorflow", "onnxruntime", "ai-edge-litert", "tflite-runtime")
+_LEFT_OUT = {".git", ".venv", "venv", "build", "dist", "__pycache__"}  # of a folder that git does not know
+
+
+def overrides(given: Iterable[str], suite: Suite | None = None) -> Pins:
+    """All that `--with` was given."""
+    pins = parse(map(as_pin, given))
+    held = installs.held_packages().union(*(map(suite.target_pins, suite.targets.values()) if suite else ()))
+    for package in pins.keys() - held:
+        hint = suggest(package, UNDER_TEST)
+        raise UsageError(f"--with: no environment holds {package}, so the pin would test nothing; {hint}")
+    return pins
+
+
+def as_pin(text: str) -> str:
+    """What `--with` was given: a requirement stays as it is, and a folder or a wheel becomes one."""
+    path = Path(text).expanduser()
+    if re.search(r"[=<>@;]", text) and not path.exists():
+        return text
+    if path.suffix == ".whl" and path.is_file():
+        return _of_wheel(path)
+    if any((path / name).is_file() for name in ("pyproject.toml", "setup.py")):
+        return _of_folder(path.resolve())
+    if "/" in text or text.startswith("."):
+        raise UsageError(f"--with: {text} is neither a wheel nor a folder with a pyproject.toml or setup.py")
+    return text
+
+
+def pin_of_commit(package: str, commit: str) -> str:
+    return f"{package} @ {SOURCE}{commit[:KEY_LENGTH]}"
+
+
+def build_commit(repository: Path, commit: str) -> str:
+    def fill(tree: Path) -> None:
+        _git(tree.parent, "clone", "--quiet", "--shared", "--no-checkout", str(repository), str(tree))
+        _git(tree, "checkout", "--quiet", "--detach", commit)
+        _git(tree, "submodule", "update", "--quiet", "--init", "--recursive")
+
+    return _build(commit[:KEY_LENGTH], fill)
+
+
+def _of_wheel(path: Path) -> str:
+    try:
+        package = parse_wheel_filename(path.name)[0]
+    except InvalidWheelFilename as error:
+        raise UsageError(f"--with: {error}") from None
+
+    def copy(out: Path) -> None:
+        shutil.copy(path, out)
+
+    key = cache.files_digest([path])
+    cache.folder(WHEELS, key, copy)
+    return f"{package} @ {SOURCE}{key}"
+
+
+def _of_folder(folder: Path) -> str:
+    """Built from a copy, so that nothing is written into the user's tree and no stale build/ is picked up."""
+    commit = git(folder, "rev-parse", "--verify", "HEAD") if (folder / ".git").exists() else None
+    if commit and git(folder, "status", "--porcelain", "--untracked-files=normal") == "":
+        return build_commit(folder, commit)
+    files = _files(folder)
+
+    def fill(tree: Path) -> None:
+        if commit:  # some projects take their version from git
+            _git(tree.parent, "clone", "--quiet", "--shared", "--no-checkout", str(folder), str(tree))
+            _git(tree, "reset", "--quiet", commit)
+        for file in files:
+            (tree / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(folder / file, tree / file)
+
+    content = cache.digest([(str(file), cache.file_digest(folder / file)) for file in files])
+    return _build(f"{commit[:KEY_LENGTH]}+{content}" if commit else content, fill)
+
+
+def _files(folder: Path) -> list[Path]:
+    """New files count, and those that git ignores do not."""
+    listed = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    if not listed:
+        found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+        return sorted(path for path in found if path.parts[0] not in _LEFT_OUT and path.suffix != ".pyc")
+    files = []
+    for name in map(Path, sorted(set(filter(None, listed.split("\0"))))):
+        if (folder / name).is_file():
+            files.append(name)
+        elif (folder / name / ".git").exists():
+            files += [name / inner for inner in _files(folder / name)]
+    return files
+
+
+def _build(key: str, fill: Callable[[Path], None]) -> str:
+    def build(out: Path) -> None:
+        with tempfile.TemporaryDirectory(prefix="decodebench-") as scratch, progress.bar(f"Building {key[:8]}"):
+            tree = Path(scratch, "source")
+            fill(tree)
+            try:
+                installs.uv("build", "--wheel", "--python", installs.PYTHON, "--out-dir", str(out), str(tree))
+            except CannotMeasure as error:
+                raise CannotMeasure(str(error).replace(f"{scratch}/", "")) from None  # a store holds no local path
+
+    folder, _ = cache.folder(WHEELS, key, build)
+    return f"{parse_wheel_filename(next(folder.glob('*.whl')).name)[0]} @ {SOURCE}{key}"
+
+
+def _git(folder: Path, *arguments: str) -> None:
+    done = processes.run(["git", *arguments], cwd=folder)
+    if done.returncode:
+        raise CannotMeasure(f"the source could not be checked out: {processes.last_words(done.stderr)}")

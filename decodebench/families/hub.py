@@ -1,0 +1,21 @@
+"""Downloads from huggingface.co, into its usual cache."""
+
+import os
+from pathlib import Path
+
+from ..errors import CannotMeasure
+from ..support import progress
+
+
+def download(repository: str, patterns: list[str], revision: str | None = None) -> Path:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    try:
+        with progress.bar(f"Fetching {repository}"), disable_progress_bars():
+            return Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
+    except Exception as error:  # the hub's errors and its HTTP client's share no base
+        status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
+        why = f"refused {repository} (HTTP {status})" if status else f"could not be reached for {repository}"
+        raise CannotMeasure(f"The hub {why}") from error

@@ -1,0 +1,168 @@
+"""One workload on one target, as it was judged."""
+
+from typing import Any, Literal
+
+from .record import Record
+
+CUT_SHORT = "not every item was measured"  # opens a cell's note; stored runs hold it, so it cannot be reworded
+ENDS_DECODING = frozenset({"crash", "timeout", "beam-exhausted"})  # kinds of finding that may hide others
+
+Status = Literal["pass", "fail", "error", "skipped"]
+CheckState = Literal["passed", "failed", "unobservable"]
+Kind = Literal[
+    "mask-overflow",
+    "non-finite",
+    "beam-exhausted",
+    "beam-duplicates",
+    "beam-score",
+    "penalty-context",
+    "constraint-violated",
+    "padding-sensitive",
+    "invalid-token",
+    "token-mismatch",
+    "crash",
+    "timeout",
+    "near-tie",
+]
+
+
+class Finding(Record):
+    kind: Kind
+    message: str
+    item: str | None = None  # None for the cell as a whole
+    window: int = 0  # of a clip longer than 30 s
+    step: int | None = None
+    stage: str | None = None  # a logits processor, a module, or a place in a graph
+    beam: int | None = None
+    op: str | None = None
+    evidence: dict[str, Any] = {}
+    cause: str = ""
+    fix: str = ""
+    reproduce: str = ""
+    follows: int | None = None  # the index, among the cell's findings, of the one that this follows from
+
+    @property
+    def fails(self) -> bool:
+        return self.kind != "near-tie"
+
+
+class TextErrors(Record):
+    """Against a transcript: characters for languages written without spaces, otherwise words."""
+
+    unit: Literal["word", "character"]
+    errors: int
+    length: int
+
+
+class ItemResult(Record):
+    id: str
+    tokens: list[int] = []  # of the best sequence: no prompt, prefix or final EOS
+    text: str = ""
+    prompt: str | None = None
+    audio: str | None = None  # relative to the suite file
+    audio_sha256: str | None = None
+    language: str | None = None
+    transcript: str | None = None
+    reference_tokens: list[int] | None = None  # None where nothing is comparable
+    reference_text: str | None = None
+    token_errors: int | None = None  # edit distance
+    token_accuracy: float | None = None
+    agreement: float | None = None  # teacher-forced top-1
+    logit_error: float | None = None
+    text_errors: TextErrors | None = None
+    reference_text_errors: TextErrors | None = None
+    traces: list[str] = []  # one a window, by their hashes in the store
+    reference_traces: list[str] = []
+
+
+class Samples(Record):
+    """From one process. Each sample covers all the timed items."""
+
+    load_s: float
+    total_s: list[float]
+    encoder_s: list[float] = []
+    prefill_s: list[float] = []  # the first token's time without the encoder's
+    first_token_s: list[float] = []
+    per_token_s: list[float] = []
+    peak_memory: int | None = None  # resident bytes
+
+
+class Latency(Record):
+    median_s: float  # the median of each process's median total
+    emulated: bool = False
+    items: int = 1
+    tokens: int = 0
+    forward_calls: int = 0
+    processes: list[Samples] = []
+
+
+class ModelInfo(Record):
+    name: str
+    digest: str | None = None
+    replaces: str | None = None  # the model that a built-in suite named and the hub refused
+
+    @property
+    def caveat(self) -> str | None:
+        text = f"{self.name} stood in for {self.replaces or 'OPT'}: its figures are not OPT's"
+        return text if self.name.startswith("standin:") else None
+
+
+class Placement(Record):
+    """Where a cell really ran."""
+
+    arch: str
+    device: str = "cpu"
+    parts: dict[str, str] = {}  # "encoder" and "decoder" → architecture
+    emulated: bool = False
+    core: str | None = None
+    remote: bool = False
+    reused: bool = False  # an emulated result from the cache, with artefact, runtime, core and input unchanged
+
+    @property
+    def description(self) -> str:
+        parts = ", ".join(f"{part} on {arch}" for part, arch in self.parts.items())
+        return parts + f"; emulated {self.core}" * self.emulated + "; reused from an identical run" * self.reused
+
+
+class ReferenceInfo(Record):
+    id: str
+    versions: dict[str, str] = {}
+
+
+class Cell(Record):
+    workload: str
+    target: str
+    status: Status
+    reason: str | None = None
+    backend: str = ""
+    precision: str = "fp32"
+    settings: dict[str, Any] = {}  # the target's keys, as written
+    model: ModelInfo | None = None
+    inputs_digest: str | None = None  # items and options
+    workload_digest: str | None = None  # those and the weights
+    versions: dict[str, str] = {}  # the exporter's, with the worker's on top
+    exporter_versions: dict[str, str] = {}
+    artifacts: dict[str, str] = {}  # file name → SHA-256, of the files that ran
+    own_artifact: bool = False  # the user's file rather than our export
+    placement: Placement | None = None
+    reference: ReferenceInfo | None = None
+    token_accuracy: float | None = None
+    agreement: float | None = None
+    logit_error: float | None = None
+    wer: float | None = None
+    cer: float | None = None
+    latency: Latency | None = None
+    items: list[ItemResult] = []
+    findings: list[Finding] = []
+    checks: dict[str, CheckState] = {}
+    notes: list[str] = []
+
+    @property
+    def state(self) -> str:
+        """The status, with a pass that holds near-ties set apart."""
+        return "near-tie" if self.status == "pass" and self.findings else self.status
+
+    @property
+    def cut_short(self) -> str | None:
+        """Why a cell that failed could not be measured to its end."""
+        return next((note for note in self.notes if note.startswith(CUT_SHORT)), None)

@@ -1,0 +1,9 @@
+"""The base of all that is stored."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Record(BaseModel):
+    """Unknown keys are ignored, so that keys can be added without a new format."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)

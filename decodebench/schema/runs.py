@@ -1,0 +1,88 @@
+"""What a run stores, and `run --json` prints. docs/store.md gives the format's rules."""
+
+from datetime import datetime
+from typing import Literal
+
+from .cells import Cell
+from .record import Record
+
+FORMAT = 1
+
+
+class Revision(Record):
+    """What is under test."""
+
+    id: str
+    commit: str | None = None
+    tags: list[str] = []
+    uncommitted: str | None = None  # a hash of the changes to tracked files
+    suite_digest: str = ""
+    pins: list[str] = []  # from --with
+
+
+class Machine(Record):
+    id: str  # equal for machines whose times can be compared
+    system: str = ""
+    arch: str = ""
+    cpu: str = ""
+    cores: int = 0
+    gpus: list[str] = []
+
+
+class SuiteInfo(Record):
+    name: str  # a built-in name, or a path from where the run was made
+    built_in: bool = False
+    workloads: list[str] = []  # all of the suite's, whatever this run chose
+    targets: list[str] = []
+    from_store: str | None = None  # the suite file's path from the store that the run was made into
+    items: dict[str, dict[str, str]] = {}  # workload → id → digest of all its items, whatever --item chose
+    timed_items: int | None = None  # of each workload, at most
+
+
+class MaskResult(Record):
+    """One entry of the table of safe masks."""
+
+    way: str  # of masking, or a chain of logits processors
+    fill: str
+    precision: str
+    target: str
+    outcome: Literal["safe", "nan", "invalid-token", "wrong-token", "leak", "distorted", "crash", "skipped", "error"]
+    detail: str | None = None  # the evidence, or why nothing was measured
+    versions: dict[str, str] = {}  # the converter's, with the runtime's on top
+    file: str | None = None  # the converted graph, relative to the cache folder
+    hazards: list[str] = []  # what `scan` finds in that file
+
+
+class TimedPair(Record):
+    """A fresh process of each side, whose samples were taken in turn."""
+
+    first: Literal["base", "head"]  # to start
+    base_s: list[float]
+    head_s: list[float]
+
+
+class Remeasurement(Record):
+    """One cell of two revisions, timed side by side. It is kept in a run of the head's revision that has no cells."""
+
+    workload: str
+    target: str
+    base: str  # fingerprints of what ran
+    head: str
+    cells: int = 1  # how many were remeasured together, and so share the risk of a false alarm
+    pairs: list[TimedPair] = []
+    problem: str | None = None  # why it ended without a verdict
+
+
+class Run(Record):
+    format: int = FORMAT
+    id: str
+    label: str | None = None
+    created: datetime
+    revision: Revision
+    machine: Machine
+    suite: SuiteInfo
+    interrupted: bool = False
+    shard: str | None = None  # as in 2/3
+    cells: list[Cell] = []
+    masks: list[MaskResult] = []
+    remeasurements: list[Remeasurement] = []

@@ -1,0 +1,75 @@
+"""What a worker saw while decoding one segment. Facts only, no verdict."""
+
+from .record import Record
+
+
+class Stage(Record):
+    """Counts over a step's live rows, in the model's own scores or after one logits processor."""
+
+    name: str
+    nan: int = 0
+    posinf: int = 0
+    masked: int = 0
+    empty_rows: int = 0
+
+
+class Row(Record):
+    """One distinct live sequence: `token` after row `parent` of the step before."""
+
+    parent: int | None = None
+    token: int | None = None
+    score: float | None = 0.0  # the sum of its processed scores
+    top: list[tuple[int, float]] = []  # the best next tokens, after every processor
+    unmasked: list[int] = []  # banned by the rules, yet left with a usable score
+    unpenalised: list[int] = []  # in the context, yet passed over by the repetition penalty
+
+
+class Candidate(Record):
+    parent: int
+    token: int
+    score: float | None  # cumulative
+    eos: bool = False
+    kept: bool = False  # by the search under test
+
+
+class Step(Record):
+    index: int  # generated tokens count from 0, and Whisper's prefix is negative
+    stages: list[Stage] = []
+    rows: list[Row] = []
+    candidates: list[Candidate] = []  # beam search only
+    kept: int | None = None  # how many candidates the search kept,
+    kept_eos: int | None = None  # and how many of those were EOS
+
+
+class Origin(Record):
+    """The first op whose output went bad."""
+
+    op: str
+    place: str
+    mask: bool
+    detail: str
+    iteration: int | None = None
+
+
+class Trace(Record):
+    sequences: list[list[int]] = []  # best first; all that follows the prompt or prefix, EOS and padding included
+    scores: list[float | None] | None = None
+    prefix: list[int] | None = None
+    baked_limit: int | None = None
+    steps: list[Step] = []  # empty where only tokens can be seen
+    forced_steps: int = 0  # tokens of Whisper's prefix that were generated rather than fed
+    scores_traceable: bool = True
+    restarted: bool = False  # the library ran several decoding loops
+    error: str | None = None
+    timed_out: bool = False
+    warnings: list[str] = []
+    origin: Origin | None = None
+    pieces: dict[int, str] = {}  # every token named above, as the byte-level BPE vocabulary spells it
+
+    def tokens_named(self) -> set[int]:
+        tokens = {token for sequence in (*self.sequences, self.prefix or ()) for token in sequence}
+        for step in self.steps:
+            tokens.update(candidate.token for candidate in step.candidates)
+            for row in step.rows:
+                tokens.update([] if row.token is None else [row.token], dict(row.top), row.unmasked, row.unpenalised)
+        return tokens

@@ -1,0 +1,92 @@
+"""Adds the runs, traces and sign-offs of other stores to one. No readable file is ever replaced."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..errors import CannotMeasure, UsageError
+from ..schema import Run
+from ..signoff import releases
+from ..support import cache
+from .files import Damaged, Store, read_run
+
+
+@dataclass
+class Merged:
+    """How many files were new to the store."""
+
+    runs: int = 0
+    traces: int = 0
+    signoffs: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+def merge(sources: Sequence[Path], store: Store) -> Merged:
+    for folder in sources:
+        if not (folder / "runs").is_dir():
+            raise UsageError(f"{folder} is not a store: it has no runs folder; name the folder that --store named")
+    store.prepare()
+    merged = Merged()
+    try:
+        for source in map(Store, sources):
+            _copy_traces(source, store, merged)  # first, so that a merge cut short leaves no run without them
+            _copy_runs(source, store, merged)
+            for path in releases.record_paths(source):
+                if not (copy := store.folder / releases.FOLDER / path.name).exists():
+                    cache.write_atomically(copy, path.read_bytes())
+                    merged.signoffs += 1
+    except OSError as error:
+        raise CannotMeasure(f"cannot merge into {store.folder}: {error}") from error
+    return merged
+
+
+def _copy_traces(source: Store, store: Store, merged: Merged) -> None:
+    for path in sorted((source.folder / "traces").glob("*.json.gz")):
+        name = path.name.removesuffix(".json.gz")
+        if _has_trace(store, name):
+            continue
+        if _has_trace(source, name):
+            cache.write_atomically(store.trace_path(name), path.read_bytes())
+            merged.traces += 1
+        else:
+            merged.problems.append(f"{source.folder}: trace {name} is damaged")
+
+
+def _copy_runs(source: Store, store: Store, merged: Merged) -> None:
+    for path in source.run_paths():
+        content, copy, run = path.read_bytes(), store.folder / "runs" / path.name, _readable(path)
+        held = _readable(copy)
+        if run is None:
+            if held:
+                continue
+            # It is copied all the same: it may hold a failure, and sign-off must know that something is unread.
+            merged.problems.append(f"{source.folder}: {path.name} cannot be read")
+        elif held and held != run:
+            merged.problems.append(f"{source.folder}: {path.name} differs from the store's run; both are kept")
+            copy = copy.with_stem(f"{re.sub(r'~.*', '', copy.stem)}~{cache.file_digest(path)[:8]}")
+            held = _readable(copy)
+        if run and (lost := sum(not store.trace_path(name).exists() for name in _trace_names(run))):
+            merged.problems.append(f"{source.folder}: run {run.id} lacks {lost} of its traces")
+        if not held and (run or not copy.exists()):
+            cache.write_atomically(copy, content)
+            merged.runs += 1
+
+
+def _trace_names(run: Run) -> set[str]:
+    return {name for cell in run.cells for item in cell.items for name in (*item.traces, *item.reference_traces)}
+
+
+def _readable(path: Path) -> Run | None:
+    try:
+        return read_run(path)
+    except Damaged:
+        return None
+
+
+def _has_trace(store: Store, name: str) -> bool:
+    try:
+        store.trace(name)
+    except Damaged:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""From a suite file, its manifests and its options to a plan."""

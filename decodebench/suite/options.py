@@ -1,0 +1,125 @@
+"""Generation options: checking a workload's, and working out the rules in force."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+
+from ..support.validation import Table, explain, suggest
+
+Ids = Annotated[list[NonNegativeInt], BeforeValidator(lambda ids: [ids] if isinstance(ids, int) else ids)]
+
+
+class Rules(Table):
+    """The options that the NumPy decoder implements and the judge enforces, with transformers' defaults."""
+
+    max_new_tokens: PositiveInt = 20
+    eos_token_id: Ids = []
+    pad_token_id: NonNegativeInt = 0
+    min_new_tokens: NonNegativeInt = 0
+    num_beams: Annotated[int, Field(ge=1, le=256)] = 1
+    num_return_sequences: Annotated[int, Field(ge=1, le=256)] = 1
+    length_penalty: float = 1.0
+    early_stopping: bool | Literal["never"] = False
+    do_sample: bool = False
+    temperature: PositiveFloat = 1.0
+    top_k: NonNegativeInt = 50
+    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
+    repetition_penalty: PositiveFloat = 1.0
+    no_repeat_ngram_size: NonNegativeInt = 0
+    bad_words_ids: list[Annotated[list[NonNegativeInt], Field(min_length=1)]] = []
+    suppress_tokens: list[NonNegativeInt] = []
+    begin_suppress_tokens: list[NonNegativeInt] = []
+    forced_bos_token_id: NonNegativeInt | None = None
+    forced_eos_token_id: Ids = []
+    renormalize_logits: bool = False
+
+
+class _HostOptions(Table):
+    """Options that become Whisper's prefix or a limit on new tokens."""
+
+    language: str | None = None
+    task: Literal["transcribe", "translate"] | None = None
+    max_length: PositiveInt | None = None
+    min_length: NonNegativeInt | None = None
+
+
+# Options that change which tokens come out and that only a library's generate() implements, with their idle values.
+LIBRARY_OPTIONS: dict[str, Any] = {
+    **dict.fromkeys(
+        ("sequence_bias", "exponential_decay_length_penalty", "min_p", "top_h", "penalty_alpha", "max_time")
+    ),
+    **dict.fromkeys(("guidance_scale", "force_words_ids", "prompt_lookup_num_tokens", "dola_layers", "prompt_ids")),
+    **dict.fromkeys(("compression_ratio_threshold", "logprob_threshold", "no_speech_threshold")),
+    **dict.fromkeys(("typical_p", "encoder_repetition_penalty", "num_beam_groups"), 1),
+    **dict.fromkeys(("epsilon_cutoff", "eta_cutoff", "diversity_penalty", "encoder_no_repeat_ngram_size"), 0),
+    **dict.fromkeys(("remove_invalid_values", "return_timestamps", "return_token_timestamps"), False),
+    **dict.fromkeys(("condition_on_prev_tokens", "force_unique_generate_call", "low_memory"), False),
+    "use_cache": True,
+}
+_OUTPUT_OPTIONS = ("return_dict_in_generate", "output_scores", "output_logits", "return_segments")
+
+
+def check_generate(generate: dict[str, Any], where: str) -> list[str]:
+    problems = []
+    for model in (Rules, _HostOptions):
+        try:
+            model.model_validate(
+                {key: value for key, value in _greedy_if_cold(generate).items() if key in model.model_fields}
+            )
+        except ValidationError as error:
+            problems += explain(model, error, where)
+    known = [*Rules.model_fields, *_HostOptions.model_fields, *LIBRARY_OPTIONS]
+    for key in generate:
+        if key in _OUTPUT_OPTIONS:
+            problems.append(f"{where}.{key}: decodebench sets this itself; remove it")
+        elif key not in known and key not in _library_option_names():
+            problems.append(f"{where}.{key}: unknown option; {suggest(key, known)}")
+    if (
+        not problems
+        and not generate.get("do_sample")
+        and generate.get("num_return_sequences", 1) > generate.get("num_beams", 1)
+    ):
+        problems.append(f"{where}.num_return_sequences: cannot exceed num_beams; raise num_beams or set do_sample")
+    return problems
+
+
+def _library_option_names() -> set[str]:
+    from transformers import GenerationConfig
+
+    return set(vars(GenerationConfig()))
+
+
+def _greedy_if_cold(generate: dict[str, Any]) -> dict[str, Any]:
+    """Whisper's users write temperature = 0 for "do not sample"."""
+    cold = generate.get("temperature") == 0 and not generate.get("do_sample")
+    return {key: value for key, value in generate.items() if not (cold and key == "temperature")}
+
+
+def rules_in_force(family: str, defaults: dict[str, Any], generate: dict[str, Any]) -> Rules:
+    merged = {key: value for key, value in (defaults | _greedy_if_cold(generate)).items() if value is not None}
+    if family == "whisper" and "temperature" in _greedy_if_cold(generate):
+        merged["do_sample"] = True  # Whisper's generate() samples whenever it is given a temperature
+    rules = Rules.model_validate({key: value for key, value in merged.items() if key in Rules.model_fields})
+    if "pad_token_id" not in merged and rules.eos_token_id:
+        return rules.model_copy(update={"pad_token_id": rules.eos_token_id[0]})
+    return rules
+
+
+def library_options(rules: Rules, generate: dict[str, Any]) -> dict[str, Any]:
+    """The workload's options in the types that transformers insists on."""
+    options = _greedy_if_cold(generate)
+    options |= {key: float(value) for key, value in options.items() if isinstance(getattr(rules, key, None), float)}
+    if rules.do_sample:
+        options |= {"do_sample": True, "temperature": rules.temperature}
+    return {key: value for key, value in options.items() if not (key == "bad_words_ids" and not value)}
+
+
+def other_options(defaults: dict[str, Any], generate: dict[str, Any]) -> list[str]:
+    """Options in force that the NumPy decoder and the rules do not cover."""
+    inherited = {key: value for key, value in defaults.items() if key in LIBRARY_OPTIONS}
+    return sorted(
+        key
+        for key, value in (inherited | generate).items()
+        if key not in Rules.model_fields and key not in _HostOptions.model_fields
+        if value is not None and value != LIBRARY_OPTIONS.get(key)
+    )

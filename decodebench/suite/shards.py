@@ -1,0 +1,27 @@
+"""Splitting a run between machines, and what each part records so that the parts can be checked for a whole."""
+
+import re
+from typing import TypeVar
+
+from ..errors import UsageError
+from ..support import cache
+from .items import Item
+
+T = TypeVar("T")
+
+
+def share_of(cells: list[T], shard: str) -> list[T]:
+    """Neighbouring cells stay together, since they share environments and exports."""
+    match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", shard)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise UsageError(f"--shard: {shard!r} is not I/N with I from 1 to N; write it like 2/3")
+    index, count = int(match[1]), int(match[2])
+    return [cell for at, cell in enumerate(cells) if at * count // len(cells) == index - 1]
+
+
+def item_digests(items: list[Item]) -> dict[str, str]:
+    """By id. No model is needed to make them, so they can be made again when a release is signed off."""
+    return {
+        item.id: cache.digest(item.audio and cache.file_digest(item.audio), item.transcript, item.language, item.prompt)
+        for item in items
+    }

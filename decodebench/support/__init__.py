@@ -1,0 +1,1 @@
+"""The cache, processes, progress and text. Nothing here knows of decoding."""

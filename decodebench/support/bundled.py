@@ -1,0 +1,20 @@
+"""Folders that are loaded by path. The wheel holds them inside the package, and a checkout beside it."""
+
+import importlib.util
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+PACKAGE = Path(__file__).resolve().parents[1]
+_ROOT = PACKAGE if (PACKAGE / "backends").is_dir() else PACKAGE.parent
+
+BACKENDS = _ROOT / "backends"
+BENCHMARKS = _ROOT / "benchmarks"
+DASHBOARD = _ROOT / "dashboard"
+
+if TYPE_CHECKING:
+    from backends import frames as frames
+else:
+    # The wire format is the one file that host and worker share.
+    _spec = importlib.util.spec_from_file_location("decodebench.frames", BACKENDS / "frames.py")
+    frames = importlib.util.module_from_spec(_spec)
+    _spec.loader.exec_module(frames)

@@ -1,0 +1,48 @@
+"""Figures, lists and commands as the terminal, the report and the dashboard all write them."""
+
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..defaults import DEFAULT_STORE
+
+# A cell's state, its symbol and its colour.
+MARKS = {
+    "pass": ("✓", "green"),
+    "near-tie": ("≈", "cyan"),
+    "fail": ("✗", "red"),
+    "error": ("!", "yellow"),
+    "skipped": ("–", "dim"),
+}
+
+
+def visible(text: str) -> str:
+    """Control characters are spelled out: they can steer a terminal or reorder a verdict, and XML forbids them."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def percent(share: float) -> str:
+    """Never rounds a loss up to 100%."""
+    return f"{min(share, 0.999) if share < 1 else share:.1%}".replace(".0%", "%")
+
+
+def seconds(value: float) -> str:
+    return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:,.2f} s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: list[str], most: int = 4) -> str:
+    names = list(dict.fromkeys(names))
+    return (
+        ", ".join(names) if len(names) <= most else f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
+    )
+
+
+def command(*words: str, options: Iterable[tuple[str, str]] = (), store: Path = DEFAULT_STORE) -> str:
+    """A decodebench command to paste into a shell. A value that starts with a dash must not read as an option."""
+    pairs = [*options, *[("--store", str(store))] * (store != DEFAULT_STORE)]
+    spelled = (word for flag, value in pairs for word in ([f"{flag}={value}"] if value[:1] == "-" else [flag, value]))
+    return shlex.join(["decodebench", *words, *spelled])

@@ -1,0 +1,262 @@
+"""Comparisons of generated records."""
+
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+import pytest
+
+from decodebench.cli.compare_table import print_comparison
+from decodebench.compare import compare, compare_cells, side_named
+from decodebench.compare.sides import Sighting
+from decodebench.errors import UsageError
+from decodebench.measure.latency import latency_of
+from decodebench.schema import (
+    Cell,
+    Finding,
+    ItemResult,
+    Machine,
+    ModelInfo,
+    ReferenceInfo,
+    Remeasurement,
+    Revision,
+    Run,
+    Samples,
+    SuiteInfo,
+    TextErrors,
+    TimedPair,
+)
+
+_numbers = count()
+ITEMS = [ItemResult(id="0", prompt="a"), ItemResult(id="1", prompt="b")]
+
+
+def cell(*findings, **fields):
+    found = [Finding(kind=kind, item=item, message="seen") for kind, item in findings]
+    status = "fail" if any(each.fails for each in found) else "pass"
+    return Cell(**{"workload": "w", "target": "t", "status": status, "items": ITEMS, "findings": found, **fields})
+
+
+def timed(*seconds, findings=(), inputs="in", **counts):
+    processes = [Samples(load_s=1, total_s=[each] * 50) for each in seconds]
+    return cell(*findings, inputs_digest=inputs, latency=latency_of(processes, **counts))
+
+
+def run(revision, *cells, machine="m", workloads=("w",), **fields):
+    number = next(_numbers)
+    return Run(
+        id=f"run-{number:05}",
+        created=datetime(2030, 1, 1, tzinfo=UTC) + timedelta(minutes=number),
+        revision=Revision(id=revision),
+        machine=Machine(id=machine),
+        suite=SuiteInfo(name="s", workloads=list(workloads), targets=["t"]),
+        cells=list(cells),
+        **fields,
+    )
+
+
+def between(base, *heads):
+    return compare([run("base", base)], [run("head", each) for each in heads]).cells[0]
+
+
+def places(findings):
+    return [(each.kind, each.item) for each in findings]
+
+
+def test_findings_are_new_fixed_or_persisting():
+    result = between(
+        cell(("non-finite", "0"), ("token-mismatch", "1")),
+        cell(("non-finite", "0"), ("non-finite", "1"), ("near-tie", "0")),
+    )
+    assert places(result.new) == [("non-finite", "1")]
+    assert places(result.persisting) == [("non-finite", "0")]
+    assert places(result.fixed) == [("token-mismatch", "1")]
+    assert result.regressions == ["new non-finite"]
+
+
+def test_a_failure_that_only_persists_is_no_regression():
+    assert not between(cell(("crash", "0")), cell(("crash", "0"))).regressions
+
+
+def test_a_later_pass_hides_no_failure():
+    result = between(cell(), cell(("crash", "0")), cell())
+    assert (result.head_status, places(result.new)) == ("fail", [("crash", "0")])
+    assert not between(cell(("crash", "0")), cell(("crash", "0")), cell()).fixed
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        cell(status="error", reason="no download"),
+        cell(status="skipped", reason="no GPU", items=[]),
+        cell(items=ITEMS[1:]),
+        cell(items=[ItemResult(id="0", prompt="another")]),
+        cell(("crash", "0")),
+        cell(checks={"finite-scores": "unobservable"}),
+        cell(workload="other"),
+    ],
+)
+def test_what_the_head_could_not_show_is_not_fixed(head):
+    base = cell(("non-finite", "0"), checks={"finite-scores": "failed"})
+    result = compare([run("base", base)], [run("head", head)]).cell("w", "t")
+    assert not result.fixed
+    assert places(result.unverified) == [("non-finite", "0")]
+
+
+def test_a_finding_follows_its_prompt_when_prompts_are_renumbered():
+    moved = [ItemResult(id="0", prompt="added"), ItemResult(id="1", prompt="a")]
+    result = between(cell(("crash", "0")), cell(("crash", "0"), ("crash", "1"), items=moved))
+    assert (places(result.new), places(result.persisting)) == ([("crash", "0")], [("crash", "1")])
+
+
+def test_missing_evidence_is_incomplete_unless_the_suite_dropped_it():
+    base, other = [run("base", cell(), cell(workload="v"))], cell(workload="v")
+    assert compare(base, [run("head", other, workloads="wv")]).incomplete
+    assert not compare(base, [run("head", other, workloads="wv")], workloads=["v"]).incomplete
+    assert not compare(base, [run("head", other, workloads="v")]).incomplete
+    assert compare(base, [run("head", workloads="")]).incomplete
+    assert compare(base, [run("head", other, cell(status="error"))]).incomplete
+    assert compare(base, [run("head", other, cell(items=ITEMS[:1]))]).incomplete
+    assert not compare(base, [run("head", other, cell(status="error")), run("head", cell())]).incomplete
+
+
+def test_bad_sides_and_filters_are_usage_errors():
+    one, two = run("a", cell()), run("b", cell())
+    for base, filters in (([], {}), ([one, two], {}), ([one], {"targets": ["x"]}), ([one], {"workloads": ["x"]})):
+        with pytest.raises(UsageError):
+            compare(base, [two], **filters)
+
+
+def test_differences_name_what_changed():
+    def made(word):
+        return cell(
+            versions={"transformers": word, "numpy": "2"},
+            reference=ReferenceInfo(id=word),
+            model=ModelInfo(name="m", digest=word),
+            inputs_digest=word,
+            artifacts={"decoder.onnx": word},
+        )
+
+    found = compare([run("base", made("old"))], [run("head", made("new"), machine="other")]).cells[0].differences
+    assert [each.aspect for each in found] == ["version", "reference", "weights", "inputs", "artifact", "machine"]
+    assert (found[0].name, found[0].base, found[0].head) == ("transformers", "old", "new")
+    assert between(made("old"), made("old")).differences == []
+
+
+def transcribed(weights, *errors, unit="word"):
+    items = [
+        ItemResult(id=str(at), audio_sha256=str(at), text_errors=TextErrors(unit=unit, errors=each, length=100))
+        for at, each in enumerate(errors)
+    ]
+    return cell(items=items, model=ModelInfo(name="m", digest=weights), workload_digest=weights)
+
+
+@pytest.mark.parametrize(("unit", "name"), [("word", "WER"), ("character", "CER")])
+def test_transcripts_are_compared_across_a_change_of_weights(unit, name):
+    good, bad = transcribed("good", 10, 10, unit=unit), transcribed("bad", 10, 50, unit=unit)
+    assert between(good, bad).regressions == [f"{name} rose from 10.0% to 30.0%"]
+    assert between(good, bad, good).regressions
+    assert not between(bad, good).regressions
+
+
+def test_neither_one_word_nor_an_added_hard_clip_is_a_regression():
+    assert not between(transcribed("a", 10, 10), transcribed("a", 10, 11, 90)).regressions
+
+
+def test_a_persisting_mismatch_that_worsens_is_a_regression():
+    def wrong(errors, *findings):
+        return cell(*findings, items=[ItemResult(id="0", reference_tokens=[7] * 10, token_errors=errors)])
+
+    mismatch = ("token-mismatch", "0")
+    assert between(wrong(1, mismatch), wrong(9, mismatch)).regressions == ["token error rate rose from 10.0% to 90.0%"]
+    assert not between(wrong(0), wrong(9, ("near-tie", "0"))).regressions
+
+
+def test_more_forward_calls_are_flagged_though_the_clock_shows_nothing():
+    base = timed(1, tokens=8, forward_calls=8)
+    assert between(base, timed(1, tokens=8, forward_calls=9)).regressions == ["forward calls rose from 8 to 9"]
+    assert not between(base, timed(1, tokens=9, forward_calls=9)).regressions
+    assert not between(base, timed(1, tokens=8, forward_calls=9, inputs="other")).regressions
+
+
+def test_many_samples_of_one_process_carry_no_verdict():
+    change = between(timed(1), timed(3)).latency
+    assert (change.verdict, change.ratio, change.interval) == ("inconclusive", pytest.approx(3), None)
+
+
+@pytest.mark.parametrize(
+    ("factor", "verdict"), [(1, "inconclusive"), (1.4, "inconclusive"), (2, "slower"), (0.5, "faster")]
+)
+def test_stored_processes_show_only_what_drift_cannot_explain(factor, verdict):
+    times = (1, 1.01, 0.99, 1.02, 0.98)
+    assert between(timed(*times), timed(*(each * factor for each in times))).latency.verdict == verdict
+
+
+def test_the_interval_widens_with_the_number_of_cells():
+    def upper(cells):
+        side = [timed(1, 1.1, 0.9).model_copy(update={"workload": str(at)}) for at in range(cells)]
+        return compare([run("base", *side)], [run("head", *side)]).cells[0].latency.interval[1]
+
+    assert upper(20) > upper(1)
+
+
+@pytest.mark.parametrize(
+    ("head", "machine"),
+    [
+        (timed(9, 9, 9, emulated=True), "m"),
+        (timed(9, 9, 9), "other"),
+        (timed(9, 9, 9, inputs="longer"), "m"),
+        (timed(9, 9, 9, tokens=5, findings=[("token-mismatch", "0")]), "m"),
+        (timed(9, 9, 9).model_copy(update={"settings": {"launch": "ssh board python"}}), "m"),
+    ],
+)
+def test_unlike_times_get_neither_verdict_nor_ratio(head, machine):
+    change = compare([run("base", timed(1, 1, 1))], [run("head", head, machine=machine)]).cells[0].latency
+    assert (change.verdict, change.ratio, change.basis) == ("inconclusive", None, "none")
+
+
+def evidence(base, head, ratio, pairs=4, machine="m"):
+    timings = [
+        TimedPair(first="head" if at % 2 else "base", base_s=[1], head_s=[ratio + at * 1e-4]) for at in range(pairs)
+    ]
+    prints = {name: Sighting(side, side.cells[0]).fingerprint for name, side in (("base", base), ("head", head))}
+    return run(
+        "head", machine=machine, remeasurements=[Remeasurement(workload="w", target="t", pairs=timings, **prints)]
+    )
+
+
+def test_a_remeasurement_counts_only_for_what_it_timed():
+    base, head = run("base", timed(1)), run("head", timed(1))
+    slower = evidence(base, head, 1.2)
+    assert compare([base], side_named([base, head, slower], head.id)).regressed
+    other_file = run("head", timed(1).model_copy(update={"artifacts": {"model.tflite": "new"}}))
+    assert compare([base], [other_file, slower]).cells[0].latency.basis == "stored"
+    assert compare([run("older", timed(1))], [head, slower]).cells[0].latency.basis == "stored"
+
+
+def test_a_later_remeasurement_hides_no_slowdown():
+    base, head = run("base", timed(1)), run("head", timed(1))
+    slower = evidence(base, head, 1.2)
+    for machine in ("m", "other"):
+        assert compare([base], [head, slower, evidence(base, head, 1, 60, machine)]).regressed
+
+
+def test_only_a_remeasured_verdict_overrules_stored_runs():
+    base, head = run("base", timed(1, 1, 1)), run("head", timed(2, 2, 2))
+    assert compare([base], [head, evidence(base, head, 1, pairs=1)]).regressed
+    assert compare([base], [head, evidence(base, head, 1)]).cells[0].latency.verdict == "same"
+
+
+def test_two_targets_of_one_run():
+    both = run("r", cell(), cell(("non-finite", "0"), target="fp16", settings={"precision": "fp16"}))
+    result = compare_cells(both, both.cells[0], both, both.cells[1])
+    assert (result.target, places(result.new)) == ("fp16", [("non-finite", "0")])
+    assert [(each.name, each.head) for each in result.differences] == [("precision", "fp16")]
+
+
+def test_users_text_stays_text_in_the_terminal(capsys):
+    name = "[bold]w\x1b[2J"
+    result = compare([run("base", cell(workload=name))], [run("head", cell(("crash", name), workload=name))])
+    print_comparison(result, name, "head", remeasured=False)
+    printed = capsys.readouterr().out
+    assert "\x1b" not in printed
+    assert "[bold]w\\x1b[2J" in printed

@@ -1,0 +1,134 @@
+"""The report's files, and the dashboard's page."""
+
+import json
+import os
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+from streamlit.testing.v1 import AppTest
+
+from dashboard.data.signoff_evidence import report_on
+from dashboard.data.store_index import StoreIndex
+from decodebench.schema import Finding
+from decodebench.signoff import releases
+from decodebench.signoff.formats import FILES
+from decodebench.support import processes
+from tests.generated_release import TODAY, Release, failing, hearing, on, setting, timed
+
+HOSTILE = "<img src=x onerror=alert(1)></code> ]]> [link](x) **b** `c` | @team \x1b[31m\x00\u202e\n# heading"
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    release = Release(tmp_path_factory.mktemp("release"))
+    release.run("base", on("story", "server", failing()))
+    release.run(
+        HOSTILE,
+        on("story", "phone", failing(message=HOSTILE)),
+        on("calls", "phone", setting(status="error", reason=HOSTILE + "x" * 200)),
+        on("calls", "server", hearing("en.wav", "the fairy")),
+        on("story", "server", timed(3, 3.1, 2.9)),
+        version="2",
+    )
+    return release
+
+
+@pytest.fixture(scope="module")
+def files(release):
+    return {name: render(release.decide(base="base")) for name, render in FILES.items()}
+
+
+def test_the_command_writes_the_same_bytes_in_another_process(release, files, tmp_path):
+    options = ["--store", release.store.folder, "--base", "base", "--date", TODAY, "--out", tmp_path, "--json"]
+    done = processes.run([sys.executable, "-m", "decodebench", "signoff", *map(str, options)], cwd=os.curdir)
+    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (1, "no-go")
+    assert {path.name: path.read_bytes().decode() for path in tmp_path.iterdir()} == files
+    assert "\x1b" not in done.stderr
+
+
+def test_the_page_shows_text_as_text_and_the_reasons_on_its_first_screen(files, browser):
+    page = browser.new_page(viewport={"width": 1280, "height": 720})
+    page.set_content(files["report.html"])
+    assert page.locator("img, script, link, a, [src]").count() == 0
+    assert page.locator(".verdict").text_content() == "no-go"
+    assert "<img src=x onerror=alert(1)>" in page.locator(".reason").first.inner_text()
+    last = page.locator(".reason").last.bounding_box()
+    assert last["y"] + last["height"] < 720
+    assert page.locator("#trends svg").count() > 0
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 680, "height": 960})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 680
+    page.close()
+
+
+def test_markdown_shows_text_as_text(files):
+    rendered = MarkdownIt("commonmark").enable("table").render(files["report.md"])
+    assert "&lt;img src=x onerror=alert(1)&gt;&lt;/code&gt; ]]&gt; [link](x) **b** `c` | <code>@team</code>" in rendered
+    assert not any(markup in rendered for markup in ("<img", "<a ", "<h1", "\x1b"))
+    assert rendered.count("<tr>") == 3
+
+
+def test_junit_has_a_failure_or_an_error_for_each_blocked_cell(files):
+    root = ElementTree.fromstring(files["junit.xml"])
+    problems = {
+        (case.get("name"), case.get("classname")): [each.tag for each in case if each.tag != "system-out"]
+        for case in root.iter("testcase")
+    }
+    assert problems == {
+        ("verdict", "release"): ["failure"],
+        ("story", "server"): ["failure"],
+        ("story", "phone"): ["failure"],
+        ("calls", "server"): ["failure"],
+        ("calls", "phone"): ["error"],
+    }
+    assert (root.get("tests"), root.get("failures"), root.get("errors")) == ("5", "4", "1")
+
+
+def test_markdown_fits_a_comment_however_much_fails(tmp_path):
+    release = Release(tmp_path)
+    findings = [Finding(kind="crash", item="0", step=step, message="渡<" * 900) for step in range(50)]
+    release.run("head", setting(status="fail", findings=findings))
+    markdown = FILES["report.md"](release.decide())
+    assert len(markdown.encode()) < 65_536
+    assert "188 more in report.html" in markdown
+
+
+def test_the_dashboard_reads_few_runs_and_still_gives_the_whole_report(tmp_path, monkeypatch):
+    release = Release(tmp_path)
+    release.run("first", failing())
+    release.run("released")
+    releases.record(release.store, release.decide("released"))
+    for number in range(16):
+        release.run(f"between{number}")
+    head = release.run("head", failing())
+    timeline = StoreIndex(release.store.folder).timeline()
+    whole = release.decide(head.id, today=None)
+    assert whole.base.name == "released"
+    assert report_on(timeline, timeline.heads[-1], None, with_trends=True) == whole
+
+    read, real = set(), timeline.run
+    monkeypatch.setattr(timeline, "run", lambda run_id: read.add(real(run_id).label) or real(run_id))
+    brief = report_on(timeline, timeline.heads[-1], None, with_trends=False)
+    assert brief.model_copy(update={"trends": whole.trends}) == whole
+    assert read == {"head", "released"}
+
+
+def test_the_dashboard_gives_the_same_verdict_and_signs_nothing_off(tmp_path):
+    def page(folder):
+        from dashboard.data.store_index import index_of
+        from dashboard.views import signoff as signoff_page
+
+        signoff_page.show(index_of(folder).timeline())
+
+    release = Release(tmp_path)
+    release.run("good")
+    release.run("bad", failing())
+    for name, verdict in (("good", "GO"), ("bad", "NO-GO")):
+        app = AppTest.from_function(page, args=(release.store.folder,), default_timeout=120)
+        app.query_params["run"] = name
+        app.run()
+        assert f"<strong>{verdict}: {name}</strong>" in app.get("html")[0].proto.body
+        assert len(app.get("download_button")) == len(FILES)
+    assert not (release.store.folder / "signoffs").exists()

@@ -1,0 +1,59 @@
+"""The shipped example store shows each fault coming or going at the release where it really did."""
+
+import gzip
+import re
+
+import pytest
+
+from decodebench.store import Store
+from decodebench.support.bundled import PACKAGE
+
+STORE = Store(PACKAGE / "example")
+RUNS, PROBLEMS = STORE.runs()
+
+
+def findings(workload, release):
+    runs = (run for run in RUNS if run.revision.pins == [f"transformers=={release}"])
+    cell = next(cell for run in runs for cell in run.cells if cell.workload == workload)
+    assert cell.status in ("pass", "fail")
+    assert cell.versions["transformers"] == release
+    return [finding for finding in cell.findings if finding.fails]
+
+
+@pytest.mark.parametrize(
+    ("workload", "kind", "bad", "good"),
+    [
+        ("multi-eos-beam", "beam-exhausted", "4.31.0", "4.32.0"),
+        ("multi-eos-sample", "beam-exhausted", "4.40.2", "4.41.0"),
+        ("length-penalty", "beam-score", "4.32.0", "4.36.2"),
+        ("forced-tokens", "mask-overflow", "4.44.2", "4.45.0"),
+        ("double-scaling", "token-mismatch", "4.52.1", "4.51.3"),
+        ("double-scaling", "token-mismatch", "4.52.1", "4.52.4"),
+    ],
+)
+def test_a_fault_is_bracketed(workload, kind, bad, good):
+    assert kind in [finding.kind for finding in findings(workload, bad)]
+    assert kind not in [finding.kind for finding in findings(workload, good)]
+
+
+def test_the_warning_about_embeddings_arrives_in_5_9():
+    silent = ["gave no warning" in findings("embeds-penalty", release)[0].message for release in ("5.8.1", "5.9.0")]
+    assert silent == [True, False]
+
+
+def test_it_is_whole_small_and_free_of_local_paths():
+    assert not PROBLEMS
+    assert len({run.label for run in RUNS if run.cells}) >= 12
+    names = {
+        name
+        for run in RUNS
+        for cell in run.cells
+        for item in cell.items
+        for name in item.traces + item.reference_traces
+    }
+    assert all(STORE.trace(name) for name in names)
+    files = [path for path in STORE.folder.rglob("*") if path.is_file()]
+    assert sum(path.stat().st_size for path in files) < 1.5 * 2**20
+    for path in files:
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        assert not re.search(rb"/(root|home|Users|tmp|opt|work)/", content), path.name
