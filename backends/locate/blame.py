@@ -29,7 +29,7 @@ class Found(Exception):
 
 
 def blame(op: str, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> dict[str, Any] | None:
-    """Return `{"mask", "detail"}` if the op's output is bad, and None if it is healthy.
+    """Return `{"mask", "detail", "made_nan"}` if the op's output is bad, and None if it is healthy.
 
     Bad is NaN, +inf, or −inf that overflowed from ordinary numbers. A fill that overflows to −inf still masks, so
     the blame falls on the op that cannot cope with it. Call this in execution order and stop at the first answer.
@@ -45,7 +45,8 @@ def blame(op: str, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) 
                 continue
             cause = _cause(name, operands, output)
             if cause:
-                return {"mask": cause[0], "detail": cause[1]}
+                mask, detail = cause
+                return {"mask": mask, "detail": detail, "made_nan": bool(np.isnan(output).any())}
     return None
 
 
@@ -99,8 +100,10 @@ def _overflow_cause(name: str, floats: list[np.ndarray], output: np.ndarray) -> 
     lost = np.isneginf(output)
     if name in _CASTS:
         sources = [operand for operand in floats if operand.shape == output.shape]
-        source = sources[-1 if name == "copy" else 0] if sources else None
-        if source is None or _is_mask(source)[lost].all():
+        if not sources:
+            return None
+        source = sources[-1] if name == "copy" else sources[0]
+        if _is_mask(source)[lost].all():
             return None
     elif name not in _ACCUMULATING or any(_is_mask(operand).any() for operand in floats):
         return None

@@ -23,7 +23,7 @@ Scope = ChainMap[str, Any]  # a name's array, list of arrays (a sequence) or ini
 
 
 def first_bad_op(path: str, inputs: dict[str, np.ndarray], signature: str | None = None) -> dict[str, Any] | None:
-    """Return `{"op", "place", "mask", "detail", "iteration"}` for the first bad node, or None if all are healthy.
+    """Return the first bad node's `op`, `place` and `iteration` with what `blame` says of it, or None if none is bad.
 
     `iteration` counts from 0 in the outermost loop around the node. None is returned only if every node that ran
     was seen: a graph that fails or cannot be replayed before any node goes bad raises `RuntimeError`. ONNX files

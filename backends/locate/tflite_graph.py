@@ -27,7 +27,7 @@ _ABSENT = -1  # the index of an optional input that was left out
 
 
 def first_bad_op(path: str, inputs: dict[str, np.ndarray], signature: str | None = None) -> dict[str, Any] | None:
-    """Return `{"op", "place", "mask", "detail", "iteration"}` for the first bad op, or None if all are healthy.
+    """Return the first bad op's `op`, `place` and `iteration` with what `blame` says of it, or None if none is bad.
 
     `iteration` counts from 0 in the outermost loop around the op. None is returned only if every op that ran was
     seen: a graph that fails or cannot be replayed before any op goes bad raises `RuntimeError`.

@@ -1,5 +1,9 @@
 """What a worker saw while decoding one segment. Facts only, no verdict."""
 
+from typing import Any
+
+from pydantic import model_validator
+
 from .record import Record
 
 
@@ -49,6 +53,20 @@ class Origin(Record):
     mask: bool
     detail: str
     iteration: int | None = None
+    made_nan: bool | None = None  # False: only infinities. None: not known
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: Any) -> Any:
+        """An origin stored without `made_nan` has it, if at all, only in the words of its `detail`."""
+        if not isinstance(stored, dict) or "made_nan" in stored:
+            return stored
+        detail = str(stored.get("detail"))
+        if any(words in detail for words in ("NaN", "computes 0 ×", "softmax")):
+            return stored | {"made_nan": True}
+        if any(words in detail for words in ("overflows", "into +inf")):
+            return stored | {"made_nan": False}
+        return stored
 
 
 class Trace(Record):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from backends.locate.blame import blame
+from decodebench.schema import Origin
 from tests.onnx_graphs import loop_with_branch, write_onnx
 
 INF, NAN = np.inf, np.nan
@@ -35,6 +36,20 @@ def test_blame(op, inputs, output, dtype, mask, words):
     verdict = blame(op, [np.array(value, dtype) for value in inputs], [np.array(output, dtype)])
     assert (verdict and verdict["mask"]) is mask
     assert verdict is None or words in verdict["detail"]
+    assert verdict is None or verdict["made_nan"] is bool(np.isnan(output).any())
+
+
+@pytest.mark.parametrize(
+    ("stored", "made_nan"),
+    [
+        ({"detail": "computes 0 × −inf"}, True),
+        ({"detail": "overflows float16 to −inf"}, False),
+        ({"detail": "reads +inf from an input or a weight"}, None),
+        ({"detail": "overflows float16 to +inf", "made_nan": True}, True),
+    ],
+)
+def test_only_an_origin_stored_without_made_nan_gets_it_from_its_detail(stored, made_nan):
+    assert Origin(op="MUL", place="op 0", mask=True, **stored).made_nan is made_nan
 
 
 def test_cast_to_fp16_may_lose_a_fill_but_not_an_activation():
@@ -117,6 +132,7 @@ def test_onnx_fault_is_found_in_its_branch_and_iteration(external, in_onnx):
         "place": "node 2, body, node 2, then_branch, node 1",
         "mask": True,
         "detail": "computes 0 × −inf",
+        "made_nan": True,
         "iteration": 3,
     }
 
