@@ -17,7 +17,7 @@ def _values(measurement: int) -> Any:
     """Kept in the folder that asv makes for `setup_cache`, which is every benchmark's working folder."""
     path = Path(f"values-{measurement}.json")
     if not path.exists():
-        from decodebench.history.job import measure_current_commit
+        from decodebench.history.measuring import measure_current_commit
 
         path.write_text(json.dumps(measure_current_commit()))
     return json.loads(path.read_text())

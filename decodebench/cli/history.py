@@ -86,8 +86,10 @@ def bisect(
     from ..support.validation import suggest
     from .history_table import print_bisection
 
-    if kind and (slowdown or kind not in KINDS):
-        raise UsageError("give --kind or --slowdown, not both" if slowdown else f"--kind: {suggest(kind, KINDS)}")
+    if kind and slowdown:
+        raise UsageError("give --kind or --slowdown, not both")
+    if kind and kind not in KINDS:
+        raise UsageError(f"--kind: {suggest(kind, KINDS)}")
     if not budget > 0:
         raise UsageError("--budget takes a positive number of seconds")
     package, loaded = points.package_name(package), load_suite(suite)
@@ -111,8 +113,10 @@ def _line(package: str, good: str, bad: str, repo: Path | None) -> list["Point"]
         line = [points.Point(package, commit, repository) for commit in points.commits_between(repository, good, bad)]
     else:
         first, last = releases.version(good), releases.version(bad)
-        between = [each for each in releases.published(package) if first < each < last] if first < last else None
-        line = [] if between is None else [points.Point.release(package, each) for each in (first, *between, last)]
+        line = []
+        if first < last:
+            between = [each for each in releases.published(package) if first < each < last]
+            line = [points.Point.release(package, each) for each in (first, *between, last)]
     if len(line) < 2:
         raise UsageError(f"the good end must come before the bad one, and {good} does not come before {bad}")
     return line
@@ -130,7 +134,7 @@ def rebuild(
 ) -> None:
     """Write asv's result files again from the stored runs, as after a merge."""
     from ..history import points
-    from ..history.rebuild import rebuild_package, rebuild_project
+    from ..history.result_files import rebuild_package, rebuild_project
     from ..store import Store
 
     if package:

@@ -13,7 +13,7 @@ from ..measure import provenance
 from ..schema import Machine
 from ..support.bundled import BENCHMARKS
 from ..support.git import git
-from . import own_code, series
+from . import ledger, own_code, series
 from .job import VARIABLE, Job, Settings
 
 NAME = ".decodebench.history.asv_plugin"  # as asv.conf.json lists it
@@ -24,9 +24,13 @@ BENCHMARKS_VARIABLE = "DECODEBENCH_ASV_BENCHMARKS"
 CONTINUOUS_ROUNDS = 4
 
 
-def describe(own: Machine) -> dict[str, str]:
+def machine_facts(own: Machine) -> dict[str, str]:
     """Named by what makes times comparable, since hosted runners change their host name and their processor."""
-    return {"machine": f"{own.arch}-{own.id}", "os": own.system, "arch": own.arch, "cpu": own.cpu} | {
+    return {
+        "machine": f"{own.arch}-{own.id}",
+        "os": own.system,
+        "arch": own.arch,
+        "cpu": own.cpu,
         "num_cpu": str(own.cores),
         "ram": "",
     }
@@ -34,7 +38,7 @@ def describe(own: Machine) -> dict[str, str]:
 
 def setup() -> None:
     """asv calls this on loading the plugin. It spares the questionnaire, and leaves the user's own answers alone."""
-    path, facts = Path(".asv/machine.json").absolute(), describe(provenance.this_machine())
+    path, facts = Path(".asv/machine.json").absolute(), machine_facts(provenance.this_machine())
     machine.Machine.hardcoded_machine_name = facts["machine"]
     machine.MachineCollection.get_machine_file_path = staticmethod(lambda: str(path))
     machine.MachineCollection.save(facts["machine"], facts)
@@ -70,7 +74,7 @@ class Checkout(environment.Environment):
             fields |= {
                 "folder": Path(settings.folder).resolve(),
                 "library": Path(conf.repo).resolve(),
-                "ledger": Path("measured").absolute(),
+                "ledger": Path(ledger.FOLDER).absolute(),
                 "resume": bool(os.environ.get(RESUME_VARIABLE)),
             }
         else:
@@ -101,7 +105,8 @@ class Checkout(environment.Environment):
         # asv tries every other commit after a failure, and in a package's history they all share one suite.
         if self._mistake is None or not job.settings.package:
             try:
-                return job.discover()
+                with ledger.noting_failure(job.ledger):
+                    return job.discover()
             except UsageError as error:
                 self._mistake = str(error)
         raise util.UserError(self._mistake)

@@ -26,7 +26,7 @@ class Symptom(Record):
     least_ratio: float | None = None  # of a slowdown: the low end of its interval
 
 
-class Step(Record):
+class Trial(Record):
     revision: str
     verdict: Verdict
     run: str
@@ -40,7 +40,7 @@ class Bisection(Record):
     last_good: str | None = None
     candidates: list[str] = []
     symptoms: list[Symptom] = []
-    steps: list[Step] = []
+    steps: list[Trial] = []
 
 
 def search(count: int, verdict_at: Callable[[int], Verdict]) -> tuple[int, int]:
@@ -62,8 +62,11 @@ def signs_of(cell: CellComparison) -> list[str]:
     """What is worse than at the good end, the surest first."""
     signs: list[str] = list(dict.fromkeys(finding.kind for finding in cell.new))
     signs += [f"higher {each.measure}" for each in cell.quality if each.regressed]
-    signs += [MORE_CALLS] * bool(cell.forward_calls and cell.forward_calls.rose)
-    return signs + [SLOWER] * bool(cell.latency and cell.latency.verdict == "slower")
+    if cell.forward_calls and cell.forward_calls.rose:
+        signs.append(MORE_CALLS)
+    if cell.latency and cell.latency.verdict == "slower":
+        signs.append(SLOWER)
+    return signs
 
 
 def verdict_on(comparison: Comparison, symptoms: Sequence[Symptom]) -> tuple[Verdict, str | None]:
@@ -105,18 +108,19 @@ class Bisector:
         symptoms = self._symptoms(ends)
         if not symptoms:
             self._require_evidence(base, head, ends)
-            steps = [Step(revision=each.name, verdict="good", run=run.id) for each, run in ((good, base), (bad, head))]
+            steps = [Trial(revision=each.name, verdict="good", run=run.id) for each, run in ((good, base), (bad, head))]
             return Bisection(package=good.package, steps=steps)
         steps = [
-            Step(revision=good.name, verdict="good", run=base.id),
-            Step(revision=bad.name, verdict="bad", run=head.id),
+            Trial(revision=good.name, verdict="good", run=base.id),
+            Trial(revision=bad.name, verdict="bad", run=head.id),
         ]
-        suspects = [list(dict.fromkeys(getattr(each, key) for each in symptoms)) for key in ("target", "workload")]
+        suspect_targets = list(dict.fromkeys(each.target for each in symptoms))
+        suspect_workloads = list(dict.fromkeys(each.workload for each in symptoms))
 
         def verdict_at(at: int) -> Verdict:
-            run = self._measure(self.line[at], *suspects)
+            run = self._measure(self.line[at], suspect_targets, suspect_workloads)
             verdict, reason = verdict_on(self._compare(base, run), symptoms)
-            steps.append(Step(revision=self.line[at].name, verdict=verdict, run=run.id, reason=reason))
+            steps.append(Trial(revision=self.line[at].name, verdict=verdict, run=run.id, reason=reason))
             progress.notice(f"{self.line[at].label} is {'stepped over: ' + reason if reason else verdict}")
             return verdict
 
@@ -145,20 +149,24 @@ class Bisector:
         found = []
         any_new = any(cell.new for cell in ends.cells)
         for cell in ends.cells:
-            if {cell.base_status, cell.head_status} <= {"pass", "fail"}:
-                kinds = {finding.kind for finding in cell.new}
-                if self.slowdown_budget_s is not None:
-                    signs = [sign for sign in signs_of(cell) if sign in (MORE_CALLS, SLOWER)]
-                elif self.kind:
-                    signs = [self.kind] * (self.kind in kinds)
-                else:
-                    signs = [sign for sign in signs_of(cell) if (sign in kinds) == any_new and sign != SLOWER]
-                for sign in signs:
-                    ratio = (
-                        cell.latency.interval[0] if sign == SLOWER and cell.latency and cell.latency.interval else None
-                    )
-                    found.append(Symptom(workload=cell.workload, target=cell.target, what=sign, least_ratio=ratio))
+            if not {cell.base_status, cell.head_status} <= {"pass", "fail"}:
+                continue
+            for sign in self._followed_signs(cell, any_new):
+                ratio = None
+                if sign == SLOWER and cell.latency and cell.latency.interval:
+                    ratio = cell.latency.interval[0]
+                found.append(Symptom(workload=cell.workload, target=cell.target, what=sign, least_ratio=ratio))
         return found
+
+    def _followed_signs(self, cell: CellComparison, any_new: bool) -> list[str]:
+        signs, kinds = signs_of(cell), {finding.kind for finding in cell.new}
+        if self.slowdown_budget_s is not None:
+            return [sign for sign in signs if sign in (MORE_CALLS, SLOWER)]
+        if self.kind:
+            return [self.kind] if self.kind in kinds else []
+        if any_new:
+            return [sign for sign in signs if sign in kinds]
+        return [sign for sign in signs if sign != SLOWER]
 
     def _require_evidence(self, base: Run, head: Run, ends: Comparison) -> None:
         """Before saying that nothing changed. A cell that is skipped at both ends does not count."""
@@ -168,10 +176,8 @@ class Bisector:
                 continue
             for run in (base, head):
                 for own in run.cells:
-                    if (own.workload, own.target) == (cell.workload, cell.target) and own.status not in (
-                        "pass",
-                        "fail",
-                    ):
+                    is_this_cell = (own.workload, own.target) == (cell.workload, cell.target)
+                    if is_this_cell and own.status not in ("pass", "fail"):
                         raise CannotMeasure(f"{own.workload} on {own.target} at {run.label}: {own.reason}")
             if self.slowdown_budget_s is not None and (not cell.latency or cell.latency.verdict == "inconclusive"):
                 reason = cell.latency.reason if cell.latency else "it was not timed at both ends"

@@ -1,4 +1,4 @@
-"""What asv measures at a commit, and the measuring itself."""
+"""What asv measures at a commit."""
 
 import json
 import os
@@ -16,7 +16,6 @@ from ..suite.file import BUILT_IN, BUILT_IN_TARGETS
 from ..support import processes
 from ..support.git import git
 from ..support.validation import Table, validated
-from . import series
 from .series import Catalog
 
 VARIABLE = "DECODEBENCH_ASV_JOB"  # names the file through which asv's process briefs the benchmarks'
@@ -64,11 +63,7 @@ class Job(Record):
             raise UsageError(done.stderr[max(0, done.stderr.find("error: ")) :].removeprefix("error: ").strip())
         return Catalog.model_validate_json(done.stdout)
 
-    def measure(self) -> list[Run]:
-        if self.settings.package:
-            from .walk import measure_for_asv
-
-            return [measure_for_asv(self)]
+    def measure_checkout(self) -> list[Run]:
         selection = self._selection()
         if selection is None:
             return []
@@ -104,8 +99,3 @@ class Job(Record):
                 return None
             options += present
         return options
-
-
-def measure_current_commit() -> dict[str, list[series.Value]]:
-    job = Job.model_validate_json(Path(os.environ[VARIABLE]).read_bytes())
-    return series.values(job.catalog, job.measure())

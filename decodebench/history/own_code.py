@@ -20,7 +20,8 @@ def python_for(checkout: Path) -> str:
         constraints = requirements.read(checkout / "constraints.txt")
     except (OSError, ValueError, KeyError) as error:
         raise CannotMeasure(f"the commit does not list its dependencies: {error}") from error
-    if all(_holds(pin, absent=False) for pin in needed) and all(_holds(pin, True) for pin in constraints.values()):
+    has_needed = all(_holds(pin, if_absent=False) for pin in needed)
+    if has_needed and all(_holds(pin, if_absent=True) for pin in constraints.values()):
         return sys.executable
 
     def install(folder: Path) -> None:
@@ -32,9 +33,9 @@ def python_for(checkout: Path) -> str:
     return str(folder / "venv/bin/python")
 
 
-def _holds(pin: str, absent: bool) -> bool:
+def _holds(pin: str, if_absent: bool) -> bool:
     requirement = Requirement(pin)
     try:
         return requirement.specifier.contains(metadata.version(requirement.name), prereleases=True)
     except metadata.PackageNotFoundError:
-        return absent
+        return if_absent

@@ -68,5 +68,7 @@ def _ignore(folder: Path) -> list[str]:
     if not missing:
         return []
     with path.open("a") as file:
-        file.write("\n" * (content[-1:] not in (b"", b"\n")) + "".join(f"{name}\n" for name in missing))
+        if content and not content.endswith(b"\n"):
+            file.write("\n")
+        file.writelines(f"{name}\n" for name in missing)
     return [f"added {' and '.join(missing)} to .gitignore"]

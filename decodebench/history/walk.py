@@ -1,6 +1,5 @@
 """Has asv walk a package's releases or commits, in a folder of the store that is an ordinary asv project."""
 
-import contextlib
 import json
 import os
 import re
@@ -14,13 +13,13 @@ from filelock import FileLock
 
 from ..errors import CannotMeasure, UsageError
 from ..schema import Run
-from ..store import Damaged, Store, read_run
-from ..suite.file import Suite, load_suite
+from ..store import Store
+from ..suite.file import Suite
 from ..support import cache, processes, progress
 from ..support.git import git
-from . import points, releases
+from . import ledger, releases
 from .asv_plugin import NAME, RESUME_VARIABLE
-from .job import CHOICES, Job
+from .job import CHOICES
 from .points import Point
 
 
@@ -81,25 +80,25 @@ def walk(
     """With `resume`, a point that was measured under the same conditions is not measured again."""
     store.prepare()
     folder = project_folder(store, chosen[0].package, chosen[0].repository)
+    notes = folder / ledger.FOLDER
     with FileLock(folder / "history.lock"):
         commits = lay_out(chosen, store, suite.name, targets, workloads)
         (folder / "chosen.txt").write_text("\n".join(commits.values()))
-        for commit in commits.values():
-            (folder / "measured" / f"{commit}.current").unlink(missing_ok=True)
+        ledger.start_walk(notes, commits.values())
         _run_asv(folder, {commit[:8]: point.label for point, commit in commits.items()}, resume)
-        runs = {point: _noted(store, folder / "measured" / f"{commit}.current") for point, commit in commits.items()}
-    if missing := [point.label for point, run in runs.items() if run is None]:
-        log = (folder / "asv.log").read_text()
-        if mistake := re.search(r"(?:errors\.UsageError|Last error): (.+)", log):
-            raise UsageError(mistake[1])
-        reasons = re.findall(r"CannotMeasure: (.+)", log) or [processes.last_words(log)]
-        raise CannotMeasure(f"asv did not measure {', '.join(missing)}: {reasons[-1]}; see {folder / 'asv.log'}")
+        runs = {point: ledger.noted_run(store, ledger.current(notes, commit)) for point, commit in commits.items()}
+        if missing := [point.label for point, run in runs.items() if run is None]:
+            if mistake := ledger.noted_failure(notes, UsageError):
+                raise UsageError(mistake)
+            log = folder / "asv.log"
+            reason = ledger.noted_failure(notes, CannotMeasure) or processes.last_words(log.read_text())
+            raise CannotMeasure(f"asv did not measure {', '.join(missing)}: {reason}; see {log}")
     return {point: run for point, run in runs.items() if run}
 
 
 def _run_asv(folder: Path, labels: dict[str, str], resume: bool) -> None:
     variables = {name: value for name, value in os.environ.items() if name not in CHOICES.values()}
-    variables |= {RESUME_VARIABLE: "1" * resume, "PYTHONUNBUFFERED": "1"}
+    variables |= {RESUME_VARIABLE: "1" if resume else "", "PYTHONUNBUFFERED": "1"}
     command = [sys.executable, "-m", "asv", "run", "--show-stderr", "--record-samples", "HASHFILE:chosen.txt"]
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
     with (
@@ -120,29 +119,3 @@ def _run_asv(folder: Path, labels: dict[str, str], resume: bool) -> None:
             asv.send_signal(signal.SIGINT)  # asv then ends the processes that it started
             asv.communicate()
             raise CannotMeasure("interrupted; the same command goes on from where this one stopped") from None
-
-
-def _noted(store: Store, note: Path) -> Run | None:
-    with contextlib.suppress(OSError, Damaged):
-        return read_run(store.folder / "runs" / f"{note.read_text()}.json")
-    return None
-
-
-def measure_for_asv(job: Job) -> Run:
-    """In the process that asv starts for a commit's `setup_cache`."""
-    assert job.ledger and job.library
-    settings, store = job.settings, Store(job.store)
-    if settings.commits == "library":
-        point = Point(settings.package, job.commit, job.library)
-    else:
-        point = Point(settings.package, releases.pin_at(job.library, job.commit).partition("==")[2])
-    finished = job.ledger / f"{job.commit}.{job.catalog.fingerprint}"
-    run = _noted(store, finished) if job.resume else None
-    if run is None:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the finished cells are stored
-        with contextlib.chdir(job.folder):
-            run = points.measure(point, load_suite(settings.suite), store, settings.targets, settings.workloads)
-        if all(cell.status != "error" for cell in run.cells):  # an install may only have lost the network
-            cache.write_atomically(finished, run.id.encode())
-    cache.write_atomically(job.ledger / f"{job.commit}.current", run.id.encode())
-    return run

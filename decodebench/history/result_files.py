@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from ..support import processes
 from ..support.bundled import BENCHMARKS
 from ..support.git import git
 from . import releases, series, walk
-from .asv_plugin import BENCHMARKS_VARIABLE, Checkout, describe
+from .asv_plugin import BENCHMARKS_VARIABLE, Checkout, machine_facts
 from .catalog import selection_of
 from .job import Settings
 from .points import Point
@@ -95,9 +96,9 @@ def _write(conf_file: Path, by_commit: dict[str, list[Run]]) -> tuple[Path, int]
         conf = _load(conf_file)
         settings, repo = Settings.of(conf), get_repo(conf)
         order = repo.get_revisions(set(by_commit))
-        ordered = [
-            run for commit in sorted(by_commit, key=lambda each: order.get(each, -1)) for run in by_commit[commit]
-        ]
+        ordered = []
+        for commit in sorted(by_commit, key=lambda each: order.get(each, -1)):
+            ordered += by_commit[commit]
         catalog = _catalog(ordered, selection_of(settings.targets, settings.workloads))
         benchmarks = Benchmarks(conf, _discovered(catalog))
         benchmarks.save()
@@ -105,7 +106,7 @@ def _write(conf_file: Path, by_commit: dict[str, list[Run]]) -> tuple[Path, int]
         name = environment.get_env_name(Checkout.tool_name, python, {}, {})
         for commit, runs in by_commit.items():
             for own in {run.machine.id: run.machine for run in runs}.values():
-                facts, alike = describe(own), [run for run in runs if run.machine.id == own.id]
+                facts, alike = machine_facts(own), [run for run in runs if run.machine.id == own.id]
                 util.write_json(
                     str(Path(conf.results_dir, facts["machine"], "machine.json")),
                     dict(facts),
@@ -141,7 +142,9 @@ def _catalog(runs: Sequence[Run], selection: str) -> Catalog:
 def _values(catalog: Catalog, runs: Sequence[Run]) -> dict[str, list[Value]]:
     found = series.values(catalog, runs)
     measured = {(cell.workload, cell.target) for run in runs for cell in run.cells}
-    listed = {(workload, target) for run in runs for workload in run.suite.workloads for target in run.suite.targets}
+    listed: set[tuple[str, str]] = set()
+    for run in runs:
+        listed.update(product(run.suite.workloads, run.suite.targets))
     if (listed & {(cell.workload, cell.target) for cell in catalog.cells}) - measured:
         found[series.FAILING_CELLS] = [series.SKIPPED]  # a part's count is not the whole's
     return found
