@@ -3,6 +3,7 @@
 import io
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
@@ -19,8 +20,20 @@ app = typer.Typer(
 )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib import metadata
+
+        typer.echo(f"decodebench {metadata.version('decodebench')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _commands() -> None:
+def _commands(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
     """Exit codes: 0 clean, 1 a finding, 2 bad usage or input, 3 something could not be measured."""
 
 
