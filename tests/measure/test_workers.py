@@ -14,6 +14,7 @@ import pytest
 
 from backends import frames
 
+PATIENCE_S = 150
 PLANTED = Path(__file__).parents[1] / "inside/planted.py"
 WORKLOADS = "".join(
     f'[workloads.{name}]\nmodel = "opt"\nprompts = [[2, {token}]]\ngenerate = {{ max_new_tokens = 4 }}\n'
@@ -27,11 +28,15 @@ def suite(fault, more="", settings=""):
 
 
 def wait_for(condition):
-    for _ in range(3000):
-        if condition():
-            return
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)
-    pytest.fail("gave up waiting")
+
+
+def heed_sigint():
+    """A shell starts a background job with SIGINT ignored, and children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def gone(pid):
@@ -75,9 +80,15 @@ def test_stopping_the_host_leaves_no_process(project, stop):
     pids = project.folder / "pids"
     project.write(suite("hang", settings=f', pids = "{pids}"'))
     command = [sys.executable, "-m", "decodebench", "run"]
-    with subprocess.Popen(command, cwd=project.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as host:
-        wait_for(lambda: pids.exists() and pids.read_text())
+    host = subprocess.Popen(command, cwd=project.folder, stdout=subprocess.DEVNULL, preexec_fn=heed_sigint)
+    try:
+        wait_for(lambda: host.poll() is not None or (pids.exists() and pids.read_text()))
+        assert host.poll() is None
         host.send_signal(stop)
+        host.wait(PATIENCE_S)
+    finally:
+        host.kill()
+        host.wait()
     worker, its_child = map(int, pids.read_text().split())
     wait_for(lambda: gone(worker) and gone(its_child))
     runs, problems = project.store.runs()
