@@ -20,25 +20,19 @@ from .data.timeline import Timeline
 from .ui import charts
 from .ui.controls import NothingToShow
 from .ui.markup import notice, tag
-from .views import compare as compare_page
-from .views import failure_map as failure_map_page
-from .views import masks as masks_page
-from .views import overview as overview_page
-from .views import signoff as signoff_page
-from .views import trends as trends_page
-from .views.cell import page as cell_page
+from .views import cell, compare, failure_map, masks, overview, signoff, trends
 
 Page = Callable[[Timeline], None]
 
 # Title, path in the URL, and the function that draws it. The first is the home page.
 PAGES: list[tuple[str, str, Page]] = [
-    ("Overview", "", overview_page.show),
-    ("Failure map", "failure-map", failure_map_page.show),
-    ("Trends", "trends", trends_page.show),
-    ("Cell", "cell", cell_page.show),
-    ("Masks", "masks", masks_page.show),
-    ("Compare", "compare", compare_page.show),
-    ("Sign-off", "sign-off", signoff_page.show),
+    ("Overview", "", overview.show),
+    ("Failure map", "failure-map", failure_map.show),
+    ("Trends", "trends", trends.show),
+    ("Cell", "cell", cell.show),
+    ("Masks", "masks", masks.show),
+    ("Compare", "compare", compare.show),
+    ("Sign-off", "sign-off", signoff.show),
 ]
 HERE = Path(__file__).parent
 POLL_SECONDS = 3
@@ -84,12 +78,16 @@ def _frame(store: Path, title: str, page: Page) -> None:
     with st.container(key="unseen-watch"):
         _watch(index)
     if timeline.problems:
-        more = len(timeline.problems) - MOST_NAMED
-        named = "; ".join(timeline.problems[:MOST_NAMED]) + f"; and {more} more" * (more > 0)
+        named = "; ".join(timeline.problems[:MOST_NAMED])
+        if len(timeline.problems) > MOST_NAMED:
+            named += f"; and {len(timeline.problems) - MOST_NAMED} more"
         notice(f"! {counted(len(timeline.problems), 'run file')} left out: {named}.")
     with st.container(key=f"page-{title}"):
         try:
-            page(timeline) if timeline.heads else _empty(store)
+            if timeline.heads:
+                page(timeline)
+            else:
+                _empty(store)
         except (NothingToShow, Damaged) as reason:
             notice(str(reason))
     if first_visit:

@@ -9,9 +9,8 @@ from rapidfuzz.distance import Levenshtein
 
 # Byte-level BPE spells printable bytes as themselves, and the others, in order, from U+0100 up.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-_BYTES = {chr(byte): byte for byte in _PRINTABLE} | {
-    chr(0x100 + at): byte for at, byte in enumerate(byte for byte in range(256) if byte not in _PRINTABLE)
-}
+_UNPRINTABLE = [byte for byte in range(256) if byte not in _PRINTABLE]
+_BYTES = {chr(byte): byte for byte in _PRINTABLE} | {chr(0x100 + at): byte for at, byte in enumerate(_UNPRINTABLE)}
 LONGEST_GROUP = 8  # broken output may never finish a character
 
 Pieces = Mapping[int, str]
@@ -39,7 +38,7 @@ def spell(tokens: Iterable[int], pieces: Pieces) -> str:
     return b"".join(_bytes_of(token, pieces) for token in tokens).decode(errors="backslashreplace")
 
 
-def visible(text: str) -> str:
+def mark_spaces(text: str) -> str:
     """For a single token, whose white space matters."""
     return text.replace(" ", "␣").replace("\n", "↵").replace("\t", "⇥")
 
@@ -58,8 +57,9 @@ def groups(tokens: Sequence[int], pieces: Pieces, first_step: int = 0) -> list[G
 
 def align(reference: list[Group], target: list[Group]) -> list[Pair]:
     """By edit distance, so that one dropped token does not mark all that follows as different."""
-    numbers = {tokens: at for at, tokens in enumerate({group.tokens for group in (*reference, *target)})}
-    edits = Levenshtein.opcodes(*([numbers[group.tokens] for group in side] for side in (reference, target)))
+    distinct = {group.tokens for group in (*reference, *target)}
+    numbers = {tokens: at for at, tokens in enumerate(distinct)}
+    edits = Levenshtein.opcodes([numbers[each.tokens] for each in reference], [numbers[each.tokens] for each in target])
     pairs: list[Pair] = []
     # Neighbouring edits are taken together, so that a gap comes after the tokens that differ, not before them.
     for _, stretch in groupby(edits, key=lambda edit: edit.tag == "equal"):

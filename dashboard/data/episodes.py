@@ -1,4 +1,4 @@
-"""Where in a history each fault began and ended."""
+"""Where in a history each kind of finding began and ended."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Episode:
 
 
 @dataclass(frozen=True)
-class Fault:
+class FindingHistory:
     """One kind of finding in one cell, over the whole history."""
 
     target: str
@@ -33,18 +33,17 @@ class Fault:
     signs: dict[int, tuple[Sign, int]]  # by revision, with the run that shows it
 
     def episodes(self) -> Iterator[Episode]:
-        telling = [
-            (at, sign == "present") for at, (sign, _) in self.signs.items() if sign in ("present", "absent", "other")
-        ]
-        stretches = [(bad, [at for at, _ in own]) for bad, own in groupby(telling, key=lambda each: each[1])]
-        for number, (bad, places) in enumerate(stretches):
-            if bad:
+        telling = [at for at, (sign, _) in self.signs.items() if sign in ("present", "absent", "other")]
+        groups = groupby(telling, key=lambda at: self.signs[at][0] == "present")
+        stretches = [(present, list(places)) for present, places in groups]
+        for number, (present, places) in enumerate(stretches):
+            if present:
                 before = stretches[number - 1][1][-1] if number else None
                 after = stretches[number + 1][1][0] if number + 1 < len(stretches) else None
                 yield Episode(before, places[0], places[-1], after)
 
 
-def faults(rows: pd.DataFrame, kinds: Collection[str], shown: range) -> list[Fault]:
+def finding_histories(rows: pd.DataFrame, kinds: Collection[str], shown: range) -> list[FindingHistory]:
     """Those seen in the `shown` revisions. With no `kinds`, every failure that does not follow from another.
 
     `rows` holds every run's cells: a finding in any run of a revision counts.
@@ -56,17 +55,18 @@ def faults(rows: pd.DataFrame, kinds: Collection[str], shown: range) -> list[Fau
         if wanted := {kind for kind in found.split() if not kinds or kind in kinds}:
             seen.setdefault((target, workload), set()).update(wanted)
     places = rows.groupby(["target", "workload"], observed=True).indices
-    return [
-        Fault(*key, kind, _signs(rows.iloc[places[key]], kind)) for key in sorted(seen) for kind in sorted(seen[key])
-    ]
+    histories = []
+    for key in sorted(seen):
+        own = rows.iloc[places[key]]
+        histories += [FindingHistory(*key, kind, _signs(own, kind)) for kind in sorted(seen[key])]
+    return histories
 
 
 def _signs(rows: pd.DataFrame, kind: str) -> dict[int, tuple[Sign, int]]:
     order = ("skipped", "error", "hidden", "absent", "other", "present")  # the last outranks the others
     signs: dict[int, tuple[Sign, int]] = {}
-    for revision, run, state, found in zip(
-        *(rows[name].tolist() for name in ("revision", "run", "state", "kinds")), strict=True
-    ):
+    columns = [rows[name].tolist() for name in ("revision", "run", "state", "kinds")]
+    for revision, run, state, found in zip(*columns, strict=True):
         sign = _sign(state, found.split(), kind)
         if revision not in signs or order.index(sign) >= order.index(signs[revision][0]):
             signs[revision] = sign, run
@@ -78,4 +78,6 @@ def _sign(state: str, found: list[str], kind: str) -> Sign:
         return "present"
     if state == "fail":
         return "hidden" if ENDS_DECODING.intersection(found) else "other"
-    return "error" if state == "error" else "skipped" if state == "skipped" else "absent"
+    if state == "error":
+        return "error"
+    return "skipped" if state == "skipped" else "absent"

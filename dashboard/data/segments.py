@@ -11,40 +11,46 @@ from decodebench.support import bundled
 
 
 @dataclass(frozen=True)
-class Decode:
+class TracedTokens:
     trace: Trace
     tokens: list[int]  # those that are compared: no prefix, EOS or padding
 
 
 @dataclass(frozen=True)
-class Segment:
+class SegmentTraces:
     """One prompt, or one window of a clip."""
 
-    target: Decode
-    reference: Decode | None
+    target: TracedTokens
+    reference: TracedTokens | None
     findings: list[Finding]
+
+    @property
+    def sides(self) -> dict[str, TracedTokens]:
+        if self.reference is None:
+            return {"target": self.target}
+        return {"target": self.target, "reference": self.reference}
 
     @property
     def pieces(self) -> dict[int, str]:
         return (self.reference.trace.pieces if self.reference else {}) | self.target.trace.pieces
 
 
-def load_segment(store: Store, item: ItemResult, window: int, findings: list[Finding]) -> Segment:
+def load_segment(store: Store, item: ItemResult, window: int, findings: list[Finding]) -> SegmentTraces:
     """Raises Damaged."""
     reference = None
     if item.reference_tokens is not None and len(item.reference_traces) == len(item.traces):
-        reference = _decode(store, item.reference_traces[: window + 1], item.reference_tokens)
+        reference = _traced_tokens(store, item.reference_traces[: window + 1], item.reference_tokens)
     own = [finding for finding in findings if (finding.item, finding.window) == (item.id, window)]
-    return Segment(_decode(store, item.traces[: window + 1], item.tokens), reference, own)
+    return SegmentTraces(_traced_tokens(store, item.traces[: window + 1], item.tokens), reference, own)
 
 
-def _decode(store: Store, names: list[str], tokens: list[int]) -> Decode:
+def _traced_tokens(store: Store, names: list[str], tokens: list[int]) -> TracedTokens:
     """Of the last window named. An item's tokens are its windows' end to end, and each stops at its EOS."""
     length = 0
     for name in names:
         trace, tokens = store.trace(name), tokens[length:]
         length = first_difference(trace.sequences[0], tokens) if trace.sequences else 0
-    return Decode(trace, tokens[:length])
+    return TracedTokens(trace, tokens[:length])
 
 
 def find_clip(store: Store, run: Run, item: ItemResult) -> bytes | None:

@@ -22,9 +22,10 @@ from decodebench.support import cache
 from .timeline import RunFile, Timeline
 
 KIND = "dashboard"  # of cache entry
-VERSION = 1  # of the columns below
+VERSION = 2  # of the columns below
 TEXTS = ("stamp", "workload", "target", "state", "kinds", "root_kinds", "digest", "where")
 NUMBERS = ("median_s", "fastest_s", "slowest_s", "memory_mb", "token_accuracy", "wer", "cer")
+FLAGS = ("emulated",)
 HEAD_KEYS = ("id", "label", "created", "revision", "machine", "interrupted")
 FILES_AT_ONCE = 500  # bounds the memory of a first build
 
@@ -121,6 +122,7 @@ def _row(stamp: str, run: Run, cell: Cell) -> dict[str, Any]:
         "root_kinds": " ".join(sorted({each.kind for each in cell.findings if each.follows is None and each.fails})),
         "digest": cell.workload_digest or "",
         "where": _where(run, cell),
+        "emulated": _is_emulated(cell),
         "median_s": cell.latency and cell.latency.median_s,
         "fastest_s": min(samples, default=None),
         "slowest_s": max(samples, default=None),
@@ -131,10 +133,14 @@ def _row(stamp: str, run: Run, cell: Cell) -> dict[str, Any]:
     }
 
 
+def _is_emulated(cell: Cell) -> bool:
+    return bool((cell.latency and cell.latency.emulated) or (cell.placement and cell.placement.emulated))
+
+
 def _where(run: Run, cell: Cell) -> str:
     """Equal for cells whose times may share a chart."""
     machine = f"{run.machine.cpu or run.machine.arch}, {run.machine.cores} cores ({run.machine.id[:6]})"
-    if (cell.latency and cell.latency.emulated) or (cell.placement and cell.placement.emulated):
+    if _is_emulated(cell):
         return f"Emulated on {machine}"
     if cell.placement and cell.placement.remote:
         return f"Remote {cell.target}, driven from {machine}"
@@ -142,12 +148,15 @@ def _where(run: Run, cell: Cell) -> str:
 
 
 def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    frame = pd.DataFrame(rows, columns=[*TEXTS, *NUMBERS]).astype(dict.fromkeys(TEXTS, "str"))
-    return frame.astype(dict.fromkeys(TEXTS, "category") | dict.fromkeys(NUMBERS, "float64"))
+    frame = pd.DataFrame(rows, columns=[*TEXTS, *NUMBERS, *FLAGS]).astype(dict.fromkeys(TEXTS, "str"))
+    types = dict.fromkeys(TEXTS, "category") | dict.fromkeys(NUMBERS, "float64") | dict.fromkeys(FLAGS, "bool")
+    return frame.astype(types)
 
 
 def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
     """`concat` alone would spell out every category in every row."""
     frames = [frame for frame in frames if len(frame)] or [_frame([])]
-    texts = {name: pd.api.types.union_categoricals([frame[name] for frame in frames]) for name in TEXTS}
-    return pd.concat([frame[list(NUMBERS)] for frame in frames], ignore_index=True).assign(**texts)
+    joined = pd.concat([frame[[*NUMBERS, *FLAGS]] for frame in frames], ignore_index=True)
+    for name in TEXTS:
+        joined[name] = pd.api.types.union_categoricals([frame[name] for frame in frames])
+    return joined

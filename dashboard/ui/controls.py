@@ -85,8 +85,8 @@ def choose_stretch(timeline: Timeline, width: int) -> range:
     if (named := st.query_params.get("until")) in keys:
         ends.add(keys.index(named))
     stretches = {keys[end]: range(max(0, end + 1 - width), end + 1) for end in sorted(ends, reverse=True)}
-    names = {
-        key: " … ".join(dict.fromkeys(timeline.revisions[at].name for at in (stretch[0], stretch[-1])))
-        for key, stretch in stretches.items()
-    }
+    names = {}
+    for key, stretch in stretches.items():
+        first, last = timeline.revisions[stretch[0]].name, timeline.revisions[stretch[-1]].name
+        names[key] = first if first == last else f"{first} … {last}"
     return stretches[choose("Revisions", "until", names)]

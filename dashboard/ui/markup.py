@@ -35,8 +35,12 @@ def _text(child: object) -> str:
         return child or ""
     if isinstance(child, Iterable) and not isinstance(child, str):
         return "".join(map(_text, child))
-    visible = _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], str(child))
-    return str(escape(visible)).replace("\n", "&#10;")
+    spelled_out = _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], str(child))
+    return str(escape(spelled_out)).replace("\n", "&#10;")
+
+
+def joined(separator: str, children: Iterable[object]) -> Markup:
+    return Markup(_text(separator).join(map(_text, children)))
 
 
 def write(*children: object) -> None:
@@ -89,7 +93,7 @@ def grid(head: Iterable[object], rows: Iterable[object], name: str, css: str = "
 
 def table(frame: pd.DataFrame, name: str) -> None:
     """With its download. Markup values, such as links, go into the CSV as their text."""
-    rows = ([tag("td", _shown(value)) for value in row] for row in frame.head(MOST_ROWS).itertuples(index=False))
+    rows = [map(_entry, row) for row in frame.head(MOST_ROWS).itertuples(index=False)]
     write(grid(frame.columns, rows, name, "plain"))
     if len(frame) > MOST_ROWS:
         note(f"The first {MOST_ROWS} of {len(frame):,} rows. The CSV holds them all.")
@@ -117,11 +121,11 @@ def download(frame: pd.DataFrame, name: str) -> None:
     )
 
 
-def _shown(value: object) -> object:
+def _entry(value: object) -> Markup:
     if pd.isna(value):
-        return "–"
-    return f"{value:.4g}" if isinstance(value, float) else value
+        return tag("td", "–")
+    return tag("td", f"{value:.4g}" if isinstance(value, float) else value)
 
 
-def percent(share: float | None) -> str | None:
+def optional_percent(share: float | None) -> str | None:
     return None if share is None else shared_text.percent(share)

@@ -3,12 +3,12 @@
 import streamlit as st
 
 from decodebench.compare import CellComparison, compare_cells
-from decodebench.support.text import seconds
+from decodebench.support.text import percent, seconds
 
 from ..data.timeline import Timeline
 from ..ui import changes, markup
 from ..ui.controls import NothingToShow, choose, choose_head, choose_run
-from ..ui.markup import badge, cell_url, percent
+from ..ui.markup import badge, cell_url
 
 MODES = {"runs": "Two runs", "targets": "Two targets of one run"}
 VERDICT_LOOKS = {"faster": "pass", "same": "pass", "slower": "fail", "inconclusive": "skipped"}
@@ -62,7 +62,9 @@ def _two_targets(timeline: Timeline) -> Result:
     targets = list(dict.fromkeys(target for _, target in measured_first))
     if len(targets) < 2:
         raise NothingToShow("This run has fewer than two targets.")
-    workloads = {name: {workload for workload, target in cells if target == name} for name in targets}
+    workloads: dict[str, set[str]] = {name: set() for name in targets}
+    for workload, target in cells:
+        workloads[target].add(workload)
     with middle:
         old = choose("Base target", "base_target", targets)
     with right:
@@ -85,7 +87,10 @@ def _cell_row(cell: CellComparison, address: changes.Address) -> dict[str, objec
     if latency and latency.base_s is not None and latency.head_s is not None:
         times = f"{seconds(latency.base_s)} → {seconds(latency.head_s)}"
     if latency and latency.ratio is not None:
-        ratio = f"{latency.ratio:.2f}" + (" ({:.2f}–{:.2f})".format(*latency.interval) if latency.interval else "")
+        ratio = f"{latency.ratio:.2f}"
+        if latency.interval:
+            low, high = latency.interval
+            ratio += f" ({low:.2f}–{high:.2f})"
     errors = (f"{MEASURES[each.measure]} {percent(each.base)} → {percent(each.head)}" for each in cell.quality)
     return {
         "Cell": changes.cell_link(cell, address),

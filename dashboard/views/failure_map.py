@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from decodebench.schema import Kind
 
-from ..data.episodes import Fault, Sign, faults
+from ..data.episodes import FindingHistory, Sign, finding_histories
 from ..data.timeline import Timeline, foremost
 from ..ui import markup
 from ..ui.controls import choose_several, choose_stretch
@@ -35,7 +35,7 @@ def show(timeline: Timeline) -> None:
         kinds = choose_several("Kind of finding", "kind", get_args(Kind), "Every failure")
     with right:
         shown = choose_stretch(timeline, WIDTH)
-    found = faults(timeline.cells, kinds, shown)
+    found = finding_histories(timeline.cells, kinds, shown)
     rows = foremost(timeline.rows_within(shown), ["revision", "workload", "target"])
     common, names = timeline.short_names(shown)
     upright = "upright" if max(map(len, names)) > 7 or len(names) > 16 else None
@@ -43,15 +43,13 @@ def show(timeline: Timeline) -> None:
         link(markup.url("", run=timeline.revisions[at].key), tag("span", name, css=upright))
         for at, name in zip(shown, names, strict=True)
     )
-    body = (
-        line
-        for target, own in rows.groupby("target", observed=True, sort=False)
-        for line in (
-            _target_line(timeline, str(target), own, kinds, shown),
-            *(_fault_line(timeline, fault, shown) for fault in found if fault.target == target),
-        )
-    )
-    marks = [*LOOKS.values(), *[NEAR_TIE] * ("near-tie" in kinds)]
+    body = []
+    for target, own in rows.groupby("target", observed=True, sort=False):
+        body.append(_target_line(timeline, str(target), own, kinds, shown))
+        body += [_history_line(timeline, history, shown) for history in found if history.target == target]
+    marks = list(LOOKS.values())
+    if "near-tie" in kinds:
+        marks.append(NEAR_TIE)
     entries = [(tag("span", mark, css=f"badge {look}"), meaning) for mark, look, meaning in marks]
     write(
         markup.grid(["", f"{common} →" if common else "", *head], body, "Failure map", "map"),
@@ -61,7 +59,8 @@ def show(timeline: Timeline) -> None:
     markup.download(_tidy(timeline, rows), "Map")
     st.subheader("Where each began and ended", anchor=False)
     if found:
-        markup.table(markup.records(row for fault in found for row in _episodes(timeline, fault, shown)), "Episodes")
+        episodes = [row for history in found for row in _episodes(timeline, history, shown)]
+        markup.table(markup.records(episodes), "Episodes")
     else:
         markup.note("These revisions have no such finding in the cells that were measured.")
 
@@ -75,7 +74,10 @@ def _target_line(timeline: Timeline, target: str, rows: pd.DataFrame, kinds: lis
         if at not in cells:
             return NOT_RUN
         states = [state for state, _ in cells[at]]
-        hits = [state for state, found in cells[at] if (set(kinds) & set(found.split()) if kinds else state == "fail")]
+        if kinds:
+            hits = [state for state, found in cells[at] if set(kinds) & set(found.split())]
+        else:
+            hits = [state for state in states if state == "fail"]
         if hits:
             look = "fail" if "fail" in hits else "near-tie"
             mark = f"{symbol(look)}{len(hits)}"
@@ -91,38 +93,36 @@ def _target_line(timeline: Timeline, target: str, rows: pd.DataFrame, kinds: lis
     return [tag("th", target, colspan=2, scope="row", css="target"), *map(summary, shown)]
 
 
-def _fault_line(timeline: Timeline, fault: Fault, shown: range) -> list[Markup]:
+def _history_line(timeline: Timeline, history: FindingHistory, shown: range) -> list[Markup]:
     def entry(at: int) -> Markup:
-        if at not in fault.signs:
+        if at not in history.signs:
             return NOT_RUN
-        sign, run = fault.signs[at]
-        mark, look, meaning = NEAR_TIE if (sign, fault.kind) == ("present", "near-tie") else LOOKS[sign]
-        present = sign == "present"
-        label = (
-            f"{fault.workload} on {fault.target} in {timeline.revisions[at].name}: {fault.kind if present else meaning}"
-        )
-        address = cell_url(timeline.heads[run].id, fault.workload, fault.target, kind=fault.kind if present else None)
+        sign, run = history.signs[at]
+        mark, look, meaning = NEAR_TIE if (sign, history.kind) == ("present", "near-tie") else LOOKS[sign]
+        kind = history.kind if sign == "present" else None
+        label = f"{history.workload} on {history.target} in {timeline.revisions[at].name}: {kind or meaning}"
+        address = cell_url(timeline.heads[run].id, history.workload, history.target, kind=kind)
         return tag("td", link(address, mark, css="mark", title=label, aria_label=label), css=look)
 
     return [
-        tag("th", fault.workload, scope="row"),
-        tag("th", tag("small", fault.kind), scope="row"),
+        tag("th", history.workload, scope="row"),
+        tag("th", tag("small", history.kind), scope="row"),
         *map(entry, shown),
     ]
 
 
-def _episodes(timeline: Timeline, fault: Fault, shown: range) -> Iterator[dict[str, object]]:
+def _episodes(timeline: Timeline, history: FindingHistory, shown: range) -> Iterator[dict[str, object]]:
     def at(position: int | None, otherwise: str = "") -> object:
         if position is None:
             return otherwise
-        run = timeline.heads[fault.signs[position][1]]
-        return link(cell_url(run.id, fault.workload, fault.target), timeline.revisions[position].name)
+        run = timeline.heads[history.signs[position][1]]
+        return link(cell_url(run.id, history.workload, history.target), timeline.revisions[position].name)
 
-    for episode in fault.episodes():
+    for episode in history.episodes():
         if episode.first < shown.stop and episode.last >= shown.start:
             yield {
-                "Finding": badge("near-tie" if fault.kind == "near-tie" else "fail", fault.kind),
-                "Cell": f"{fault.workload} on {fault.target}",
+                "Finding": badge("near-tie" if history.kind == "near-tie" else "fail", history.kind),
+                "Cell": f"{history.workload} on {history.target}",
                 "Last without": at(episode.last_without, "none measured"),
                 "First seen": at(episode.first),
                 "Last seen": at(episode.last),

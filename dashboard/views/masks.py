@@ -85,24 +85,28 @@ def _table(results: list[MaskResult]) -> Markup:
 
     rows = []
     for way, own in fills.items():
-        about = tag(
-            "small", WAYS.get(way) or (" → ".join(CHAINS[way]) if len(CHAINS.get(way, ())) > 1 else "a TF processor")
-        )
-        name = tag("th", tag("div", way), about, rowspan=len(own), scope="row", css="way")
+        name = tag("th", tag("div", way), tag("small", _about(way)), rowspan=len(own), scope="row", css="way")
         for at, fill in enumerate(own):
-            marks = (
-                tag("td", (slot(entries.get((way, fill, target, kind))) for kind in kinds))
-                for target, kinds in columns.items()
-            )
-            rows.append([None if at else name, tag("td", fill), *marks])
-    head = (
-        (
-            (tag("div", part) for part in target.split(":")),
-            tag("div", (tag("span", kind, css="slot") for kind in kinds)),
-        )
-        for target, kinds in columns.items()
-    )
+            row = [None if at else name, tag("td", fill)]
+            for target, precisions in columns.items():
+                slots = [slot(entries.get((way, fill, target, precision))) for precision in precisions]
+                row.append(tag("td", slots))
+            rows.append(row)
+    head = [_column_head(target, precisions) for target, precisions in columns.items()]
     return markup.grid(["Way", "Fill", *head], rows, "Safe masks", "masks")
+
+
+def _about(way: str) -> str:
+    if way in WAYS:
+        return WAYS[way]
+    chain = CHAINS.get(way, ())
+    return " → ".join(chain) if len(chain) > 1 else "a TF processor"
+
+
+def _column_head(target: str, precisions: list[str]) -> list[Markup]:
+    names = [tag("div", part) for part in target.split(":")]
+    slots = [tag("span", precision, css="slot") for precision in precisions]
+    return [*names, tag("div", slots)]
 
 
 def _row(result: MaskResult) -> dict[str, object]:

@@ -6,13 +6,14 @@ import pandas as pd
 import streamlit as st
 from markupsafe import Markup
 
-from decodebench.schema import Cell
-from decodebench.support.text import counted, seconds
+from decodebench.schema import Cell, Run
+from decodebench.support.text import counted, percent, seconds
 
 from ..data.timeline import Selection, Shown, Timeline
 from ..ui import changes, markup
 from ..ui.controls import choose_head, choose_run
 from ..ui.markup import STATES, badge, cell_url, link, tag, write
+from ..ui.remarks import remarks_on
 
 
 def show(timeline: Timeline) -> None:
@@ -31,7 +32,7 @@ def show(timeline: Timeline) -> None:
     disputed = _disputed(timeline.rows(head))
     meanings = [(badge(state), meaning) for state, meaning in STATES.items()]
     write(_matrix(cells, disputed), markup.legend([*meanings, ("·", "not in this run")]))
-    markup.download(_cell_table(cells), "Matrix")
+    markup.download(markup.records(_cell_row(run, cell) for run, cell in cells.values()), "Matrix")
     _changes(timeline, base, head)
     _findings(cells)
     _remarks(cells)
@@ -71,18 +72,24 @@ def _disputed(rows: pd.DataFrame) -> set[tuple[str, str]]:
 
 
 def _matrix(cells: Shown, disputed: set[tuple[str, str]]) -> Markup:
-    workloads, targets = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+    workloads = list(dict.fromkeys(workload for workload, _ in cells))
+    targets = list(dict.fromkeys(target for _, target in cells))
 
     def entry(key: tuple[str, str]) -> Markup:
         if key not in cells:
             return tag("td", "·", css="absent", title="not part of this run")
         run, cell = cells[key]
-        details = [*_details(cell), *["passed in another run"] * (key in disputed)]
+        details = _details(cell)
+        if key in disputed:
+            details.append("passed in another run")
         content = tag("b", f"{markup.symbol(cell.state)} {cell.state}"), " ", tag("small", " · ".join(details))
         label = f"{cell.workload} on {cell.target}: {cell.state}"
         return tag("td", link(cell_url(run.id, *key), content, aria_label=label, title=cell.reason), css=cell.state)
 
-    rows = ([tag("th", name, scope="row"), *(entry((name, target)) for target in targets)] for name in workloads)
+    rows = []
+    for workload in workloads:
+        entries = [entry((workload, target)) for target in targets]
+        rows.append([tag("th", workload, scope="row"), *entries])
     return markup.grid(["", *targets], rows, "Matrix", "matrix")
 
 
@@ -91,29 +98,27 @@ def _details(cell: Cell) -> list[str]:
         return list(dict.fromkeys(each.kind for each in cell.findings if each.fails and each.follows is None))
     details = []
     if cell.latency:
-        details.append(seconds(cell.latency.median_s) + " emulated" * cell.latency.emulated)
+        time = seconds(cell.latency.median_s)
+        details.append(f"{time} emulated" if cell.latency.emulated else time)
     if cell.token_accuracy is not None and cell.token_accuracy < 1:
-        details.append(f"{markup.percent(cell.token_accuracy)} of tokens")
+        details.append(f"{percent(cell.token_accuracy)} of tokens")
     return details
 
 
-def _cell_table(cells: Shown) -> pd.DataFrame:
-    return markup.records(
-        {
-            "run": run.id,
-            "workload": cell.workload,
-            "target": cell.target,
-            "state": cell.state,
-            "reason": cell.reason,
-            "findings": " ".join(dict.fromkeys(finding.kind for finding in cell.findings)),
-            "token_accuracy": cell.token_accuracy,
-            "wer": cell.wer,
-            "cer": cell.cer,
-            "median_s": cell.latency and cell.latency.median_s,
-            "emulated": cell.latency and cell.latency.emulated,
-        }
-        for run, cell in cells.values()
-    )
+def _cell_row(run: Run, cell: Cell) -> dict[str, object]:
+    return {
+        "run": run.id,
+        "workload": cell.workload,
+        "target": cell.target,
+        "state": cell.state,
+        "reason": cell.reason,
+        "findings": " ".join(dict.fromkeys(finding.kind for finding in cell.findings)),
+        "token_accuracy": cell.token_accuracy,
+        "wer": cell.wer,
+        "cer": cell.cer,
+        "median_s": cell.latency and cell.latency.median_s,
+        "emulated": cell.latency and cell.latency.emulated,
+    }
 
 
 def _changes(timeline: Timeline, base: Selection | None, head: Selection) -> None:
@@ -128,28 +133,32 @@ def _changes(timeline: Timeline, base: Selection | None, head: Selection) -> Non
         markup.table(frame, "Changes")
     still = sum(bool(cell.persisting) for cell in cells)
     verdicts = Counter(cell.latency.verdict for cell in cells if cell.latency)
+    latency = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
     markup.note(
-        "" if len(frame) else "No finding is new and none is fixed. ",
-        f"Still failing: {counted(still, 'cell')}. " * bool(still),
-        f"Latency: {', '.join(f'{count} {verdict}' for verdict, count in verdicts.items()) or 'not compared'}. ",
+        "No finding is new and none is fixed. " if frame.empty else None,
+        f"Still failing: {counted(still, 'cell')}. " if still else None,
+        f"Latency: {latency or 'not compared'}. ",
         link(markup.url("compare", base=base.key, run=head.key), "The full comparison"),
     )
 
 
 def _findings(cells: Shown) -> None:
-    rows = [
-        {
-            "Finding": badge("fail" if finding.fails else "near-tie", finding.kind),
-            "Cell": link(cell_url(run.id, *key, finding=at), f"{cell.workload} on {cell.target}"),
-            "Item": finding.item,
-            "What was seen": finding.message,
-        }
-        for fails in (True, False)
-        for key, (run, cell) in cells.items()
-        for at, finding in enumerate(cell.findings)
-        if finding.follows is None and finding.fails == fails
-    ]
-    if rows:
+    failures, near_ties = [], []
+    for key, (run, cell) in cells.items():
+        for at, finding in enumerate(cell.findings):
+            if finding.follows is not None:
+                continue
+            row = {
+                "Finding": badge("fail" if finding.fails else "near-tie", finding.kind),
+                "Cell": link(cell_url(run.id, *key, finding=at), f"{cell.workload} on {cell.target}"),
+                "Item": finding.item,
+                "What was seen": finding.message,
+            }
+            if finding.fails:
+                failures.append(row)
+            else:
+                near_ties.append(row)
+    if rows := failures + near_ties:
         st.subheader("Findings", anchor=False)
         markup.table(markup.records(rows), "Findings")
 
@@ -162,17 +171,8 @@ def _remarks(cells: Shown) -> None:
             remarks[text][cell.target].append(cell.workload)
     if remarks:
         st.subheader("Not measured, and other remarks", anchor=False)
-        rows = (
-            {"Remark": text, "Cells": "\n".join(f"{target}: {', '.join(own)}" for target, own in targets.items())}
-            for text, targets in remarks.items()
-        )
+        rows = []
+        for text, targets in remarks.items():
+            lines = [f"{target}: {', '.join(workloads)}" for target, workloads in targets.items()]
+            rows.append({"Remark": text, "Cells": "\n".join(lines)})
         markup.table(markup.records(rows), "Remarks")
-
-
-def remarks_on(cell: Cell) -> list[str]:
-    remarks = [f"{cell.status}: {cell.reason}"] if cell.status in ("error", "skipped") else []
-    if cell.model and cell.model.caveat:
-        remarks.append(cell.model.caveat)
-    if cell.placement and cell.placement.emulated:
-        remarks.append(f"{cell.placement.description}; its times say nothing of a device's speed")
-    return remarks + cell.notes

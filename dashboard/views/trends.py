@@ -53,26 +53,27 @@ def show(timeline: Timeline) -> None:
         return
     rows = rows.astype(dict.fromkeys(("target", "where", "digest", "state"), "str"))
     targets = list(rows["target"].unique())
+    emulated = set(rows.loc[rows["emulated"], "where"])
     _, left, right = st.columns([1, 1.5, 1.5])
     with left:
         chosen = choose_several("Targets", "target", targets, "Every target")
     with right:
-        places = sorted(rows["where"].value_counts().index, key=lambda name: name.startswith("Emulated"))
+        places = sorted(rows["where"].value_counts().index, key=lambda name: name in emulated)
         where = choose("Times and memory from", "machine", places)
     rows = rows[rows["target"].isin(chosen or targets)]
     timed = foremost(rows[rows["where"] == where], ["revision", "target"])
-    _explain(where, len(places))
+    _explain(where in emulated, len(places))
     _figures(timeline, shown, foremost(rows, ["revision", "target"]), timed, targets)
     markup.download(_tidy(timeline, rows), "Every figure")
 
 
-def _explain(where: str, places: int) -> None:
-    if where.startswith("Emulated"):
+def _explain(emulated: bool, places: int) -> None:
+    if emulated:
         markup.notice("! These times are emulated, and say nothing of a device's speed.")
     markup.note(
         "Latency is the median, with a bar from the fastest sample to the slowest. A red ring marks a failing cell, ",
         "and a dashed line a change point. A line breaks where the inputs or weights changed. ",
-        "Times from other machines, or under emulation, are kept apart: choose them above." * (places > 1),
+        "Times from other machines, or under emulation, are kept apart: choose them above." if places > 1 else None,
     )
 
 
@@ -97,9 +98,11 @@ def _figures(timeline: Timeline, shown: range, rows: pd.DataFrame, timed: pd.Dat
         _trade_off(timeline, timed, targets)
     st.subheader("Change points", anchor=False)
     found = [_change_row(timeline, each, *change) for each, own in changes.items() for change in own]
-    markup.note("A change point is a lead, not a verdict: Compare gives the verdict." if found else "None was found.")
     if found:
+        markup.note("A change point is a lead, not a verdict: Compare gives the verdict.")
         markup.table(markup.records(found), "Change points")
+    else:
+        markup.note("None was found.")
 
 
 def _tabs(current: Measure, changes: dict[Measure, int]) -> None:
@@ -107,8 +110,12 @@ def _tabs(current: Measure, changes: dict[Measure, int]) -> None:
     view = {name: st.query_params.get_all(name) for name in st.query_params}
 
     def tab(measure: Measure) -> object:
-        count = changes.get(measure)
-        remark = "not measured" if count is None else counted(count, "change") if count else "no change found"
+        if measure not in changes:
+            remark = "not measured"
+        elif changes[measure]:
+            remark = counted(changes[measure], "change")
+        else:
+            remark = "no change found"
         address = markup.url("trends", **view | {"figure": [measure.column]})
         return link(address, measure.title, tag("small", remark), aria_current="true" if measure == current else None)
 
@@ -117,11 +124,11 @@ def _tabs(current: Measure, changes: dict[Measure, int]) -> None:
 
 def _changes(data: pd.DataFrame, measure: Measure) -> list[tuple[Change, pd.Series, pd.Series]]:
     """Each with the rows where it starts and ends."""
-    return [
-        (change, series.iloc[change.start], series.iloc[change.end])
-        for _, series in data.groupby(["target", "digest"], sort=False)
-        for change in find_changes(series[measure.column].tolist(), noisy=measure.of_machine)
-    ]
+    found = []
+    for _, series in data.groupby(["target", "digest"], sort=False):
+        for change in find_changes(series[measure.column].tolist(), noisy=measure.of_machine):
+            found.append((change, series.iloc[change.start], series.iloc[change.end]))
+    return found
 
 
 def _history_chart(data: pd.DataFrame, measure: Measure, labels: dict[int, str], axis: str, targets: list[str]) -> None:
@@ -195,7 +202,7 @@ def _change_row(
         address = cell_url(timeline.heads[row["run"]].id, row["workload"], row["target"])
         return link(address, timeline.revisions[row["revision"]].name)
 
-    unit = f" {measure.unit}" * measure.of_machine
+    unit = f" {measure.unit}" if measure.of_machine else ""
     return {
         "Figure": measure.title,
         "Target": end["target"],

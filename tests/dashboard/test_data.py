@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 from dashboard.data import alignment, store_index
-from dashboard.data.episodes import Episode, faults
+from dashboard.data.episodes import Episode, finding_histories
 from dashboard.data.segments import find_clip, load_segment
 from dashboard.data.store_index import StoreIndex
-from dashboard.ui.markup import percent, tag
+from dashboard.ui.markup import optional_percent, tag
 from decodebench.errors import UsageError
 from decodebench.schema import Cell, Finding, ItemResult, Latency, Machine, Revision, Run, SuiteInfo, Trace
 from decodebench.store import Store
@@ -71,7 +71,7 @@ def test_markup_escapes_children_and_attributes_and_shows_what_is_invisible():
 
 
 def test_a_loss_is_never_rounded_up_to_perfection():
-    assert [percent(1.0), percent(0.99999), percent(0.5)] == ["100%", "99.9%", "50%"]
+    assert [optional_percent(1.0), optional_percent(0.99999), optional_percent(0.5)] == ["100%", "99.9%", "50%"]
 
 
 def test_tokens_that_share_a_character_are_aligned_together():
@@ -129,14 +129,15 @@ def test_only_a_revision_that_could_have_shown_a_fault_ends_it(store):
     outcomes = ["pass", "non-finite", "error", "skipped", "crash", "non-finite", "pass", "non-finite", "error"]
     for number, outcome in enumerate(outcomes):
         add(store, f"r{number}", cell(outcome))
-    (fault,) = faults(timeline_of(store).cells, ["non-finite"], range(len(outcomes)))
-    assert list(fault.episodes()) == [Episode(0, 1, 5, 6), Episode(6, 7, 7, None)]
+    (history,) = finding_histories(timeline_of(store).cells, ["non-finite"], range(len(outcomes)))
+    assert list(history.episodes()) == [Episode(0, 1, 5, 6), Episode(6, 7, 7, None)]
 
 
 def test_emulated_times_and_other_machines_are_kept_apart(store):
     for machine, emulated in (("one", False), ("one", False), ("one", True), ("two", False)):
         add(store, "r", cell(latency=Latency(median_s=1, emulated=emulated)), machine=machine)
     assert pd.factorize(timeline_of(store).cells["where"])[0].tolist() == [0, 0, 1, 2]
+    assert timeline_of(store).cells["emulated"].tolist() == [False, False, True, False]
 
 
 def test_the_index_reads_each_file_once_and_follows_the_store(store, monkeypatch):

@@ -5,10 +5,10 @@ import math
 import pandas as pd
 import streamlit as st
 
-from decodebench.schema import Step
+from decodebench.schema import Candidate, Step
 
-from ...data.alignment import spell, visible
-from ...data.segments import Segment
+from ...data.alignment import mark_spaces, spell
+from ...data.segments import SegmentTraces
 from ...ui import charts, markup
 from ...ui.charts import field, layer
 from ...ui.markup import tag, write
@@ -27,11 +27,11 @@ FATES = {  # colour and shape
 }
 
 
-def applies(segment: Segment) -> bool:
+def applies(segment: SegmentTraces) -> bool:
     return any(step.candidates for step in segment.target.trace.steps)
 
 
-def show(segment: Segment, focus: int) -> None:
+def show(segment: SegmentTraces, focus: int) -> None:
     steps = [step for step in segment.target.trace.steps if step.candidates]
     ran_out = next((each for each in segment.findings if each.kind == "beam-exhausted"), None)
     st.subheader("Beam search", anchor=False)
@@ -53,46 +53,58 @@ def show(segment: Segment, focus: int) -> None:
     counted = [step for step in steps if step.index in shown and step.kept is not None]
     if counted:
         write(_counts(counted, ran_out.step if ran_out else None))
-    markup.download(nodes, "Candidates")
+    markup.download(nodes.drop(columns=["ends", "dropped"]), "Candidates")
 
 
 def candidates(steps: list[Step], pieces: dict[int, str]) -> pd.DataFrame:
     """One row each, ranked within its step, with the rank of the candidate that it extends."""
-    following = {step.index - 1: {(row.parent, row.token) for row in step.rows} for step in steps}
+    going_on = {(step.index - 1, row.parent, row.token) for step in steps for row in step.rows}
     rows, ranks = [], dict[tuple[int | None, int | None], int]()
     for step in steps:
         parents = [ranks.get((row.parent, row.token)) for row in step.rows]
         ranked = sorted(step.candidates, key=lambda each: math.inf if each.score is None else -each.score)
         ranks = {(each.parent, each.token): rank for rank, each in enumerate(ranked, 1)}
         for rank, each in enumerate(ranked, 1):
-            fate = "kept" if each.kept else "not kept" if step.kept is not None else "candidate"
-            goes_on = (each.parent, each.token) in following.get(step.index, ())
+            goes_on = (step.index, each.parent, each.token) in going_on
             rows.append(
                 {
                     "step": step.index,
                     "rank": rank,
                     "parent_rank": parents[each.parent],
                     "id": each.token,
-                    "token": visible(spell([each.token], pieces)),
+                    "token": mark_spaces(spell([each.token], pieces)),
                     "score": each.score,
-                    "fate": "goes on" if goes_on else fate + ", EOS" * each.eos,
+                    "fate": "goes on" if goes_on else _fate(each, step),
+                    "ends": each.eos and not goes_on,
+                    "dropped": step.kept is not None and not each.kept and not goes_on,
                 }
             )
     return pd.DataFrame(rows).astype({"parent_rank": "Int64", "score": "float64"})
 
 
+def _fate(candidate: Candidate, step: Step) -> str:
+    if candidate.kept:
+        fate = "kept"
+    elif step.kept is None:
+        fate = "candidate"
+    else:
+        fate = "not kept"
+    return f"{fate}, EOS" if candidate.eos else fate
+
+
+def _label(token: str, score: float, ends: bool) -> str:
+    name = f"{token[:12]} EOS" if ends else token[:12]
+    return f"{name} (no score)" if math.isnan(score) else f"{name} ({score:.2f})"
+
+
 def _tree(nodes: pd.DataFrame, shown: list[int], ran_out: int | None) -> None:
     columns = max(len(shown), 3)
     gap = 0.3 if len(shown) > 4 else 0.6  # the share of a column that is left for lines
-    labels = [
-        f"{token[:12]}{' EOS' * fate.endswith('EOS')} ({'no score' if math.isnan(score) else f'{score:.2f}'})"
-        for token, score, fate in nodes[["token", "score", "fate"]].itertuples(index=False)
-    ]
+    labels = [_label(*node) for node in nodes[["token", "score", "ends"]].itertuples(index=False)]
     data = nodes.assign(
         label=labels,
         parent_rank=nodes["parent_rank"].astype("float64"),
         start=nodes["step"] - gap,
-        dropped=nodes["fate"].str.startswith("not kept"),
     )
     ranks = int(nodes["rank"].max())
     across = {
@@ -106,15 +118,12 @@ def _tree(nodes: pd.DataFrame, shown: list[int], ran_out: int | None) -> None:
     x = field("step", title=None, scale=span, axis=across | {"labelFontSize": 13})
     down = {"domain": [ranks + 0.6, 0.4], "nice": False, "zero": False}
     y = field("rank", title="rank", scale=down, axis={"grid": False, "tickMinStep": 1})
-    fates = {name: look for name, look in FATES.items() if name in set(nodes["fate"])}
+    fates = [name for name in FATES if name in set(nodes["fate"])]
+    colours, shapes = [FATES[name][0] for name in fates], [FATES[name][1] for name in fates]
+    legend = {"orient": "bottom", "title": None}
     looks = {
-        channel: field(
-            "fate",
-            "nominal",
-            scale={"domain": list(fates), "range": [look[at] for look in fates.values()]},
-            legend={"orient": "bottom", "title": None},
-        )
-        for at, channel in enumerate(("color", "shape"))
+        "color": field("fate", "nominal", scale={"domain": fates, "range": colours}, legend=legend),
+        "shape": field("fate", "nominal", scale={"domain": fates, "range": shapes}, legend=legend),
     }
     faded = {"condition": {"test": "datum.dropped", "value": 0.7}, "value": 1}
     edges = {"x": x, "y": y, "x2": {"field": "start"}, "y2": {"field": "parent_rank"}}
@@ -133,11 +142,8 @@ def _tree(nodes: pd.DataFrame, shown: list[int], ran_out: int | None) -> None:
             opacity=faded,
         ),
     ]
-    if ran_out in shown:
-        band = {
-            "x": {"datum": (ran_out or 0) - 0.06, "type": "quantitative"},
-            "x2": {"datum": (ran_out or 0) + 1 - gap},
-        }
+    if ran_out is not None and ran_out in shown:
+        band = {"x": {"datum": ran_out - 0.06, "type": "quantitative"}, "x2": {"datum": ran_out + 1 - gap}}
         layers.insert(
             0,
             layer("rect", f"datum.step == {ran_out} && datum.rank == 1", {"color": charts.RED, "opacity": 0.1}, **band),
@@ -152,9 +158,9 @@ def _counts(steps: list[Step], ran_out: int | None) -> object:
         "Left live": [(step.kept or 0) - (step.kept_eos or 0) for step in steps],
     }
     looks = ["fail" if step.index == ran_out else "skipped" for step in steps]
-    rows = (
-        [tag("th", name, scope="row"), *(tag("td", count, css=look) for count, look in zip(counts, looks, strict=True))]
-        for name, counts in lines.items()
-    )
-    head = (f"{step.index}{' ✗' * (step.index == ran_out)}" for step in steps)
+    rows = []
+    for name, counts in lines.items():
+        entries = [tag("td", count, css=look) for count, look in zip(counts, looks, strict=True)]
+        rows.append([tag("th", name, scope="row"), *entries])
+    head = [f"{step.index} ✗" if step.index == ran_out else step.index for step in steps]
     return markup.grid(["Step", *head], rows, "Live beams", "heat")

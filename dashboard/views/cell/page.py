@@ -13,8 +13,8 @@ from ...data.segments import find_clip, load_segment
 from ...data.timeline import PRECEDENCE, Timeline
 from ...ui import markup
 from ...ui.controls import NothingToShow, choose, choose_head
-from ...ui.markup import badge, cell_url, link, percent, tag, write
-from ..overview import remarks_on
+from ...ui.markup import badge, cell_url, link, optional_percent, tag, write
+from ...ui.remarks import remarks_on
 from . import beam_view, scores_view, tokens_view
 
 PLACE = ("finding", "kind", "item", "window", "step")  # the parameters that point inside a cell
@@ -76,9 +76,10 @@ def _heading(run: Run, cell: Cell, item: ItemResult | None, window: int) -> None
         link(cell_url(run.id, cell.workload, cell.target, **place), "Permanent link"),
     )
     versions = ", ".join(f"{name} {version}" for name, version in cell.versions.items())
+    parts = [versions, *links] if versions else links
     write(
         tag("h2", f"{cell.workload} on {cell.target} ", badge(cell.state)),
-        tag("p", versions, ((" · " * bool(versions or at), each) for at, each in enumerate(links)), css="note"),
+        tag("p", markup.joined(" · ", parts), css="note"),
     )
     if cell.status in ("error", "skipped"):
         markup.notice(f"Nothing was measured: {cell.reason}", state=cell.status)
@@ -106,9 +107,8 @@ def _findings(cell: Cell, item: ItemResult | None, window: int) -> None:
         look = "fail" if finding.fails else "near-tie"
         headline = tag("p", tag("strong", f"{markup.symbol(look)} {finding.kind}"), " ", finding.message)
         markup.notice(headline, markup.facts(details), state=look)
-    for command in dict.fromkeys(
-        each.reproduce for each in here.values() if each.reproduce and each.follows not in here
-    ):
+    commands = [each.reproduce for each in here.values() if each.reproduce and each.follows not in here]
+    for command in dict.fromkeys(commands):
         write(markup.facts({"Reproduce": tag("code", command, css="command")}))
     if elsewhere := len(cell.findings) - len(here):
         markup.note(f"{counted(elsewhere, 'more finding')} in other items or windows, listed further down.")
@@ -190,11 +190,14 @@ def _record(run: Run, cell: Cell) -> None:
         markup.table(markup.records(_item_row(run, cell, item) for item in cell.items), "Items")
     st.subheader("Checks and provenance", anchor=False)
     checks = ((badge(CHECK_LOOKS[state], f"{name}: {state}"), " ") for name, state in cell.checks.items())
-    latency = cell.latency
+    latency = None
+    if cell.latency:
+        latency = f"{seconds(cell.latency.median_s)} for {counted(cell.latency.tokens, 'token')}"
+        if cell.latency.emulated:
+            latency += ", emulated"
     about = {
         "Checks": cell.checks and tag("span", checks, css="checks"),
-        "Latency": latency
-        and f"{seconds(latency.median_s)} for {counted(latency.tokens, 'token')}" + ", emulated" * latency.emulated,
+        "Latency": latency,
         "Model": cell.model and cell.model.name,
         "Settings": ", ".join(f"{name} = {value}" for name, value in cell.settings.items()),
         "Reference": cell.reference and ", ".join(map(" ".join, cell.reference.versions.items())),
@@ -213,7 +216,7 @@ def _item_row(run: Run, cell: Cell, item: ItemResult) -> dict[str, object]:
         "Prompt or transcript": item.prompt if item.transcript is None else item.transcript,
         "Reference": item.reference_text,
         "Target": item.text,
-        "Token accuracy": percent(item.token_accuracy),
-        "Teacher-forced": percent(item.agreement),
+        "Token accuracy": optional_percent(item.token_accuracy),
+        "Teacher-forced": optional_percent(item.agreement),
         "Text errors": errors and f"{errors.errors} of {counted(errors.length, errors.unit)}",
     }

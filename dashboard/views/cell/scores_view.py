@@ -9,14 +9,15 @@ from markupsafe import Markup
 from decodebench.judge.evidence import Tree
 from decodebench.schema import Origin, Stage
 
-from ...data.alignment import spell, visible
-from ...data.segments import Decode, Segment
+from ...data.alignment import mark_spaces, spell
+from ...data.segments import SegmentTraces, TracedTokens
 from ...ui import charts, markup
 from ...ui.charts import field, layer
 from ...ui.markup import tag, write
 
 WIDTH = 20  # steps of the heat map
 NOT_SEEN = tag("td", "?", css="skipped", title="cannot be seen")
+MADE = {True: "NaN", False: "∞", None: "NaN or ∞"}  # by an origin's `made_nan`
 LEGEND = (
     ("NaN", "fail", "NaN scores"),
     ("+∞", "fail", "+inf scores"),
@@ -27,7 +28,7 @@ LEGEND = (
 )
 
 
-def show(segment: Segment, focus: int) -> None:
+def show(segment: SegmentTraces, focus: int) -> None:
     st.subheader("NaN and inf, by step and stage", anchor=False)
     _heat_map(segment, focus)
     st.subheader("Margins by step", anchor=False)
@@ -40,7 +41,7 @@ def around(steps: list[int], focus: int, width: int) -> list[int]:
     return steps[start : start + width]
 
 
-def _heat_map(segment: Segment, focus: int) -> None:
+def _heat_map(segment: SegmentTraces, focus: int) -> None:
     trace = segment.target.trace
     if not trace.steps and not trace.origin:
         markup.notice("No scores could be seen here, so this item has not passed the NaN check.", state="skipped")
@@ -50,16 +51,18 @@ def _heat_map(segment: Segment, focus: int) -> None:
         for at, stage in enumerate(step.stages):
             repeat = sum(each.name == stage.name for each in step.stages[:at])
             stages.setdefault((stage.name, repeat), {})[step.index] = stage
-    every = [step.index for step in trace.steps] or list(
-        range(-len(trace.prefix or ()), max(1, len(segment.target.tokens)))
-    )
+    every = [step.index for step in trace.steps]
+    if not every:
+        every = list(range(-len(trace.prefix or ()), max(1, len(segment.target.tokens))))
     steps = around(every, focus, WIDTH)
-    rows = [[tag("th", name, scope="row"), *(_entry(own.get(at)) for at in steps)] for (name, _), own in stages.items()]
+    rows = []
+    for (name, _), own in stages.items():
+        rows.append([tag("th", name, scope="row"), *(_entry(own.get(at)) for at in steps)])
     if trace.origin:
         located = next((each.step for each in segment.findings if each.op == trace.origin.op), None)
         rows.insert(0, _origin_row(trace.origin, located, steps))
     if not stages:
-        rows.append([tag("th", "scores (the file returns only tokens)", scope="row"), *[NOT_SEEN] * len(steps)])
+        rows.append([tag("th", "scores (the file returns only tokens)", scope="row"), *(NOT_SEEN for _ in steps)])
     entries = ((tag("span", mark, css=f"badge {look}"), meaning) for mark, look, meaning in LEGEND)
     write(markup.grid(["Stage, in order ↓ · step →", *steps], rows, "NaN and inf", "heat"), markup.legend(entries))
     if len(steps) < len(every):
@@ -70,23 +73,18 @@ def _heat_map(segment: Segment, focus: int) -> None:
             "First bad op: ", tag("strong", origin.op), f", in {origin.place}{loop}. It {origin.detail}.", state="fail"
         )
     counts = [{"step": step.index, **stage.model_dump()} for step in trace.steps for stage in step.stages]
-    markup.download(markup.records(counts + [each.model_dump() for each in [trace.origin] if each]), "Stages")
+    if trace.origin:
+        counts.append(trace.origin.model_dump())
+    markup.download(markup.records(counts), "Stages")
 
 
 def _origin_row(origin: Origin, step: int | None, steps: list[int]) -> list[Markup]:
     name = tag("th", "inside the graph: ", tag("b", origin.op), scope="row")
-    what = _outcome(origin)
+    what = MADE[origin.made_nan]
     if step is None:
         where = "at an unknown step" if origin.iteration is None else f"in loop iteration {origin.iteration}"
         return [name, tag("td", f"{what} {where}", colspan=len(steps), css="fail", title=origin.detail)]
     return [name, *(tag("td", what, css="fail", title=origin.detail) if at == step else NOT_SEEN for at in steps)]
-
-
-def _outcome(origin: Origin) -> str:
-    """What the op made, as far as its description tells."""
-    if any(words in origin.detail for words in ("NaN", "computes 0 ×", "softmax")):
-        return "NaN"
-    return "∞" if "overflows" in origin.detail or "into +inf" in origin.detail else "NaN or ∞"
 
 
 def _entry(stage: Stage | None) -> Markup:
@@ -99,8 +97,8 @@ def _entry(stage: Stage | None) -> Markup:
     return tag("td", stage.masked or "✓", css="near-tie" if stage.masked else "pass", title=counts)
 
 
-def _margins(segment: Segment) -> None:
-    sides = {"target": segment.target} | ({"reference": segment.reference} if segment.reference else {})
+def _margins(segment: SegmentTraces) -> None:
+    sides = segment.sides
     points = pd.DataFrame([row for name, side in sides.items() for row in _margin_rows(name, side, segment)])
     if points.empty:
         markup.note("No step has two usable scores to take a margin from.")
@@ -122,13 +120,13 @@ def _margins(segment: Segment) -> None:
     markup.note(
         "How far each side's best next token is ahead of its second best, along its own result. ",
         "Near 0, rounding can flip the choice. ",
-        "A dashed line marks the step of a finding. " * bool(points["finding"].any()),
-        "The target's scores cannot be seen or are not usable." * ("target" not in set(points["side"])),
+        "A dashed line marks the step of a finding. " if points["finding"].any() else None,
+        "The target's scores cannot be seen or are not usable." if "target" not in set(points["side"]) else None,
     )
     markup.download(points, "Margins")
 
 
-def _margin_rows(name: str, side: Decode, segment: Segment) -> Iterator[dict[str, object]]:
+def _margin_rows(name: str, side: TracedTokens, segment: SegmentTraces) -> Iterator[dict[str, object]]:
     tree = Tree(side.trace)
     # A decode that broke off has no result, so it follows the reference's as far as it can, and then its first row.
     tokens = side.tokens if side.trace.sequences or not segment.reference else segment.reference.tokens
@@ -142,6 +140,6 @@ def _margin_rows(name: str, side: Decode, segment: Segment) -> Iterator[dict[str
                 "side": name,
                 "step": index,
                 "margin": round(high - low, 5),
-                "best": visible(spell([best], segment.pieces)),
-                "second": visible(spell([second], segment.pieces)),
+                "best": mark_spaces(spell([best], segment.pieces)),
+                "second": mark_spaces(spell([second], segment.pieces)),
             }

@@ -5,13 +5,13 @@ from markupsafe import Markup
 from decodebench.judge.evidence import first_difference
 from decodebench.support.text import counted
 
-from ...data.alignment import Group, Pair, align, differs, groups, spell, visible
-from ...data.segments import Decode, Segment
+from ...data.alignment import Group, Pair, align, differs, groups, mark_spaces, spell
+from ...data.segments import SegmentTraces, TracedTokens
 from ...ui import markup
 from ...ui.markup import tag, write
 
 
-def show(segment: Segment) -> None:
+def show(segment: SegmentTraces) -> None:
     target, reference = segment.target, segment.reference
     if not target.trace.sequences:
         markup.note(f"The target returned no tokens: {target.trace.error or 'no error is recorded'}")
@@ -29,27 +29,32 @@ def show(segment: Segment) -> None:
         write(tag("details", summary, (tag("p", each, css="note") for each in warnings)))
 
 
-def _aligned(segment: Segment, reference: Decode) -> None:
-    sides = (reference, segment.target)
+def _aligned(segment: SegmentTraces, reference: TracedTokens) -> None:
+    target = segment.target
     # Some targets do not report Whisper's prefix, and then there is nothing to hold against the reference's.
-    prefixes = [_prefix(side, segment) if all(each.trace.prefix for each in sides) else [] for side in sides]
-    pairs = align(*prefixes) + align(*(groups(side.tokens, segment.pieces) for side in sides))
+    with_prefix = bool(reference.trace.prefix and target.trace.prefix)
+    pairs = align(_prefix(reference, segment), _prefix(target, segment)) if with_prefix else []
+    pairs += align(groups(reference.tokens, segment.pieces), groups(target.tokens, segment.pieces))
     first = next((at for at, pair in enumerate(pairs) if differs(pair)), None)
-    tie = bool(segment.findings) and not any(each.fails for each in segment.findings)
-    look = "near-tie" if tie else "fail" if segment.findings else "error"
+    if not segment.findings:
+        look = "error"
+    elif any(each.fails for each in segment.findings):
+        look = "fail"
+    else:
+        look = "near-tie"
     cards = [_card(pair, look, _parting_step(pair) if at == first else None) for at, pair in enumerate(pairs)]
     write(_strip(["Reference", "Target"], cards))
     markup.note(
         "The tokens are equal. " if first is None else f"First divergence at step {_parting_step(pairs[first])}. ",
         "Ids are under the text; tokens that share a character share a box. ␣ is a space",
-        ", ≠ a difference and ∅ no token" * (first is not None),
-        ". Negative steps are Whisper's forced prefix." if prefixes[0] else ".",
+        ", ≠ a difference and ∅ no token" if first is not None else None,
+        ". Negative steps are Whisper's forced prefix." if with_prefix else ".",
     )
     rows = (_columns("reference", ours) | _columns("target", theirs) for ours, theirs in pairs)
     markup.download(markup.records(rows), "Tokens")
 
 
-def _prefix(side: Decode, segment: Segment) -> list[Group]:
+def _prefix(side: TracedTokens, segment: SegmentTraces) -> list[Group]:
     prefix = side.trace.prefix or []
     return groups(prefix, segment.pieces, -len(prefix))
 
@@ -74,11 +79,11 @@ def _card(pair: Pair, look: str, parts_at: int | None) -> Markup:
 def _token(group: Group | None) -> Markup:
     if group is None:
         return tag("span", "∅")
-    return tag("span", visible(group.text), tag("small", " ".join(map(str, group.tokens))))
+    return tag("span", mark_spaces(group.text), tag("small", " ".join(map(str, group.tokens))))
 
 
 def _strip(names: list[str], cards: list[Markup]) -> Markup:
-    css = "pair names" + " alone" * (len(names) == 1)
+    css = "pair names alone" if len(names) == 1 else "pair names"
     return tag(
         "div", tag("div", tag("small", "Step"), (tag("span", name) for name in names), css=css), cards, css="tokens"
     )
@@ -92,15 +97,11 @@ def _columns(side: str, group: Group | None) -> dict[str, object]:
     }
 
 
-def _results(segment: Segment) -> list[dict[str, object]]:
-    sides = {"Target": segment.target} | ({"Reference": segment.reference} if segment.reference else {})
-    return [
-        {
-            "Side": name,
-            "Result": at,
-            "Score": dict(enumerate(side.trace.scores or ())).get(at),
-            "Text": spell(sequence, segment.pieces),
-        }
-        for name, side in sides.items()
-        for at, sequence in enumerate(side.trace.sequences)
-    ]
+def _results(segment: SegmentTraces) -> list[dict[str, object]]:
+    rows: list[dict[str, object]] = []
+    for name, side in segment.sides.items():
+        scores = dict(enumerate(side.trace.scores or ()))
+        for at, sequence in enumerate(side.trace.sequences):
+            text = spell(sequence, segment.pieces)
+            rows.append({"Side": name.capitalize(), "Result": at, "Score": scores.get(at), "Text": text})
+    return rows

@@ -1,0 +1,12 @@
+"""What a reader should know of a cell besides its findings."""
+
+from decodebench.schema import Cell
+
+
+def remarks_on(cell: Cell) -> list[str]:
+    remarks = [f"{cell.status}: {cell.reason}"] if cell.status in ("error", "skipped") else []
+    if cell.model and cell.model.caveat:
+        remarks.append(cell.model.caveat)
+    if cell.placement and cell.placement.emulated:
+        remarks.append(f"{cell.placement.description}; its times say nothing of a device's speed")
+    return remarks + cell.notes
