@@ -73,7 +73,9 @@ class TFLiteGenerate(Adapter):
     def _describe(self) -> str:
         def listed(tensors: dict[str, Tensor]) -> str:
             described = [f"{name} {each.dtype}{list(each.shape)}" for name, each in tensors.items()]
-            return ", ".join(described[:4] + ["…"] * (len(described) > 4))
+            if len(described) > 4:
+                described[4:] = ["…"]
+            return ", ".join(described)
 
         model = self._model
         return "; ".join(

@@ -49,6 +49,7 @@ def print_bisection(result: Bisection, slowdown: bool, stderr: bool) -> None:
     else:
         good, bad = (step.revision for step in result.steps)
         verdict = f"Nothing changed for the worse between {package} {good} and {bad}."
-        verdict += "" if slowdown else " Latency was not judged; --slowdown does that."
+        if not slowdown:
+            verdict += " Latency was not judged; --slowdown does that."
     for line in (*lines, plain(verdict, "bold")):
         console.print(line, soft_wrap=True)

@@ -1,6 +1,7 @@
 """The table of safe masks in the terminal: one mark for each precision."""
 
 from collections import Counter
+from itertools import product
 
 from rich import box
 from rich.table import Table
@@ -21,7 +22,8 @@ def print_masks(run: Run, stderr: bool = False) -> None:
     unmeasured = (result for result in run.masks if result.outcome in ("skipped", "error"))
     for (outcome, detail), count in Counter((result.outcome, result.detail) for result in unmeasured).items():
         console.print(plain(f"{count} {outcome}: {detail}", "dim"), soft_wrap=True)
-    counts = ", ".join(f"{count} {name}" for name, count in Counter(each.outcome for each in run.masks).most_common())
+    outcomes = Counter(each.outcome for each in run.masks)
+    counts = ", ".join(f"{count} {name}" for name, count in outcomes.most_common())
     console.print(plain(f"Run {run.id}: {counts}", "bold"), soft_wrap=True)
 
 
@@ -32,11 +34,12 @@ def _table(results: list[MaskResult]) -> Table:
     for target, precisions in columns.items():
         table.add_column(target.replace(":", "\n") + "\n" + " ".join(precisions), overflow="fold")
     rows = {(each.way, each.fill) for each in results}
-    for way in NAMES:
-        for fill in (fill for fill in FILLS if (way, fill) in rows):
-            cells = (
-                Text("    ").join(Text(*marks.get((way, fill, target, kind), (" ", ""))) for kind in precisions)
-                for target, precisions in columns.items()
-            )
-            table.add_row(way, fill, *cells)
+    for way, fill in product(NAMES, FILLS):
+        if (way, fill) not in rows:
+            continue
+        cells = []
+        for target, precisions in columns.items():
+            own = [marks.get((way, fill, target, precision), (" ", "")) for precision in precisions]
+            cells.append(Text("    ").join(Text(mark, style) for mark, style in own))
+        table.add_row(way, fill, *cells)
     return table

@@ -14,9 +14,13 @@ from .terminal import MOST_SHOWN, console_on, plain
 def print_run(run: Run, stderr: bool = False) -> None:
     console = console_on(stderr)
     console.print(_matrix(run))
-    for line in (*_remarks(run), *(line for cell in run.cells for line in _findings(cell))):
+    lines = _remarks(run)
+    for cell in run.cells:
+        lines += _findings(cell)
+    for line in lines:
         console.print(line, soft_wrap=True)
-    counts = ", ".join(f"{count} {status}" for status, count in Counter(cell.status for cell in run.cells).items())
+    statuses = Counter(cell.status for cell in run.cells)
+    counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
     console.print(plain(f"{'Interrupted run' if run.interrupted else 'Run'} {run.id}: {counts or 'no cells'}", "bold"))
 
 
@@ -55,11 +59,14 @@ def _remarks(run: Run) -> list[Text]:
         for text in texts:
             remarks[cell.target, text].append(cell.workload)
     totals = Counter(cell.target for cell in run.cells)
-    lines = ["* emulated: says nothing of a device's speed"] * any(
-        cell.latency and cell.latency.emulated for cell in run.cells
-    )
+    lines = []
+    if any(cell.latency and cell.latency.emulated for cell in run.cells):
+        lines.append("* emulated: says nothing of a device's speed")
     for (target, text), workloads in remarks.items():
-        lines.append(f"{target}{'' if len(workloads) == totals[target] else ' (' + ', '.join(workloads) + ')'}: {text}")
+        if len(workloads) == totals[target]:
+            lines.append(f"{target}: {text}")
+        else:
+            lines.append(f"{target} ({', '.join(workloads)}): {text}")
     lines += dict.fromkeys(cell.model.caveat for cell in run.cells if cell.model and cell.model.caveat)
     return [plain(line, "dim") for line in lines]
 
@@ -80,7 +87,9 @@ def _findings(cell: Cell) -> list[Text]:
 
 
 def _headline(finding: Finding, indent: str) -> Text:
-    item = (
-        "" if finding.item is None else f", item {finding.item}" + f", window {finding.window}" * bool(finding.window)
-    )
+    item = ""
+    if finding.item is not None:
+        item = f", item {finding.item}"
+        if finding.window:
+            item += f", window {finding.window}"
     return Text(indent) + plain(finding.kind, "red" if finding.fails else "cyan") + plain(f"{item}: {finding.message}")

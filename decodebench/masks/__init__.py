@@ -10,7 +10,7 @@ from ..schema import Run, SuiteInfo
 from ..store import Store
 from ..support import cache
 from .cases import NAMES, all_cases
-from .measure import measure
+from .measure import measure_masks
 from .targets import TARGETS, select_targets
 
 
@@ -31,7 +31,7 @@ def run_masks(
     store.prepare()
     suite = SuiteInfo(name="masks", built_in=True, workloads=list(NAMES), targets=[each.name for each in TARGETS])
     revision = revision_at(Path.cwd(), cache.digest([case.recipe for case in all_cases()]), parsed)
-    run = new_run(suite, revision, label, masks=measure(chosen, cases, parsed))
+    run = new_run(suite, revision, label, masks=measure_masks(chosen, cases, parsed))
     store.add(run)
     return run
 

@@ -19,17 +19,17 @@ _IDLE_LENGTH = 6  # …and, but for those that always act, not at this one
 
 
 @dataclass(frozen=True)
-class Probe:
+class MaskProbe:
     inputs: dict[str, np.ndarray]
     banned: np.ndarray  # [vocabulary] of bool
 
 
 @dataclass(frozen=True)
-class Case:
+class MaskCase:
     name: str
     fill: str
     precision: str
-    probes: tuple[Probe, ...]
+    probes: tuple[MaskProbe, ...]
     processors: tuple[tuple[str, list[Any]], ...] = ()  # transformers' class names, with their arguments
 
     @property
@@ -71,15 +71,15 @@ CHAINS = {
 NAMES = (*WAYS, *CHAINS)
 
 
-def all_cases() -> Iterator[Case]:
+def all_cases() -> Iterator[MaskCase]:
     for way in WAYS:
         probes = (_way_probe(way),)
-        yield from (Case(way, fill, precision, probes) for fill in FILLS for precision in PRECISIONS)
+        yield from (MaskCase(way, fill, precision, probes) for fill in FILLS for precision in PRECISIONS)
     for name, links in CHAINS.items():
         chain = [_PROCESSORS[link] for link in links]
         both = (_chain_probe(chain, _LENGTH), _chain_probe(chain, _IDLE_LENGTH))
         classes = tuple((processor.name, processor.arguments) for processor in chain)
-        yield from (Case(name, fill, kind, both, classes) for fill in (KEPT, CLAMPED) for kind in ("fp32", "fp16"))
+        yield from (MaskCase(name, fill, kind, both, classes) for fill in (KEPT, CLAMPED) for kind in ("fp32", "fp16"))
 
 
 def _scores() -> np.ndarray:
@@ -94,20 +94,20 @@ def _flags(tokens: Iterable[int]) -> np.ndarray:
     return np.isin(np.arange(VOCABULARY), list(tokens))
 
 
-def _way_probe(way: str) -> Probe:
+def _way_probe(way: str) -> MaskProbe:
     if way == "empty-row":  # attention at a padded position; scores under −16 push float16's minimum to −inf
         banned = np.ones(VOCABULARY, bool)
-        return Probe({"scores": _scores() - 32, "first": banned[None]}, banned)
+        return MaskProbe({"scores": _scores() - 32, "first": banned[None]}, banned)
     lists = {"first": _FIRST, "second": _SECOND} if way.endswith("twice") else {"first": _FIRST}
     masks = {
         name: np.array(tokens, np.int32) if way.startswith("scatter") else _flags(tokens)[None]
         for name, tokens in lists.items()
     }
-    return Probe({"scores": _scores(), **masks}, _flags(token for tokens in lists.values() for token in tokens))
+    return MaskProbe({"scores": _scores(), **masks}, _flags(token for tokens in lists.values() for token in tokens))
 
 
-def _chain_probe(chain: list[_Processor], length: int) -> Probe:
+def _chain_probe(chain: list[_Processor], length: int) -> MaskProbe:
     acting = [processor for processor in chain if processor.always or length == _LENGTH]
     ids = np.arange(100, 108, dtype=np.int32)[None]
     inputs = {"scores": _scores(), "ids": ids, "length": np.array([length], np.int32)}
-    return Probe(inputs, _flags(token for processor in acting for token in processor.bans))
+    return MaskProbe(inputs, _flags(token for processor in acting for token in processor.bans))

@@ -13,9 +13,9 @@ from ..errors import CannotMeasure, Fault, Unsupported
 from ..scan import UnreadableModel, scan_file
 from ..schema import MaskResult
 from ..support import cache, progress
-from .cases import Case
-from .targets import Converter, Target
-from .verdict import judge
+from .cases import MaskCase
+from .targets import Converter, MaskTarget
+from .verdict import outcome_of
 
 _TIMEOUT_S = 300  # the first call also imports the framework
 
@@ -64,7 +64,7 @@ class _Station:
         self._worker = None
 
 
-def measure(targets: Sequence[Target], cases: Sequence[Case], pins: Pins) -> list[MaskResult]:
+def measure_masks(targets: Sequence[MaskTarget], cases: Sequence[MaskCase], pins: Pins) -> list[MaskResult]:
     """One result for every combination that exists. Conversions are cached; every run is made anew."""
     results = []
     for target in targets:
@@ -77,7 +77,7 @@ def measure(targets: Sequence[Target], cases: Sequence[Case], pins: Pins) -> lis
 
 
 @contextmanager
-def _stations(target: Target, pins: Pins) -> Iterator[tuple[_Station, _Station]]:
+def _stations(target: MaskTarget, pins: Pins) -> Iterator[tuple[_Station, _Station]]:
     """Where the target's graphs run, and where they are converted."""
     builder = target.converter.environment if target.converter else target.environment
     # Only the TensorFlow graphs use transformers, so its pin should not put the others out of range.
@@ -98,7 +98,7 @@ def _stations(target: Target, pins: Pins) -> Iterator[tuple[_Station, _Station]]
         yield stations
 
 
-def _measure_one(target: Target, case: Case, runner: _Station, builder: _Station) -> MaskResult:
+def _measure_one(target: MaskTarget, case: MaskCase, runner: _Station, builder: _Station) -> MaskResult:
     facts: dict[str, Any] = {"versions": {}}
     arguments: dict[str, Any] = {"probes": [probe.inputs for probe in case.probes]}
     try:
@@ -107,10 +107,12 @@ def _measure_one(target: Target, case: Case, runner: _Station, builder: _Station
             path, facts["versions"] = _converted(target.converter, case, builder)
             facts["file"] = path.relative_to(cache.root()).as_posix()
             facts["hazards"] = [hazard.message for hazard in scan_file(path).hazards]
-            arguments |= {"path": str(path)} | ({"runtime": target.runtime} if target.runtime else {})
+            arguments["path"] = str(path)
+            if target.runtime:
+                arguments["runtime"] = target.runtime
         else:
             arguments["recipe"] = case.recipe
-        outcome, detail = judge(case.probes, runner.task(f"{target.module}:run", **arguments))
+        outcome, detail = outcome_of(case.probes, runner.task(f"{target.module}:run", **arguments))
         facts["versions"] = facts["versions"] | runner.versions()
     except _Died as death:
         outcome, detail = "crash", str(death)
@@ -122,7 +124,7 @@ def _measure_one(target: Target, case: Case, runner: _Station, builder: _Station
     return MaskResult(way=case.name, fill=case.fill, precision=case.precision, target=target.name, **facts)
 
 
-def _converted(converter: Converter, case: Case, builder: _Station) -> tuple[Path, dict[str, str]]:
+def _converted(converter: Converter, case: MaskCase, builder: _Station) -> tuple[Path, dict[str, str]]:
     """The converted file, and the versions that made it. A converter's refusal or crash is cached like a file."""
     name, probes = f"{case.name}{converter.suffix}", [probe.inputs for probe in case.probes]
 

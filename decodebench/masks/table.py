@@ -25,4 +25,7 @@ def state_of(result: MaskResult) -> str:
 def columns_of(results: list[MaskResult]) -> dict[str, list[str]]:
     """Each target's precisions."""
     measured = {(each.target, each.precision) for each in results}
-    return {each.target: [kind for kind in PRECISIONS if (each.target, kind) in measured] for each in results}
+    columns = {}
+    for target in dict.fromkeys(each.target for each in results):
+        columns[target] = [precision for precision in PRECISIONS if (target, precision) in measured]
+    return columns

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..errors import UsageError
-from .cases import CLAMPED, Case
+from .cases import CLAMPED, MaskCase
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Converter:
 
 
 @dataclass(frozen=True)
-class Target:
+class MaskTarget:
     backend: str
     environment: str
     module: str  # in backends/masks
@@ -30,7 +30,7 @@ class Target:
     def name(self) -> str:
         return f"{self.backend}:{self.runtime}" if self.runtime else self.backend
 
-    def has(self, case: Case) -> bool:
+    def has(self, case: MaskCase) -> bool:
         """Whether the combination exists at all."""
         if case.precision not in self.precisions or (case.fill == CLAMPED and not self.runtime):
             return False
@@ -44,18 +44,17 @@ _TO_TFLITE = Converter("tensorflow", "with_tensorflow", ".tflite")
 _EAGER, _CONVERTED = ("fp32", "fp16", "bf16"), ("fp32", "fp16", "int8")
 
 TARGETS = (
-    Target("torch-cpu", "torch", "with_torch", _EAGER),
-    Target("tensorflow", "tensorflow", "with_tensorflow", _EAGER),
-    Target("onnxruntime", "onnxruntime", "on_onnxruntime", _CONVERTED, _TO_ONNX),
-    *(
-        Target(backend, runtime, "on_tflite", _CONVERTED, _TO_TFLITE)
-        for backend in ("tflite-x86", "tflite-arm")
-        for runtime in ("litert", "tflite-runtime")
-    ),
+    MaskTarget("torch-cpu", "torch", "with_torch", _EAGER),
+    MaskTarget("tensorflow", "tensorflow", "with_tensorflow", _EAGER),
+    MaskTarget("onnxruntime", "onnxruntime", "on_onnxruntime", _CONVERTED, _TO_ONNX),
+    MaskTarget("tflite-x86", "litert", "on_tflite", _CONVERTED, _TO_TFLITE),
+    MaskTarget("tflite-x86", "tflite-runtime", "on_tflite", _CONVERTED, _TO_TFLITE),
+    MaskTarget("tflite-arm", "litert", "on_tflite", _CONVERTED, _TO_TFLITE),
+    MaskTarget("tflite-arm", "tflite-runtime", "on_tflite", _CONVERTED, _TO_TFLITE),
 )
 
 
-def select_targets(names: Sequence[str]) -> list[Target]:
+def select_targets(names: Sequence[str]) -> list[MaskTarget]:
     """A backend's name stands for both of its runtimes. No names stand for all."""
     for name in names:
         if not any(name in (target.name, target.backend) for target in TARGETS):

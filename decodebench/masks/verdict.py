@@ -4,20 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .cases import Probe
+from .cases import MaskProbe
 
 OUTCOMES = ("invalid-token", "nan", "wrong-token", "leak", "distorted", "safe")  # the worst first
 _MOST_LEAKED = 1e-3  # probability on banned tokens
 _MOST_MOVED = 0.05  # total variation distance; int8 over the scores' own range moves about 0.01
 
 
-def judge(probes: Sequence[Probe], outputs: Sequence[dict[str, np.ndarray]]) -> tuple[str, str | None]:
+def outcome_of(probes: Sequence[MaskProbe], outputs: Sequence[dict[str, np.ndarray]]) -> tuple[str, str | None]:
     """The worst outcome over the probes, and its evidence."""
-    verdicts = [_judge_one(probe, output) for probe, output in zip(probes, outputs, strict=True)]
+    verdicts = [_outcome_of_one(probe, output) for probe, output in zip(probes, outputs, strict=True)]
     return min(verdicts, key=lambda verdict: OUTCOMES.index(verdict[0]))
 
 
-def _judge_one(probe: Probe, output: dict[str, np.ndarray]) -> tuple[str, str | None]:
+def _outcome_of_one(probe: MaskProbe, output: dict[str, np.ndarray]) -> tuple[str, str | None]:
     scores, token = output["scores"].astype(np.float64).ravel(), int(output["token"].item())
     broken = int((~(scores < np.inf)).sum())
     count = f"{broken} of {scores.size} scores are NaN or +inf"

@@ -131,7 +131,7 @@ class _Reader:
             op,
             kind,
             f"subgraph {subgraph}, op {position}",
-            ["", *inputs[:2]] if op == "SCATTER_ND" else inputs[1:] if op in ("IF", "FILL") else inputs,
+            _operands(op, inputs),
             outputs,
             axis=_reduced_axis(tensors[inputs[0]], tensors[inputs[1]]) if op == "REDUCE_MAX" else -1,
             bounds=bounds,
@@ -139,6 +139,15 @@ class _Reader:
             bodies=[self.graph(index) for index in callees],
             carried=len(inputs),
         )
+
+
+def _operands(op: str, inputs: list[str]) -> list[str]:
+    """An op's inputs as the rules take them."""
+    if op == "SCATTER_ND":  # it scatters into zeros, and its last input is the shape
+        return ["", *inputs[:2]]
+    if op in ("IF", "FILL"):  # the first input is the condition, or the shape
+        return inputs[1:]
+    return inputs
 
 
 def _with_scatters_marked(nodes: list[Node]) -> list[Node]:
@@ -173,10 +182,11 @@ def _integers(vector: np.ndarray | int) -> list[int]:
 
 def _ends(source: Any, subgraph: int, tensors: dict[str, Tensor]) -> tuple[list[str], list[str]]:
     """The names of the inputs and outputs of an op or a subgraph."""
-    inputs, outputs = (
-        ["" if index == -1 else f"{subgraph}:{index}" for index in _integers(vector)]
-        for vector in (source.InputsAsNumpy(), source.OutputsAsNumpy())
-    )
+
+    def names(vector: np.ndarray | int) -> list[str]:
+        return ["" if index == -1 else f"{subgraph}:{index}" for index in _integers(vector)]
+
+    inputs, outputs = names(source.InputsAsNumpy()), names(source.OutputsAsNumpy())
     if any(name and name not in tensors for name in inputs + outputs):
         raise UnreadableModel(f"subgraph {subgraph} uses a tensor that it does not hold")
     return inputs, outputs

@@ -35,7 +35,7 @@ class Value:
     def of(cls, options: Iterable[np.ndarray | float]) -> Value:
         distinct: list[np.ndarray] = []
         for option in map(_simplest, options):
-            if not any(np.array_equal(option, seen, equal_nan=True) for seen in distinct):
+            if not _is_among(option, distinct):
                 distinct.append(option)
         if not _fit_together(distinct):
             return cls(tuple(distinct)).anywhere
@@ -104,8 +104,10 @@ def combine(operation: Callable[..., Iterable[np.ndarray]], operands: Sequence[V
     """Apply an elementwise operation, which may have several outcomes, to every choice of options."""
     if not _fit_together([option for operand in operands for option in operand.options]):
         operands = [operand.anywhere for operand in operands]
-    choices = itertools.product(*([np.asarray(option, np.float64) for option in value.options] for value in operands))
-    return Value.of(outcome for choice in choices for outcome in operation(*choice))
+    options = []
+    for operand in operands:
+        options.append([np.asarray(option, np.float64) for option in operand.options])
+    return Value.of(outcome for choice in itertools.product(*options) for outcome in operation(*choice))
 
 
 def widen(before: Value, after: Value) -> Value:
@@ -118,9 +120,13 @@ def widen(before: Value, after: Value) -> Value:
 
 
 def _same(first: Value, second: Value) -> bool:
-    return len(first.options) == len(second.options) and all(
-        any(np.array_equal(option, other, equal_nan=True) for other in second.options) for option in first.options
-    )
+    if len(first.options) != len(second.options):
+        return False
+    return all(_is_among(option, second.options) for option in first.options)
+
+
+def _is_among(option: np.ndarray, others: Iterable[np.ndarray]) -> bool:
+    return any(np.array_equal(option, other, equal_nan=True) for other in others)
 
 
 def _is_weights(data: np.ndarray) -> bool:
@@ -138,7 +144,8 @@ def _simplest(option: np.ndarray | float) -> np.ndarray:
     if not array.size:
         return ORDINARY
     first = array.flat[0]
-    return np.array(first) if (np.isnan(array) if np.isnan(first) else array == first).all() else array
+    like_first = np.isnan(array) if np.isnan(first) else array == first
+    return np.array(first) if like_first.all() else array
 
 
 def _fit_together(options: Sequence[np.ndarray]) -> bool:

@@ -30,8 +30,12 @@ def prune(days: float) -> tuple[int, int]:
     removed = []
     for entry in _entries():
         lock = entry.with_name(f"{entry.name.removeprefix(PARTIAL)}.lock")
-        # Small files are written without a lock, so a partial one may be in use while it is young.
-        limit_s = days * 24 * HOUR_S if not entry.name.startswith(PARTIAL) else 0 if lock.exists() else HOUR_S
+        if not entry.name.startswith(PARTIAL):
+            limit_s = days * 24 * HOUR_S
+        elif lock.exists():
+            limit_s = 0
+        else:
+            limit_s = HOUR_S  # small files are written without a lock, so a partial one may be in use while it is young
         with suppress(Timeout, FileNotFoundError):
             marker = entry / cache.MANIFEST if (entry / cache.MANIFEST).is_file() else entry
             if time.time() - marker.stat().st_mtime < limit_s:

@@ -31,18 +31,21 @@ def seconds(value: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def listed(names: list[str], most: int = 4) -> str:
     names = list(dict.fromkeys(names))
-    return (
-        ", ".join(names) if len(names) <= most else f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
-    )
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
 
 
 def command(*words: str, options: Iterable[tuple[str, str]] = (), store: Path = DEFAULT_STORE) -> str:
     """A decodebench command to paste into a shell. A value that starts with a dash must not read as an option."""
-    pairs = [*options, *[("--store", str(store))] * (store != DEFAULT_STORE)]
-    spelled = (word for flag, value in pairs for word in ([f"{flag}={value}"] if value[:1] == "-" else [flag, value]))
-    return shlex.join(["decodebench", *words, *spelled])
+    if store != DEFAULT_STORE:
+        options = [*options, ("--store", str(store))]
+    spelled = ["decodebench", *words]
+    for flag, value in options:
+        spelled += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+    return shlex.join(spelled)

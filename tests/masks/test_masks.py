@@ -11,9 +11,9 @@ from decodebench.environments import arm
 from decodebench.errors import UsageError
 from decodebench.masks import exit_code, run_masks
 from decodebench.masks.cases import all_cases
-from decodebench.masks.measure import measure
+from decodebench.masks.measure import measure_masks
 from decodebench.masks.targets import select_targets
-from decodebench.masks.verdict import judge
+from decodebench.masks.verdict import outcome_of
 from decodebench.scan import scan_file
 from decodebench.store import Store
 from decodebench.support import cache
@@ -39,18 +39,18 @@ BEST = int(EXACT.argmax())
     ],
 )
 def test_verdict(scores, token, outcome):
-    assert judge([PROBE], [{"scores": scores, "token": np.array([token])}])[0] == outcome
+    assert outcome_of([PROBE], [{"scores": scores, "token": np.array([token])}])[0] == outcome
 
 
 def test_a_graph_that_masks_nothing_is_never_safe():
     for case in CASES.values():
         inputs = [probe.inputs["scores"] for probe in case.probes]
-        outcome, _ = judge(case.probes, [{"scores": scores, "token": scores.argmax(-1)} for scores in inputs])
+        outcome, _ = outcome_of(case.probes, [{"scores": scores, "token": scores.argmax(-1)} for scores in inputs])
         assert outcome in ("wrong-token", "leak") or case.name == "empty-row"
 
 
 def outcomes(target, expected):
-    results = measure(select_targets([target]), [CASES[key] for key in expected], {})
+    results = measure_masks(select_targets([target]), [CASES[key] for key in expected], {})
     assert all(result.detail for result in results if result.outcome != "safe")
     return {(result.way, result.fill, result.precision): result.outcome for result in results}
 
