@@ -67,11 +67,13 @@ def sign_off(
 ) -> "Report":
     """The verdict with its evidence. `out` gets the report's files; `record` makes a `go` the next release's base."""
     from .signoff import formats, releases, verdict
+    from .signoff.terms import terms_of
 
     if suite is not None and not isinstance(suite, Suite):
         suite = load_suite(suite, to_run=False)
+    terms = None if suite is None else terms_of(suite)
     files = [Path(ship)] if isinstance(ship, str | Path) else list(map(Path, ship))
-    report = verdict.decide(Store(store), head, base, suite=suite, ship=files, today=date)
+    report = verdict.decide(Store(store), head, base, terms=terms, ship=files, today=date)
     if record:  # first, so that no report says `go` while the next release is left without its base
         releases.record(Store(store), report)
     if out is not None:

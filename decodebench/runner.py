@@ -15,7 +15,7 @@ from .measure.cells import Bench, Measurement, unmeasured
 from .measure.reference import Reference
 from .measure.workloads import Prepared
 from .schema import Cell, Run, SuiteInfo
-from .signoff.policy import read_policy
+from .signoff.terms import read_policy
 from .store import Store
 from .suite.file import Suite
 from .suite.items import Item, read_items

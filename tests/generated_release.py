@@ -23,6 +23,7 @@ from decodebench.schema import (
     SuiteInfo,
     Trace,
 )
+from decodebench.signoff.terms import terms_of
 from decodebench.signoff.verdict import decide
 from decodebench.store import Store
 from decodebench.suite.file import load_suite
@@ -80,8 +81,8 @@ class Release:
         store.add(run)
         return run
 
-    def decide(self, head=None, base=None, today=TODAY, **options):
-        return decide(self.store, head, base, today=today, **options)
+    def decide(self, head=None, base=None, today=TODAY, suite=None, **options):
+        return decide(self.store, head, base, terms=suite and terms_of(suite), today=today, **options)
 
 
 def _clean_cell(suite, store, workload, target, items):

@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from decodebench.schema import Cell, Record, Run
 from decodebench.store import Store, read_run
-from decodebench.store.names import runs_named
+from decodebench.store.names import ambiguous, history_steps, runs_named
 
 # Of a cell that several runs measured, the last in this order is shown: a later pass never hides a failure.
 PRECEDENCE = {"skipped": 0, "error": 1, "pass": 2, "near-tie": 2, "fail": 3}
@@ -74,14 +74,17 @@ class Timeline:
         return placed.assign(revision=positions.to_numpy()[placed["run"]])
 
     def find(self, name: str) -> Selection:
-        """By its key, or by any name that the command line takes. Raises UsageError."""
+        """By its key, the name that it is shown under, or any name that the command line takes. Raises UsageError."""
         if name in self.selections:
             return self.selections[name]
-        labelled = [revision for revision in self.revisions if revision.name == name]
-        if labelled:
-            return labelled[0]
-        named = runs_named((head for head in self.heads if head.id in self._positions), name)
-        revision = self.revisions[self._positions[named[-1].id]]
+        for revision in self.revisions:
+            if revision.name == name:
+                return revision
+        named = runs_named((head for head in self.heads if head.id in self._positions), name).runs
+        positions = {self._positions[head.id] for head in named}
+        if len(positions) > 1:  # a page shows one step of the history
+            raise ambiguous(name, named)
+        revision = self.revisions[positions.pop()]
         return self.selections.get(named[0].id, revision) if len(named) == 1 else revision
 
     def run(self, run_id: str) -> Run:
@@ -104,7 +107,9 @@ class Timeline:
         found: Shown = {}
         for number, own in chosen.groupby("run"):
             run, wanted = self.run(self.heads[number].id), set(zip(own["workload"], own["target"], strict=True))
-            found |= {key: (run, cell) for cell in run.cells if (key := (cell.workload, cell.target)) in wanted}
+            for cell in run.cells:
+                if (cell.workload, cell.target) in wanted:
+                    found[cell.workload, cell.target] = run, cell
         return {key: found[key] for key in zip(rows["workload"], rows["target"], strict=True)}
 
     def base_of(self, selection: Selection) -> Selection | None:
@@ -137,28 +142,17 @@ def _read(path: Path, stamp: str) -> Run:
 
 def name_of(head: Run) -> str:
     revision = head.revision
-    commit = revision.commit and revision.commit[:8] + "+changes" * bool(revision.uncommitted)
-    tags = [] if revision.uncommitted else revision.tags
-    described = " ".join(filter(None, [tags[0] if tags else commit, *revision.pins]))
+    source = (revision.commit or "")[:8]
+    if source and revision.uncommitted:
+        source += "+changes"
+    elif revision.tags and not revision.uncommitted:
+        source = revision.tags[0]
+    described = " ".join(filter(None, [source, *revision.pins]))
     return head.label or described or f"{Path(head.suite.name).name} {head.created:%Y-%m-%d %H:%M}"
 
 
 def _revisions(heads: list[Run]) -> list[Selection]:
-    by_id: dict[str, list[Run]] = defaultdict(list)
-    for head in heads:
-        by_id[head.revision.id].append(head)
-    # Different suites, run under one label with the same code and pins, are one step of a history.
-    groups: list[list[Run]] = []
-    labelled: dict[tuple[str | None, ...], list[Run]] = {}
-    for own in by_id.values():
-        label = next((head.label for head in own if head.label), None)
-        key = (label, own[0].revision.commit, own[0].revision.uncommitted, *own[0].revision.pins)
-        if label and key in labelled and all(head.suite.name != own[0].suite.name for head in labelled[key]):
-            labelled[key] += own
-        else:
-            groups.append(own)
-            labelled[key] = own
-    groups = _releases_in_order(groups)
+    groups = _releases_in_order(history_steps(heads))
     names = [name_of(next((head for head in group if head.label), group[0])) for group in groups]
     uses = Counter(names)
     return [

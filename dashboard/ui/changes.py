@@ -91,8 +91,8 @@ def _changes(cell: CellComparison) -> Iterator[tuple[str, str]]:
     for change, findings, remark in sorted_findings:
         if findings:
             yield change, ", ".join(dict.fromkeys(finding.kind for finding in findings)) + remark
-    if others := [phrase for phrase in cell.regressions if not phrase.startswith("new ")]:
-        yield "worse", "; ".join(others)
+    if cell.worse_figures:
+        yield "worse", "; ".join(cell.worse_figures)
     if cell.gap:
         yield "not measured", cell.gap
     if cell.latency and cell.latency.verdict == "faster":

@@ -46,14 +46,16 @@ def show(timeline: Timeline) -> None:
         if entries := [tag("li", line) for line in lines]:
             write(tag("h3", title), tag("ul", entries, style="overflow-wrap: anywhere"))
     write(tag("h3", "Matrix"), _matrix(report))
-    options = [*([("--base", base.id)] if base else []), ("--out", "report")]
+    options = [("--base", base.id)] if base else []
+    options.append(("--out", "report"))
     same = command("signoff", head.id, options=options, store=timeline.store.folder)
     note("The same on the command line: ", tag("code", same))
 
 
 def _run_of(selection: Selection) -> Run:
     """Sign-off finds the other runs of a revision from any one of them."""
-    return ([head for head in selection.heads if not head.remeasurements] or selection.heads)[-1]
+    measuring = [head for head in selection.heads if not head.remeasurements]
+    return (measuring or selection.heads)[-1]
 
 
 def _reason(reason: Reason) -> list[object]:
@@ -65,7 +67,9 @@ def _matrix(report: Report) -> Markup:
     def cell(entry: Entry) -> Markup:
         text = f"{wording.MARKS[entry.outcome]} {entry.outcome}"
         state = STATES.get(entry.outcome, entry.outcome) if entry.required else "skipped"
-        shown = tag("span", text, " (not required)" * bool(entry.run and not entry.required), css=f"badge {state}")
+        if entry.run and not entry.required:
+            text += " (not required)"
+        shown = tag("span", text, css=f"badge {state}")
         return tag("td", link(cell_url(entry.run, entry.workload, entry.target), shown) if entry.run else shown)
 
     targets, rows = wording.grid(report)

@@ -1,16 +1,13 @@
 """decodebench compare"""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from ..defaults import DEFAULT_STORE
 from ..errors import UsageError
 from . import options
-
-if TYPE_CHECKING:
-    from ..compare import Comparison
 
 
 def compare(
@@ -55,13 +52,7 @@ def compare(
     print_comparison(result, base, head, remeasured=again, stderr=as_json)
     if as_json:
         typer.echo(result.model_dump_json().encode())
-    raise typer.Exit(1 if result.regressed else 3 if result.incomplete or damaged or (again and _open(result)) else 0)
-
-
-def _open(result: "Comparison") -> bool:
-    """Whether a verdict that remeasuring could give is still missing."""
-    changes = (cell.latency for cell in result.cells)
-    return any(
-        each and each.remeasurable and (each.verdict == "inconclusive" or each.basis != "remeasured")
-        for each in changes
-    )
+    if result.regressed:
+        raise typer.Exit(1)
+    unsettled = again and any(cell.latency and cell.latency.unsettled for cell in result.cells)
+    raise typer.Exit(3 if result.incomplete or damaged or unsettled else 0)

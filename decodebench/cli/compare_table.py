@@ -65,30 +65,31 @@ def _latency(change: LatencyChange) -> Text:
 
 def _remarks(result: Comparison) -> list[Text]:
     """Each remark once, with the cells that it is true of."""
-    remarks: dict[str, list[CellComparison]] = defaultdict(list)
+    remarks: dict[tuple[str, str], list[CellComparison]] = defaultdict(list)  # by text and style
     for cell in result.cells:
         for difference in cell.differences:
-            remarks[_difference(difference)].append(cell)
+            # A reference that moved changes what every token finding means.
+            style = "yellow" if difference.aspect == "reference" else "dim"
+            remarks[_difference(difference), style].append(cell)
         if cell.latency:
-            remarks[f"latency: {cell.latency.reason}"].append(cell)
+            remarks[f"latency: {cell.latency.reason}", "dim"].append(cell)
         if cell.gap:
-            remarks[f"not measured: {cell.gap}"].append(cell)
+            remarks[f"not measured: {cell.gap}", "yellow"].append(cell)
     totals = Counter(cell.target for cell in result.cells)
     lines = []
-    for text, cells in remarks.items():
+    for (text, style), cells in remarks.items():
         counts = Counter(cell.target for cell in cells)
         names = dict.fromkeys(
             cell.target if counts[cell.target] == totals[cell.target] else f"{cell.workload} on {cell.target}"
             for cell in cells
         )
         where = "" if len(cells) == len(result.cells) else f" ({', '.join(names)})"
-        # A reference that moved changes what every token finding means.
-        lines.append(plain(text + where, "yellow" if text.startswith(("reference", "not measured")) else "dim"))
+        lines.append(plain(text + where, style))
     return lines
 
 
 def _difference(difference: Difference) -> str:
-    what = f"{difference.aspect} {difference.name}".strip().removeprefix("version ")
+    what = difference.name if difference.aspect == "version" else f"{difference.aspect} {difference.name}".strip()
     return f"{what}: {difference.base or 'none'} → {difference.head or 'none'}"
 
 
@@ -101,7 +102,7 @@ def _details(cell: CellComparison) -> list[Text]:
             lines.append(Text(f"  {group} ", style) + plain(f"{finding.kind}{item}: {finding.message}"))
         if len(findings) > MOST_SHOWN:
             lines.append(Text(f"  and {len(findings) - MOST_SHOWN} more {group}: see --json", "dim"))
-    lines += [plain(f"  {text}", "red") for text in cell.regressions if not text.startswith("new ")]
+    lines += [plain(f"  {text}", "red") for text in cell.worse_figures]
     if cell.new and cell.new[0].reproduce:
         lines.append(plain(f"  reproduce: {cell.new[0].reproduce}", "dim"))
     return [plain(f"{cell.workload} on {cell.target}", "bold"), *lines] if lines else []

@@ -1,16 +1,8 @@
 """What changed between two revisions, or two cells. Pure functions over stored runs; `remeasure` adds evidence."""
 
-from collections.abc import Collection, Sequence
-
-from ..errors import UsageError
-from ..schema import Cell, Run
-from ..store.names import runs_named
-from .differences import differences
-from .findings import sort_findings
-from .quality import forward_calls, qualities
-from .results import CellComparison, Comparison, Difference, ForwardCalls, LatencyChange, Quality, Side, Verdict
-from .sides import Place, Sighting, item_key, sightings, worst
-from .speed import latency_change
+from .cells import compare, compare_cells
+from .results import CellComparison, Comparison, Difference, ForwardCalls, LatencyChange, LatencyVerdict, Quality
+from .sides import side_named
 
 __all__ = [
     "CellComparison",
@@ -18,96 +10,9 @@ __all__ = [
     "Difference",
     "ForwardCalls",
     "LatencyChange",
+    "LatencyVerdict",
     "Quality",
-    "Verdict",
     "compare",
     "compare_cells",
     "side_named",
 ]
-
-
-def side_named(runs: Sequence[Run], name: str) -> list[Run]:
-    """`runs_named`, with the remeasurements of that revision, which a run's id alone would leave out."""
-    named = runs_named(runs, name)
-    revision, ids = named[0].revision.id, {run.id for run in named}
-    return named + [run for run in runs if run.remeasurements and run.revision.id == revision and run.id not in ids]
-
-
-def compare(
-    base: Sequence[Run], head: Sequence[Run], *, targets: Collection[str] = (), workloads: Collection[str] = ()
-) -> Comparison:
-    """Each side is the runs of one revision. Every cell of either side is listed, unless the filters leave it out."""
-    sides = _side(base, "base"), _side(head, "head")
-    before, after = sightings(base), sightings(head)
-    keys = _chosen(list(after | before), targets, workloads)
-    evidence = [run for run in head if run.remeasurements]
-    cells = []
-    for key in keys:
-        old, new = before.get(key, []), after.get(key, [])
-        gap = _gap(old, new, named=key[1] in targets) if new else _absence(key, old, head)
-        cells.append(_compare(key, old, new, evidence, len(keys), gap))
-    return Comparison(base=sides[0], head=sides[1], cells=cells)
-
-
-def compare_cells(base_run: Run, base: Cell, head_run: Run, head: Cell) -> CellComparison:
-    """Any two cells, such as two targets of one run. The result bears the head's names."""
-    old, new = [Sighting(base_run, base)], [Sighting(head_run, head)]
-    return _compare((head.workload, head.target), old, new, [], 1, _gap(old, new, named=True))
-
-
-def _compare(
-    key: Place, base: list[Sighting], head: list[Sighting], evidence: Sequence[Run], cells: int, gap: str | None
-) -> CellComparison:
-    old, new = worst(base) if base else None, worst(head) if head else None
-    return CellComparison(
-        workload=key[0],
-        target=key[1],
-        base_status=old.cell.status if old else None,
-        head_status=new.cell.status if new else None,
-        gap=gap,
-        differences=differences(old, new) if old and new and old.measured and new.measured else [],
-        quality=qualities(base, head),
-        forward_calls=forward_calls(base, head),
-        latency=latency_change(base, head, evidence, cells),
-        **sort_findings(base, head),
-    )
-
-
-def _side(runs: Sequence[Run], name: str) -> Side:
-    if len({run.revision.id for run in runs}) != 1:
-        raise UsageError(f"the {name} must be one or more runs of one revision")
-    return Side(revision=runs[-1].revision, runs=[run.id for run in runs])
-
-
-def _chosen(keys: list[Place], targets: Collection[str], workloads: Collection[str]) -> list[Place]:
-    for at, (what, names) in enumerate((("workload", workloads), ("target", targets))):
-        known = sorted({key[at] for key in keys})
-        for name in set(names) - set(known):
-            raise UsageError(f"neither side has the {what} {name!r}; they have {', '.join(known) or 'none'}")
-    return [key for key in keys if (not workloads or key[0] in workloads) and (not targets or key[1] in targets)]
-
-
-def _absence(key: Place, base: list[Sighting], head: Sequence[Run]) -> str | None:
-    """A cell that was taken out of the suite is not missing."""
-    # A built-in target can be run without being listed.
-    unlisted = all(key[1] not in each.run.suite.targets for each in base)
-    expected = any(key[0] in run.suite.workloads and (unlisted or key[1] in run.suite.targets) for run in head)
-    return "the head has no run of it" if expected and worst(base).measured else None
-
-
-def _gap(base: list[Sighting], head: list[Sighting], named: bool) -> str | None:
-    old, new = worst(base) if base else None, worst(head)
-    if not new.measured:
-        expected = named or new.cell.status == "error" or (old and old.measured)
-        return f"{new.cell.status}: {new.cell.reason}" if expected else None
-    # `run --item` is the one way to decode part of a workload, and it changes the digest as an edit of the suite does.
-    if (
-        old
-        and old.run.revision.suite_digest == new.run.revision.suite_digest
-        and old.cell.workload == new.cell.workload
-    ):
-        decoded = {item_key(item) for each in head if each.measured for item in each.cell.items}
-        wanted = {item_key(item) for item in old.cell.items}
-        if decoded < wanted:
-            return f"the head decoded {len(decoded)} of the base's {len(wanted)} items"
-    return None

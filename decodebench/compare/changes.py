@@ -31,7 +31,7 @@ class Change(Record):
         return self.after / self.before if self.before else None
 
 
-Points = tuple[tuple[int, float], ...]  # index and value
+Series = tuple[tuple[int, float], ...]  # index and value
 
 
 def find_changes(
@@ -62,14 +62,14 @@ def find_changes(
     return sorted(large, key=lambda each: (each.start, each.end))
 
 
-def _levels(points: Points) -> list[Points]:
+def _levels(points: Series) -> list[Series]:
     from asv.step_detect import detect_steps  # importing asv loads all its plugins
 
     levels = (points[left:right] for left, right, *_ in detect_steps([value for _, value in points]))
     return [level for level in levels if len(level) >= SHORTEST_LEVEL] or [points]
 
 
-def _stretches(levels: list[Points]) -> list[Points]:
+def _stretches(levels: list[Series]) -> list[Series]:
     """asv fits a slope with a staircase, so neighbours are joined where one line fits them about as well as two."""
     stretches = levels[:1]
     for level in levels[1:]:
@@ -81,13 +81,13 @@ def _stretches(levels: list[Points]) -> list[Points]:
     return stretches
 
 
-def _misfit(points: Points) -> float:
+def _misfit(points: Series) -> float:
     (first, last), span = _ends(points), points[-1][0] - points[0][0]
     return sum(abs(value - first - (last - first) * (at - points[0][0]) / span) for at, value in points)
 
 
 @lru_cache(maxsize=64)
-def _ends(points: Points) -> tuple[float, float]:
+def _ends(points: Series) -> tuple[float, float]:
     """The fitted values at the first and last point. They are equal unless there surely is a slope."""
     import numpy as np
     from scipy.stats import theilslopes

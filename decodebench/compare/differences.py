@@ -28,7 +28,7 @@ def _facts(side: Sighting) -> dict[Aspect, Mapping[str, str | None]]:
         "version": cell.versions | {f"{name} (exporter)": version for name, version in covered.items()},
         "reference": {"": f"{_short(reference.id)} ({packages})" if reference else None},
         # A checkpoint that only moved is the same checkpoint.
-        "weights": {"": _short(model.digest) or model.name if model else None},
+        "weights": {"": (_short(model.digest) or model.name) if model else None},
         "inputs": {"": _short(cell.inputs_digest)},
         "artifact": {name: _short(digest) for name, digest in cell.artifacts.items()},
         "setting": {name: str(value) for name, value in cell.settings.items()},

@@ -10,11 +10,13 @@ from ..measure import provenance
 from ..measure.provenance import without_local_paths
 from ..schema import Remeasurement, Run, TimedPair
 from ..store import Store
+from ..store.names import remeasurements_of
 from ..suite.file import Suite
 from ..support import progress
-from . import Comparison, compare
 from .alternation import Process, Which, further_pairs
+from .cells import compare
 from .rebuild import Rebuilder
+from .results import Comparison
 from .sides import Sighting, sightings
 from .speed import remeasurements, timed_sightings
 from .statistics import LOOKS, paired
@@ -37,17 +39,12 @@ def remeasure(
     Each side is rebuilt from its own commit, or from `suite` if one is given. A cell that cannot be rebuilt says why
     in its latency's reason. The evidence is stored as a run with no cells; Ctrl-C is raised once that is done.
     """
-    known = {run.id for run in head}
-    stored = (run for run in store.runs()[0] if run.remeasurements and run.id not in known)
-    head = [*head, *(run for run in stored if any(run.revision.id == each.revision.id for each in head))]
+    stored, _ = store.runs()
+    head = [*head, *remeasurements_of(head, stored)]
     before = compare(base, head, targets=targets, workloads=workloads)
     chosen = [cell for cell in before.cells if cell.latency and cell.latency.remeasurable]
-    keys = [
-        (cell.workload, cell.target)
-        for cell in chosen
-        if cell.latency and (cell.latency.basis != "remeasured" or cell.latency.verdict == "inconclusive")
-    ]
-    if not keys:
+    places = [(cell.workload, cell.target) for cell in chosen if cell.latency and cell.latency.unsettled]
+    if not places:
         return before
     store.prepare()
     old, new = sightings(base), sightings(head)
@@ -55,7 +52,7 @@ def remeasure(
     interrupted = False
     with tempfile.TemporaryDirectory(prefix="decodebench-") as scratch:
         rebuilder = Rebuilder(store, Path(scratch), suite)
-        for sides in filter(None, (timed_sightings(old[key], new[key]) for key in keys)):
+        for sides in filter(None, (timed_sightings(old[place], new[place]) for place in places)):
             attempt, interrupted = _attempt(rebuilder, *sides, head, len(chosen), budget_s)
             attempts.append(attempt)
             if interrupted:

@@ -6,7 +6,8 @@ from pydantic import computed_field
 
 from ..schema import FORMAT, Finding, Record, Revision, Status
 
-Verdict = Literal["faster", "same", "slower", "inconclusive"]
+LatencyVerdict = Literal["faster", "same", "slower", "inconclusive"]
+ErrorRate = Literal["wer", "cer", "token_error_rate"]
 Aspect = Literal["version", "reference", "weights", "inputs", "artifact", "setting", "placement", "machine"]
 
 
@@ -22,7 +23,7 @@ class Difference(Record):
 class Quality(Record):
     """A share of errors, over the items that both sides decoded."""
 
-    measure: Literal["wer", "cer", "token_error_rate"]
+    measure: ErrorRate
     base: float
     head: float
     items: int
@@ -36,7 +37,7 @@ class ForwardCalls(Record):
 
 
 class LatencyChange(Record):
-    verdict: Verdict = "inconclusive"
+    verdict: LatencyVerdict = "inconclusive"
     reason: str
     basis: Literal["remeasured", "stored", "none"] = "none"  # "none" where the times cannot be compared at all
     ratio: float | None = None  # the head's time over the base's
@@ -45,6 +46,11 @@ class LatencyChange(Record):
     head_s: float | None = None
     processes: tuple[int, int] = (0, 0)  # of the base and of the head
     remeasurable: bool = False  # whether timing the sides in turn can give a verdict
+
+    @property
+    def unsettled(self) -> bool:
+        """Whether a verdict that remeasuring could give is still missing."""
+        return self.remeasurable and (self.basis != "remeasured" or self.verdict == "inconclusive")
 
 
 class CellComparison(Record):
@@ -68,9 +74,14 @@ class CellComparison(Record):
     @property
     def regressions(self) -> list[str]:
         """One phrase for each way in which the head is worse."""
-        found = [f"new {kind}" for kind in dict.fromkeys(finding.kind for finding in self.new)]
+        new_kinds = dict.fromkeys(finding.kind for finding in self.new)
+        return [f"new {kind}" for kind in new_kinds] + self.worse_figures
+
+    @property
+    def worse_figures(self) -> list[str]:
+        """The regressions other than new findings."""
         names = {"wer": "WER", "cer": "CER", "token_error_rate": "token error rate"}
-        found += [
+        found = [
             f"{names[each.measure]} rose from {each.base:.1%} to {each.head:.1%}"
             for each in self.quality
             if each.regressed

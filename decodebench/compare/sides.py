@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..schema import Cell, ItemResult, Run
+from ..store.names import runs_named
 
 Place = tuple[str, str]  # workload and target
 _LEAST_TELLING_FIRST = ("skipped", "error", "pass", "fail")
@@ -36,6 +37,12 @@ class Sighting:
         cell = self.cell
         facts = [self.run.revision.id, cell.workload_digest, cell.settings, cell.versions, cell.artifacts]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def side_named(runs: Sequence[Run], name: str) -> list[Run]:
+    """The runs that a label, id, commit or tag names, with their remeasurements. They must be of one revision."""
+    named = runs_named(runs, name).of_one_revision()
+    return named.runs + named.remeasurements
 
 
 def sightings(runs: Sequence[Run]) -> dict[Place, list[Sighting]]:

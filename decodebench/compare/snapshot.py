@@ -8,6 +8,8 @@ from ..errors import CannotMeasure
 from ..support import processes
 from ..support.git import git
 
+SUBMODULE_MODE = "160000"
+
 
 def snapshot(file: Path, commit: str, scratch: Path) -> Path:
     """Where `file` is among the commit's files. All that git does not track, such as weights, is linked in."""
@@ -30,7 +32,7 @@ def snapshot(file: Path, commit: str, scratch: Path) -> Path:
         _link_missing(original, mirror)
     untracked = git(top, "ls-files", "-z", "--others", "--directory") or ""
     staged = (git(top, "ls-files", "-z", "--stage") or "").split("\0")
-    submodules = [line.partition("\t")[2] for line in staged if line.startswith("160000")]
+    submodules = [line.partition("\t")[2] for line in staged if line.startswith(SUBMODULE_MODE)]
     for name in filter(None, [*untracked.split("\0"), *submodules]):
         _link(top / name, copy / name)
     return copy / (file.parent.resolve() / file.name).relative_to(top)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from ..schema import Remeasurement, Run
+from ..support.text import counted
 from . import statistics
 from .results import LatencyChange
 from .sides import Sighting
@@ -72,10 +73,10 @@ def remeasured(attempts: Sequence[Remeasurement]) -> LatencyChange:
     pairs = [pair for attempt in attempts for pair in attempt.pairs]
     estimate = statistics.paired(pairs, max(attempt.cells for attempt in attempts if attempt.pairs))
     problem = attempts[-1].problem if estimate.verdict == "inconclusive" else None
-    counted = "1 pair" if len(pairs) == 1 else f"{len(pairs)} pairs"
+    reason = f"{counted(len(pairs), 'pair')} of processes, timed in turn"
     return LatencyChange(
         verdict=estimate.verdict,
-        reason=f"{counted} of processes, timed in turn" + (f"; {problem}" if problem else ""),
+        reason=f"{reason}; {problem}" if problem else reason,
         basis="remeasured",
         ratio=estimate.ratio,
         interval=estimate.interval,

@@ -7,7 +7,7 @@ from math import ceil, exp, log, sqrt
 from statistics import fmean, median, variance
 
 from ..schema import TimedPair
-from .results import Verdict
+from .results import LatencyVerdict
 
 FALSE_ALARMS = 1 / 200  # the chance that identical code is called slower, over all of a comparison's cells and looks
 LOOKS = (4, 6, 8, 10, 12, 16, 24, 32, 48, 64, 96, 128)  # the counts of pairs at which a verdict may be given
@@ -25,7 +25,7 @@ class Estimate:
     interval: tuple[float, float] | None = None
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> LatencyVerdict:
         if self.interval is None:
             return "inconclusive"
         low, high = self.interval

@@ -8,18 +8,18 @@ from functools import cached_property
 
 from ..compare.sides import Place, Sighting
 from ..schema import Cell, Revision, Run
-from ..suite.file import Suite
 from ..support import cache
-from .report import name_of
+from .report import release_name
+from .terms import Terms
 
 Facts = dict[tuple[str, ...], str]  # what was measured ("weights", "inputs" or "files", then whose) → digest
 
 
-class Candidate:
+class ReleaseCandidate:
     """The runs that were named say what it is, the latest first; every run of their revision may add evidence."""
 
-    def __init__(self, named: list[Run], runs: list[Run], suite: Suite) -> None:
-        self.named, self._suite = named, suite
+    def __init__(self, named: list[Run], runs: list[Run], terms: Terms) -> None:
+        self.named, self._terms = named, terms
         self.latest = next((run for run in reversed(named) if run.cells), named[-1])
         self.revision: Revision = self.latest.revision
         own = set(map(id, named))  # not by run id: a merge keeps both of two differing files with one id
@@ -35,7 +35,7 @@ class Candidate:
 
     @property
     def name(self) -> str:
-        return name_of(self.latest)
+        return release_name(self.latest)
 
     @property
     def key(self) -> str:
@@ -71,24 +71,17 @@ class Candidate:
 
     def _facts_of(self, measured: Sighting) -> Facts:
         cell, facts = measured.cell, Facts()
-        workload = self._suite.workloads.get(cell.workload)
         # Workloads that share a model must have shared its weights. An older suite may have paired them otherwise.
-        model = workload.model if workload and self.revision.suite_digest == self._suite_digest else cell.workload
+        model = cell.workload
+        if self.revision.suite_digest == self._terms.digest and cell.workload in self._terms.workloads:
+            model = self._terms.workloads[cell.workload].model
         if cell.model and cell.model.digest:
             facts["weights", model] = cell.model.digest
         if measured.item_digests:
-            facts["inputs", cell.workload] = self._inputs_digest(measured)
+            facts["inputs", cell.workload] = cache.digest(sorted(measured.item_digests.items()))
         if cell.artifacts and (cell.own_artifact or cell.backend == "plugin"):
             facts["files", cell.target, model] = cache.digest(sorted(cell.artifacts.values()))
         return facts
-
-    @cached_property
-    def _suite_digest(self) -> str:
-        return self._suite.digest
-
-    @staticmethod
-    def _inputs_digest(measured: Sighting) -> str:
-        return cache.digest(sorted(measured.item_digests.items()))
 
 
 def runs_holding(evidence: list[Sighting]) -> list[Run]:

@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterable
 
 from ..compare.sides import Place
 from ..schema import Cell
-from ..suite.file import Suite
 from ..support.text import counted, listed
-from .candidate import Candidate
+from .candidate import ReleaseCandidate
 from .coverage import Coverage, encoder_off_arm
-from .policy import Policy
-from .report import Fault, LimitCheck, Reason, Shipped, describe
+from .limits import BASE_MEASURES
+from .policy import Exclusion, Policy
+from .report import Failure, LimitCheck, Reason, Shipped, describe
+from .terms import Terms
 
 
-def substitutes(candidate: Candidate, cells: list[Cell]) -> list[Reason]:
+def substitutes(candidate: ReleaseCandidate, cells: list[Cell]) -> list[Reason]:
     """Evidence about something other than the release. Each blocks unless the policy allows it."""
     reasons = []
     if candidate.revision.uncommitted:
@@ -22,15 +23,19 @@ def substitutes(candidate: Candidate, cells: list[Cell]) -> list[Reason]:
     if places := _places(cells, encoder_off_arm):
         text, fix = "Whisper's encoder ran on x86, not on ARM", 'Set encoder = "arm" in the target, or use a device.'
         reasons.append(Reason(effect="incomplete", text=text, places=places, fix=fix, allowance="host-encoder"))
-    swaps = ((f"{c.model.name} took the place of {c.model.replaces}", c) for c in cells if c.model and c.model.replaces)
-    for text, places in _grouped((text, (cell.workload, cell.target)) for text, cell in swaps).items():
+    swaps = [
+        (f"{cell.model.name} took the place of {cell.model.replaces}", (cell.workload, cell.target))
+        for cell in cells
+        if cell.model and cell.model.replaces
+    ]
+    for text, places in _grouped(swaps).items():
         fix = "Measure again where the model can be downloaded."
         reasons.append(Reason(effect="incomplete", text=text, places=places, fix=fix, allowance="stand-in"))
     return reasons
 
 
 def not_tested(
-    suite: Suite, policy: Policy, cells: list[Cell], limits: list[LimitCheck], shipped: list[Shipped]
+    terms: Terms, cells: list[Cell], limits: list[LimitCheck], shipped: list[Shipped], has_base: bool
 ) -> list[str]:
     shipping = {file.sha256 for file in shipped}
 
@@ -53,24 +58,21 @@ def not_tested(
     unseen = sorted({name for cell in cells for name, state in cell.checks.items() if state == "unobservable"})
     blind = _places(cells, lambda cell: "unobservable" in cell.checks.values())
     found[f"Some of the checks {', '.join(unseen)}, which could not be observed"] = blind
-    found |= _grouped(
-        (_untested_default(check), (check.workload, check.target))
-        for check in limits
-        if not check.written and check.outcome in ("unapplied", "inconclusive") and check.detail != "there is no base"
-    )
+    undecided = [check for check in limits if not check.written and check.outcome in ("unapplied", "inconclusive")]
+    if not has_base:  # the report says that once, not for each limit
+        undecided = [check for check in undecided if check.measure not in BASE_MEASURES]
+    found |= _grouped((_untested_default(check), (check.workload, check.target)) for check in undecided)
     lines = [f"{text}: {describe(places)}" for text, places in found.items() if places]
-    for each in policy.exclude:
-        what = f"{listed(each.items)} of " * bool(each.items) + listed(each.workloads)
-        lines.append(f"Excluded: {what} on {each.target or 'every target'}" + f" ({each.reason})" * bool(each.reason))
-    if optional := [name for name in suite.default_targets if policy.require and name not in policy.require]:
-        lines.append(f"Targets that the policy does not require: {', '.join(optional)}")
+    lines += map(_excluded, terms.policy.exclude)
+    if terms.optional_targets:
+        lines.append(f"Targets that the policy does not require: {', '.join(terms.optional_targets)}")
     return lines
 
 
-def remarks(candidate: Candidate, policy: Policy, coverage: Coverage, faults: list[Fault]) -> list[str]:
+def remarks(candidate: ReleaseCandidate, policy: Policy, coverage: Coverage, failures: list[Failure]) -> list[str]:
     lines = []
-    if outside := [fault for fault in faults if not fault.required]:
-        where = describe([(fault.workload, fault.target) for fault in outside])
+    if outside := [failure for failure in failures if not failure.required]:
+        where = describe([(failure.workload, failure.target) for failure in outside])
         lines.append(f"{counted(len(outside), 'finding')} outside what the policy requires: {where}")
     set_aside = _grouped(
         (f"with other {' and '.join(differences)}", place)
@@ -91,7 +93,17 @@ def remarks(candidate: Candidate, policy: Policy, coverage: Coverage, faults: li
 def _untested_default(check: LimitCheck) -> str:
     if check.outcome == "inconclusive":
         return "Latency against the base is inconclusive"
-    return f"{'Latency against the base' if check.measure == 'max_latency_ratio' else 'WER'} ({check.detail})"
+    what = "Latency against the base" if check.measure == "max_latency_ratio" else "WER"
+    return f"{what} ({check.detail})"
+
+
+def _excluded(exclusion: Exclusion) -> str:
+    what = f"{listed(exclusion.workloads)} on {exclusion.target or 'every target'}"
+    if exclusion.items:
+        what = f"{listed(exclusion.items)} of {what}"
+    if exclusion.reason:
+        what += f" ({exclusion.reason})"
+    return f"Excluded: {what}"
 
 
 def _places(cells: list[Cell], holds: Callable[[Cell], object]) -> list[Place]:

@@ -9,30 +9,27 @@ from ..compare.sides import Place
 from ..errors import UsageError
 from ..families.checkpoints import Checkpoint
 from ..schema import Cell, Revision
-from ..suite.file import Suite
-from ..suite.items import read_items
-from ..suite.shards import item_digests
 from ..support import cache
 from ..support.git import git
 from ..support.text import listed
 from ..targets.launches import MODEL_SUFFIXES
-from .candidate import Candidate
+from .candidate import ReleaseCandidate
 from .coverage import Coverage
 from .report import Reason, Shipped
+from .terms import Terms
 
 SHIPPED_SUFFIXES = (*MODEL_SUFFIXES, ".safetensors", ".bin")  # of the files that count in a folder
 
 
-def changes_since(candidate: Candidate, suite: Suite, coverage: Coverage) -> list[Reason]:
-    if suite.digest != candidate.revision.suite_digest:
-        text = f"{suite.name} is not the suite that was measured: more than its [signoff] table has changed"
+def changes_since(candidate: ReleaseCandidate, terms: Terms, coverage: Coverage) -> list[Reason]:
+    if terms.digest != candidate.revision.suite_digest:
+        text = f"{terms.name} is not the suite that was measured: more than its [signoff] table has changed"
         fix = "Measure it again, or pass the measured suite with --suite."
         return [Reason(effect="incomplete", text=text, fix=fix, command=coverage.command())]
     stale: dict[str, list[Place]] = {}
-    new_inputs = {name for name in dict(coverage.required) if _inputs_changed(suite, name, candidate)}
     for place in coverage.required:
         if measured := coverage.chosen(place):
-            for what in ["inputs"] * (place[0] in new_inputs) + list(_changed_files(suite, measured.cell)):
+            for what in _changed(terms, candidate, measured.cell):
                 stale.setdefault(what, []).append(place)
     return [
         Reason(
@@ -45,21 +42,24 @@ def changes_since(candidate: Candidate, suite: Suite, coverage: Coverage) -> lis
     ]
 
 
-def moved_on(revision: Revision, suite: Suite, store: Path, coverage: Coverage) -> list[Reason]:
+def moved_on(revision: Revision, terms: Terms, store: Path, coverage: Coverage) -> list[Reason]:
     """For a sign-off that names no run, and so means the checkout. Editing the policy does not move it."""
-    folder = suite.project
+    folder = terms.project
     top = git(folder, "rev-parse", "--show-toplevel")
     if not top or not git(folder, "rev-parse", "--verify", "HEAD"):
         return []
     # Uncommitted changes in the measured tree are a reason of their own, which the policy may allow.
-    sides = ["--end-of-options", revision.commit or "", *["HEAD"] * bool(revision.uncommitted), "--"]
-    names = git(Path(top), "diff", "--name-only", "--no-renames", "-z", *sides) if revision.commit else None
+    compared_with = ["HEAD"] if revision.uncommitted else []
+    names = None
+    if revision.commit:
+        sides = ["--end-of-options", revision.commit, *compared_with, "--"]
+        names = git(Path(top), "diff", "--name-only", "--no-renames", "-z", *sides)
     if names is None:
         text = "the latest run was not made at a commit of this checkout"
     else:
-        ignored = [suite.file.resolve(), store.resolve()]
-        paths = (name for name in names.split("\0") if name)
-        if not (changed := [name for name in paths if not any(map(Path(top, name).is_relative_to, ignored))]):
+        ignored = [terms.file.resolve(), store.resolve()]
+        changed = [name for name in names.split("\0") if name and not any(map(Path(top, name).is_relative_to, ignored))]
+        if not changed:
             return []
         text = f"the latest run is of another revision: {listed(changed)} changed since"
     fix = "Measure this checkout, or name the run, commit or tag to sign off."
@@ -95,25 +95,15 @@ def unmeasured(shipped: list[Shipped]) -> list[Reason]:
     ]
 
 
-def _inputs_changed(suite: Suite, workload: str, candidate: Candidate) -> bool:
-    spec = suite.workloads[workload]
-    source = spec.inputs or spec.prompts
-    if isinstance(source, str) and not suite.path(source).exists():
-        return False
-    try:
-        return item_digests(read_items(suite, workload)) != candidate.items.get(workload)
-    except UsageError:
-        return True  # they could be read when they were measured
-
-
-def _changed_files(suite: Suite, cell: Cell) -> Iterator[str]:
-    source = suite.models[suite.workloads[cell.workload].model].source
-    checkpoint = Checkpoint(source, suite.path(source))
+def _changed(terms: Terms, candidate: ReleaseCandidate, cell: Cell) -> Iterator[str]:
+    """Which of "inputs", "weights" and "files" are no longer those that the cell measured."""
+    workload = terms.workloads[cell.workload]
+    if workload.item_digests is not None and workload.item_digests != candidate.items.get(cell.workload):
+        yield "inputs"
+    checkpoint = Checkpoint(workload.model, workload.checkpoint)
     if cell.model and checkpoint.weights and checkpoint.digest != cell.model.digest:
         yield "weights"
-    target = suite.target(cell.target)
-    if written := target.artifact or target.plugin:
-        path = suite.path(written)
+    if path := terms.targets[cell.target].own_file:
         with suppress(FileNotFoundError):
             files = [path] if path.is_file() else [file for file in path.iterdir() if file.name in cell.artifacts]
             if any(cache.file_digest(file) not in cell.artifacts.values() for file in files):

@@ -6,20 +6,19 @@ from functools import cache as remember
 
 from ..compare.sides import Place, Sighting
 from ..schema import Cell, Run
-from ..store import Damaged, Store
-from ..suite.file import Suite
+from ..store import Store
 from ..support.text import command, counted, listed
-from .candidate import Candidate
-from .policy import Policy
+from .candidate import ReleaseCandidate
 from .report import Reason
+from .terms import Terms
 
 
 class Coverage:
-    def __init__(self, candidate: Candidate, policy: Policy, suite: Suite, store: Store, runs: list[Run]) -> None:
-        self._candidate, self._policy, self._suite, self._store = candidate, policy, suite, store
-        self._is_sound = remember(self._read_trace)
+    def __init__(self, candidate: ReleaseCandidate, terms: Terms, store: Store, runs: list[Run]) -> None:
+        self._candidate, self._terms, self._store = candidate, terms, store
+        self._is_sound = remember(store.has_trace)
         self._measured_somewhere = {(cell.workload, cell.target) for run in runs for cell in run.cells}
-        self.required = policy.required_cells(suite)
+        self.required = terms.required
         # Items of several runs are never stitched together: batches and int8's floor need them all at once.
         self.complete: dict[Place, list[Sighting]] = {
             place: [each for each in candidate.at(place) if not self.shortfall(each)] for place in self.required
@@ -34,7 +33,7 @@ class Coverage:
         return min(reversed(self.complete.get(place, [])), key=distance, default=None)
 
     def items(self, place: Place) -> list[str]:
-        excluded = self._policy.excluded_items(*place)
+        excluded = self._terms.policy.excluded_items(*place)
         return [item for item in self._candidate.items.get(place[0], {}) if item not in excluded]
 
     def missing_items(self, measured: Sighting) -> list[str]:
@@ -64,6 +63,8 @@ class Coverage:
         return None
 
     def gaps(self) -> list[Reason]:
+        if not self.required:
+            return [Reason(effect="incomplete", text="the policy excludes every cell", fix="Require at least one.")]
         alike: dict[tuple[str, str, str], list[Place]] = defaultdict(list)
         unlisted = [place for place in self.required if not self.complete[place] and self._is_unlisted(*place)]
         for place in self.required:
@@ -85,44 +86,43 @@ class Coverage:
             fix = "Exclude them by name under [[signoff.exclude]], or add them to the list and measure the suite again."
             text = "not in the target's `workloads` list"
             gaps.append(Reason(effect="incomplete", text=text, places=unlisted, fix=fix))
-        nothing = Reason(effect="incomplete", text="the policy excludes every cell", fix="Require at least one.")
-        return gaps if self.required else [nothing]
+        return gaps
 
     def command(self, places: Iterable[Place] = ()) -> str:
         """Measures these cells, or the whole suite, for the candidate's revision."""
         places = list(places)
         workloads = list(dict.fromkeys(workload for workload, _ in places))
         options = [("--target", target) for target in dict.fromkeys(target for _, target in places)]
-        options += [("--workload", name) for name in workloads if len(workloads) < len(self._suite.workloads)]
+        if len(workloads) < len(self._terms.workloads):
+            options += [("--workload", name) for name in workloads]
         options += [("--with", pin) for pin in self._candidate.revision.pins]
-        return command("run", self._suite.name, options=options, store=self._store.folder)
+        return command("run", self._terms.name, options=options, store=self._store.folder)
 
     def _gap(self, place: Place) -> tuple[str, str]:
         """What is wrong, and what to do before the command."""
         if attempts := self._candidate.at(place):
             furthest = max(reversed(attempts), key=lambda each: len(each.cell.items))
-            fix = "Run it on a machine that can, and merge that store." * (furthest.cell.status == "skipped")
+            fix = "Run it on a machine that can, and merge that store." if furthest.cell.status == "skipped" else ""
             return self.shortfall(furthest) or "", fix
         if others := self._candidate.all_at(place):
             differences = dict.fromkeys(what for each in others for what in self._candidate.differences(each))
             return f"measured only with other {' or '.join(differences)}", ""
-        shards = {run.shard for run in self._candidate.runs if run.shard}
-        counts = sorted({int(count) for shard in shards if (count := shard.partition("/")[2]).isdecimal()})
-        lost = [f"{at}/{count}" for count in counts for at in range(1, count + 1) if f"{at}/{count}" not in shards]
-        if lost:
+        if lost := self._lost_shards():
             return f"not measured; the store lacks shard {listed(lost)}", "Merge the missing store, or run the cells."
-        return "measured only on another revision" if place in self._measured_somewhere else "not measured", ""
+        if place in self._measured_somewhere:
+            return "measured only on another revision", ""
+        return "not measured", ""
+
+    def _lost_shards(self) -> list[str]:
+        held = {run.shard for run in self._candidate.runs if run.shard}
+        written_counts = (shard.partition("/")[2] for shard in held)
+        counts = sorted({int(count) for count in written_counts if count.isdecimal()})
+        expected = (f"{at}/{count}" for count in counts for at in range(1, count + 1))
+        return [shard for shard in expected if shard not in held]
 
     def _is_unlisted(self, workload: str, target: str) -> bool:
-        own = self._suite.target(target).workloads
+        own = self._terms.targets[target].workloads
         return own is not None and workload not in own
-
-    def _read_trace(self, name: str) -> bool:
-        try:
-            self._store.trace(name)
-        except Damaged:
-            return False
-        return True
 
 
 def encoder_off_arm(cell: Cell) -> bool:

@@ -14,7 +14,7 @@ from ..schema import Cell, ItemResult
 from ..support import cache
 from ..support.text import counted
 from .baseline import Baseline
-from .candidate import Candidate
+from .candidate import ReleaseCandidate
 from .coverage import Coverage
 from .policy import DEFAULT_LIMIT, ID_LENGTH, MEASURES, Limit, Measure, Policy
 from .report import LimitCheck, Reason
@@ -23,6 +23,7 @@ ROUNDING = 1e-9
 RATES = {"word": "WER", "character": "CER"}
 TRANSCRIPT_MEASURES = ("max_wer", "min_word_accuracy_ratio", "max_wer_increase")
 BASE_MEASURES = ("max_wer_increase", "max_latency_ratio")
+NO_TRANSCRIPTS = "the clips have no transcripts"
 WAIVED_SLOWDOWN = 1.25  # times vary, so a waiver is bound to a band of this width rather than to one figure
 
 
@@ -34,13 +35,17 @@ class Reading:
 
 
 class Limits:
-    def __init__(self, policy: Policy, candidate: Candidate, coverage: Coverage, baseline: Baseline | None) -> None:
+    def __init__(
+        self, policy: Policy, candidate: ReleaseCandidate, coverage: Coverage, baseline: Baseline | None
+    ) -> None:
         self._policy, self._candidate, self._coverage, self._baseline = policy, candidate, coverage, baseline
         self._used: set[tuple[int, Measure]] = set()
         self.checks = list({check.id: check for place in coverage.required for check in self._check(place)}.values())
 
     def idle(self) -> list[Reason]:
         """Written limits that no required cell fell under. While cells are missing, that is too early to tell."""
+        if not all(self._coverage.complete.values()):
+            return []
         written = ((at, limit, measure) for at, limit in enumerate(self._policy.limits) for measure in MEASURES)
         return [
             Reason(
@@ -51,7 +56,6 @@ class Limits:
             )
             for at, limit, measure in written
             if getattr(limit, measure) is not None and (id(limit), measure) not in self._used
-            if all(self._coverage.complete.values())
         ]
 
     def _check(self, place: Place) -> Iterator[LimitCheck]:
@@ -101,22 +105,22 @@ class Limits:
     ) -> list[Reading]:
         if measure in BASE_MEASURES and self._baseline is None:
             return [Reading("unapplied", "there is no base")]
-        readings, lacking = [], "the clips have no transcripts"
         match measure:
             case "min_token_accuracy":
                 readings, lacking = _token_accuracy(items, bound), "nothing could be compared with the reference"
             case "max_wer":
-                readings = _error_rates(items, bound)
+                readings, lacking = _error_rates(items, bound), NO_TRANSCRIPTS
             case "min_word_accuracy_ratio":
-                readings = _word_accuracy(items, bound)
-                lacking = "the reference has no transcript to match" if any(i.text_errors for i in items) else lacking
+                readings, lacking = _word_accuracy(items, bound), "the reference has no transcript to match"
             case "max_wer_increase":
                 readings = self._error_increase(measured.place, items, bound)
-                lacking = "the base decoded none of these clips" if any(i.text_errors for i in items) else lacking
+                lacking = "the base decoded none of these clips"
             case "max_latency_s":
                 readings, lacking = _latency(whole, bound), _why_untimed(measured.cell)
             case "max_latency_ratio":
-                readings = [self._latency_ratio(measured, bound)]
+                return [self._latency_ratio(measured, bound)]
+        if measure in TRANSCRIPT_MEASURES and not any(item.text_errors for item in items):
+            lacking = NO_TRANSCRIPTS
         return readings or [Reading("unapplied", lacking)]
 
     def _error_increase(self, place: Place, items: list[ItemResult], bound: float) -> list[Reading]:
@@ -174,7 +178,7 @@ def _token_accuracy(items: list[ItemResult], bound: float) -> list[Reading]:
         return []
     value = sum(accuracy * length for accuracy, length in weighed) / sum(length for _, length in weighed)
     detail = f"token accuracy is {value:.2%} over {counted(len(weighed), 'item')}; the floor is {bound * 100:g}%"
-    return [_reading(value >= bound - ROUNDING, detail), *_left_out(len(items) - len(weighed), "a reference")]
+    return _with_left_out([_reading(value >= bound - ROUNDING, detail)], len(items) - len(weighed), "a reference")
 
 
 def _error_rates(items: list[ItemResult], bound: float) -> list[Reading]:
@@ -184,7 +188,7 @@ def _error_rates(items: list[ItemResult], bound: float) -> list[Reading]:
         for name, rate in rates.items()
         if rate is not None
     ]
-    return readings and readings + _left_out(sum(item.text_errors is None for item in items), "a transcript")
+    return _with_left_out(readings, sum(item.text_errors is None for item in items), "a transcript")
 
 
 def _word_accuracy(items: list[ItemResult], bound: float) -> list[Reading]:
@@ -201,11 +205,14 @@ def _word_accuracy(items: list[ItemResult], bound: float) -> list[Reading]:
                 f"{unit} accuracy is {accuracy:.2%} to fp32's {expected:.2%}; it must keep {bound * 100:g}% of that"
             )
             readings.append(_reading(accuracy >= bound * expected - ROUNDING, detail))
-    return readings and readings + _left_out(len(items) - len(both), "a transcript or a reference")
+    return _with_left_out(readings, len(items) - len(both), "a transcript or a reference")
 
 
-def _left_out(count: int, lacking: str) -> list[Reading]:
-    return [Reading("unapplied", f"{counted(count, 'item')} without {lacking}")] * bool(count)
+def _with_left_out(readings: list[Reading], count: int, lacking: str) -> list[Reading]:
+    """Readings that cover only some of the items are followed by one for the `count` others."""
+    if readings and count:
+        return [*readings, Reading("unapplied", f"{counted(count, 'item')} without {lacking}")]
+    return readings
 
 
 def _latency(whole: list[Sighting], bound: float) -> list[Reading]:
@@ -217,7 +224,7 @@ def _latency(whole: list[Sighting], bound: float) -> list[Reading]:
             times[each.run.machine.id] += own or [latency.median_s]
     readings = []
     for machine, own in times.items():
-        spread = f" ({min(own):.3g} to {max(own):.3g} over {len(own)} processes)" * (len(own) > 1)
+        spread = f" ({min(own):.3g} to {max(own):.3g} over {len(own)} processes)" if len(own) > 1 else ""
         detail = f"{median(own):.3g} s{spread} on machine {machine}; the limit is {bound:g} s"
         if min(own) > bound:
             readings.append(Reading("broken", detail, [machine, _band(median(own) / bound)]))
@@ -234,27 +241,26 @@ def reasons_from(checks: list[LimitCheck], remeasure: str) -> list[Reason]:
     """A default that cannot be applied blocks nothing: the report lists it as not tested."""
     alike: dict[tuple[Measure, str], list[LimitCheck]] = defaultdict(list)
     for check in checks:
-        if (check.outcome == "broken" and not check.waiver) or (
-            check.written and check.outcome not in ("met", "broken")
-        ):
+        undecided = check.written and check.outcome in ("unapplied", "inconclusive")
+        if undecided or (check.outcome == "broken" and not check.waiver):
             alike[check.measure, check.outcome].append(check)
     reasons = []
     for (measure, outcome), own in alike.items():
         places = list(dict.fromkeys((check.workload, check.target) for check in own))
-        others = len({check.detail for check in own}) - 1
-        detail = own[0].detail + f" (and {others} more; see Limits)" * bool(others)
+        detail = own[0].detail
+        if others := len({check.detail for check in own}) - 1:
+            detail += f" (and {others} more; see Limits)"
         if outcome == "broken":
             text, ids = f"{measure} is broken: {detail}", [check.id for check in own]
-            reasons.append(Reason(effect="no-go", text=text, places=places, ids=ids))
+            reason = Reason(effect="no-go", text=text, places=places, ids=ids)
+        elif outcome == "unapplied":
+            text = f"{measure} could not be applied: {detail}"
+            reason = Reason(effect="incomplete", text=text, places=places, allowance="unapplied-limit")
         else:
-            unapplied = outcome == "unapplied"
-            reasons.append(
-                Reason(
-                    effect="incomplete",
-                    text=f"{measure} {'could not be applied' if unapplied else 'is inconclusive'}: {detail}",
-                    places=places,
-                    command=remeasure if measure == "max_latency_ratio" and not unapplied else "",
-                    allowance="unapplied-limit" if unapplied else "inconclusive-limit",
-                )
+            text = f"{measure} is inconclusive: {detail}"
+            command = remeasure if measure == "max_latency_ratio" else ""
+            reason = Reason(
+                effect="incomplete", text=text, places=places, command=command, allowance="inconclusive-limit"
             )
+        reasons.append(reason)
     return reasons

@@ -1,45 +1,53 @@
 """The outcome of every workload on every target that is required or was run."""
 
-from typing import Any
-
-from ..compare.sides import Place
-from ..suite.file import Suite
-from .candidate import Candidate
+from ..compare.sides import Place, Sighting
+from .candidate import ReleaseCandidate
 from .coverage import Coverage
-from .policy import Policy
-from .report import Entry, Fault, LimitCheck
+from .report import Entry, Failure, LimitCheck, Outcome
+from .terms import Terms
 
 
 def matrix_of(
-    suite: Suite,
-    policy: Policy,
-    candidate: Candidate,
-    coverage: Coverage,
-    faults: list[Fault],
-    checks: list[LimitCheck],
+    terms: Terms, candidate: ReleaseCandidate, coverage: Coverage, failures: list[Failure], checks: list[LimitCheck]
 ) -> list[Entry]:
-    wanted = list(policy.require or suite.default_targets)
-    targets = dict.fromkeys([*wanted, *(target for _, target in candidate.places)])
-    against: list[Fault | LimitCheck] = [check for check in checks if check.outcome == "broken"]
-    against += [fault for fault in faults if fault.required or (fault.workload, fault.target) not in coverage.required]
+    targets = dict.fromkeys([*terms.targets, *(target for _, target in candidate.places)])
+    against: list[Failure | LimitCheck] = [check for check in checks if check.outcome == "broken"]
+    against += [
+        failure for failure in failures if failure.required or (failure.workload, failure.target) not in terms.required
+    ]
+
+    def outcome(place: Place, shown: Sighting | None) -> Outcome:
+        own = [each for each in against if (each.workload, each.target) == place]
+        if any(not each.waiver for each in own):
+            return "fail"
+        if place in terms.required:
+            if not coverage.complete[place]:
+                return "missing"
+            return "waived" if own else "pass"
+        if shown:
+            return "waived" if own else shown.cell.status
+        return "excluded" if place[1] in terms.targets else "not run"
 
     def entry(place: Place) -> Entry:
-        required, evidence = place in coverage.required, candidate.at(place)
-        own = [each for each in against if (each.workload, each.target) == place]
-        failed = [each for each in evidence if each.cell.status == "fail" and not coverage.missing_items(each)]
-        shown = failed[-1] if failed else coverage.chosen(place) or (evidence[-1] if evidence else None)
-        if any(not each.waiver for each in own):
-            outcome = "fail"
-        elif required:
-            outcome = "missing" if not coverage.complete[place] else "waived" if own else "pass"
-        elif shown:
-            outcome = "waived" if own else shown.cell.status
-        else:
-            outcome = "excluded" if place[1] in wanted else "not run"
-        fields: dict[str, Any] = {"workload": place[0], "target": place[1], "required": required, "outcome": outcome}
-        if shown:
-            fields |= {"run": shown.run.id, "machine": shown.run.machine.id, "items": len(shown.cell.items)}
-            fields["cell"] = shown.cell.model_copy(update={"items": [], "findings": []})
-        return Entry(**fields)
+        shown = _shown(place, candidate, coverage)
+        bare = Entry(
+            workload=place[0], target=place[1], required=place in terms.required, outcome=outcome(place, shown)
+        )
+        if shown is None:
+            return bare
+        cell = shown.cell.model_copy(update={"items": [], "findings": []})
+        source = {"run": shown.run.id, "machine": shown.run.machine.id, "cell": cell, "items": len(shown.cell.items)}
+        return bare.model_copy(update=source)
 
-    return [entry((workload, target)) for workload in suite.workloads for target in targets]
+    return [entry((workload, target)) for workload in terms.workloads for target in targets]
+
+
+def _shown(place: Place, candidate: ReleaseCandidate, coverage: Coverage) -> Sighting | None:
+    """The latest failure over all the items, else the cell that stands for the complete ones, else the latest."""
+    evidence = candidate.at(place)
+    if not evidence:
+        return None
+    failed = [each for each in evidence if each.cell.status == "fail" and not coverage.missing_items(each)]
+    if failed:
+        return failed[-1]
+    return coverage.chosen(place) or evidence[-1]

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable
 from datetime import date
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, field_validator, model_validator
 
 from ..errors import UsageError
 from ..judge.tolerances import Share
-from ..suite.file import BUILT_IN_TARGETS, Precision, Suite
+from ..suite.file import Precision
 from ..support.validation import Table, explain, suggest
 
 ID_LENGTH = 12
@@ -102,32 +102,28 @@ class Policy(Table):
     limits: list[Limit] = []
     waivers: list[Waiver] = []
 
-    def required_cells(self, suite: Suite) -> list[tuple[str, str]]:
-        """As workload and target."""
-        return [
-            (workload, target)
-            for workload in suite.workloads
-            for target in dict.fromkeys(self.require or suite.default_targets)
-            if not any(each.selects(workload, target) and not each.items for each in self.exclude)
-        ]
+    def excludes(self, workload: str, target: str) -> bool:
+        """The whole cell, rather than some of its items."""
+        return any(each.selects(workload, target) and not each.items for each in self.exclude)
 
     def excluded_items(self, workload: str, target: str) -> set[str]:
         return {item for each in self.exclude if each.selects(workload, target) for item in each.items}
 
 
-def read_policy(suite: Suite) -> Policy:
+def validated_policy(table: dict[str, Any], suite_name: str, workloads: list[str], targets: list[str]) -> Policy:
+    """`workloads` and `targets` are the names that the policy may use."""
     try:
-        policy = Policy.model_validate(suite.signoff)
-        problems = _unknown_names(policy, suite)
+        policy = Policy.model_validate(table)
+        problems = _unknown_names(policy, workloads, targets)
     except ValidationError as error:
         problems = explain(Policy, error, "signoff")
     if problems:
-        raise UsageError("\n".join(f"{suite.name}: {problem}" for problem in problems))
+        raise UsageError("\n".join(f"{suite_name}: {problem}" for problem in problems))
     return policy
 
 
-def _unknown_names(policy: Policy, suite: Suite) -> list[str]:
-    known = {"target": list(suite.targets | BUILT_IN_TARGETS), "workload": list(suite.workloads)}
+def _unknown_names(policy: Policy, workloads: list[str], targets: list[str]) -> list[str]:
+    known = {"target": targets, "workload": workloads}
 
     def check(key: str, kind: str, names: Iterable[str | None]) -> list[str]:
         unknown = (name for name in names if name is not None and name not in known[kind])

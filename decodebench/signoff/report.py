@@ -12,6 +12,7 @@ FORMAT = 1
 
 Verdict = Literal["go", "no-go", "incomplete"]
 EXIT_CODES: dict[Verdict, int] = {"go": 0, "no-go": 1, "incomplete": 3}
+Outcome = Literal["pass", "waived", "fail", "missing", "error", "skipped", "excluded", "not run"]
 
 
 class Reason(Record):
@@ -41,14 +42,14 @@ class Entry(Record):
     workload: str
     target: str
     required: bool
-    outcome: Literal["pass", "waived", "fail", "missing", "error", "skipped", "excluded", "not run"]
+    outcome: Outcome
     run: str | None = None
     machine: str | None = None
     cell: Cell | None = None  # without its items and findings
     items: int = 0
 
 
-class Fault(Record):
+class Failure(Record):
     """A failing finding, with those that follow from it."""
 
     id: str
@@ -90,7 +91,7 @@ class Conflict(Record):
     accounts: list[str]  # what each run saw
 
 
-class Point(Record):
+class TrendPoint(Record):
     name: str
     failed: bool
     token_accuracy: float | None = None
@@ -101,7 +102,7 @@ class Point(Record):
 class Trend(Record):
     workload: str
     target: str
-    points: list[Point]
+    points: list[TrendPoint]
 
 
 class RunSummary(Record):
@@ -139,8 +140,8 @@ class Report(Record):
     not_tested: list[str] = []
     remarks: list[str] = []
     matrix: list[Entry] = []
-    faults: list[Fault] = []
-    fixed: list[Fault] = []  # the base's faults that the head lacks
+    faults: list[Failure] = []
+    fixed: list[Failure] = []  # the base's failures that the head lacks
     conflicts: list[Conflict] = []
     differences: list[Difference] = []  # from the base, other than in the results
     limits: list[LimitCheck] = []
@@ -159,10 +160,11 @@ class Report(Record):
         required = [entry.outcome for entry in self.matrix if entry.required]
         words = {"pass": "passed", "waived": "waived", "fail": "failed", "missing": "without full evidence"}
         counts = ", ".join(f"{required.count(key)} {word}" for key, word in words.items() if key in required)
-        return f"{counted(len(required), 'required cell')}{': ' + counts if counts else ''}."
+        total = counted(len(required), "required cell")
+        return f"{total}: {counts}." if counts else f"{total}."
 
 
-def name_of(run: Run) -> str:
+def release_name(run: Run) -> str:
     revision = run.revision
     source = next(iter(revision.tags), None) or (revision.commit or "")[:10]
     return run.label or " ".join(filter(None, [source, *revision.pins])) or run.id

@@ -4,13 +4,13 @@ from collections import defaultdict
 
 from ..compare.sides import Place, Sighting
 from ..schema import Run
-from .candidate import Candidate
-from .report import Point, Trend, name_of
+from .candidate import ReleaseCandidate
+from .report import Trend, TrendPoint, release_name
 
 MOST_POINTS = 12
 
 
-def trends_of(candidate: Candidate, runs: list[Run], required: list[Place]) -> list[Trend]:
+def trends_of(candidate: ReleaseCandidate, runs: list[Run], required: list[Place]) -> list[Trend]:
     earlier: dict[Place, list[Sighting]] = defaultdict(list)
     for run in runs:
         if run.created <= candidate.latest.created:
@@ -38,11 +38,11 @@ def _whole(evidence: list[Sighting]) -> list[Sighting]:
     return [each for each in evidence if each.measured and len(each.cell.items) >= len(each.item_digests)]
 
 
-def _point(measured: Sighting, last: Sighting) -> Point:
+def _point(measured: Sighting, last: Sighting) -> TrendPoint:
     cell, latency = measured.cell, measured.cell.latency
     alike = (measured.run.machine.id, cell.inputs_digest) == (last.run.machine.id, last.cell.inputs_digest)
-    return Point(
-        name=name_of(measured.run),
+    return TrendPoint(
+        name=release_name(measured.run),
         failed=cell.status == "fail",
         token_accuracy=cell.token_accuracy,
         error_rate=cell.cer if cell.wer is None else cell.wer,

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from ..support.text import counted, listed
 from .policy import Waiver
-from .report import Fault, LimitCheck, Reason
+from .report import Failure, LimitCheck, Reason
 
-T = TypeVar("T", Fault, LimitCheck)
+T = TypeVar("T", Failure, LimitCheck)
 
 
 class Waivers:
@@ -23,16 +23,15 @@ class Waivers:
 
     def expired(self) -> list[Reason]:
         """Call this and `remarks` once everything has been through `applied`."""
-        return [
-            Reason(
-                effect="no-go",
-                text=f"{waiver.owner}'s waiver for {listed(waiver.findings)} expired on {waiver.expires}",
-                fix="Fix the fault, or renew the waiver."
-                if self._seen.intersection(waiver.findings)
-                else "It matches nothing now: remove it.",
-            )
-            for waiver in self._expired
-        ]
+        reasons = []
+        for waiver in self._expired:
+            text = f"{waiver.owner}'s waiver for {listed(waiver.findings)} expired on {waiver.expires}"
+            if self._seen.intersection(waiver.findings):
+                fix = "Fix the fault, or renew the waiver."
+            else:
+                fix = "It matches nothing now: remove it."
+            reasons.append(Reason(effect="no-go", text=text, fix=fix))
+        return reasons
 
     def remarks(self) -> list[str]:
         lines = []

@@ -40,9 +40,7 @@ class Store:
     def add_trace(self, trace: Trace) -> str:
         content = trace.model_dump_json(exclude_defaults=True).encode()
         name = _hash(content)
-        try:
-            self.trace(name)
-        except Damaged:
+        if not self.has_trace(name):
             self._write(self.trace_path(name), gzip.compress(content, mtime=0))
         return name
 
@@ -58,8 +56,22 @@ class Store:
         except (OSError, EOFError, ValueError, zlib.error) as error:
             raise Damaged(f"trace {name} is missing or damaged") from error
 
+    def has_trace(self, name: str) -> bool:
+        """Whether it is there and sound."""
+        try:
+            self.trace(name)
+        except Damaged:
+            return False
+        return True
+
     def run_paths(self) -> list[Path]:
         return sorted((self.folder / "runs").glob("*.json"))
+
+    def signoff_path(self, name: str) -> Path:
+        return self.folder / "signoffs" / f"{name}.json"
+
+    def signoff_paths(self) -> list[Path]:
+        return sorted((self.folder / "signoffs").glob("*.json"))
 
     def runs(self) -> tuple[list[Run], list[str]]:
         """Every readable run, oldest first, and a message for each file that is not."""
@@ -78,7 +90,9 @@ class Store:
             raise CannotMeasure(self._unwritable(error)) from error
 
     def _unwritable(self, error: OSError) -> str:
-        fix = "free some room, or " * (error.errno in (errno.ENOSPC, errno.EDQUOT)) + "choose another with --store"
+        fix = "choose another with --store"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            fix = f"free some room, or {fix}"
         return f"cannot write to the store {self.folder}: {error.strerror}; {fix}"
 
 

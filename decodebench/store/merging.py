@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ..errors import CannotMeasure, UsageError
 from ..schema import Run
-from ..signoff import releases
 from ..support import cache
 from .files import Damaged, Store, read_run
 
@@ -32,10 +31,7 @@ def merge(sources: Sequence[Path], store: Store) -> Merged:
         for source in map(Store, sources):
             _copy_traces(source, store, merged)  # first, so that a merge cut short leaves no run without them
             _copy_runs(source, store, merged)
-            for path in releases.record_paths(source):
-                if not (copy := store.folder / releases.FOLDER / path.name).exists():
-                    cache.write_atomically(copy, path.read_bytes())
-                    merged.signoffs += 1
+            _copy_signoffs(source, store, merged)
     except OSError as error:
         raise CannotMeasure(f"cannot merge into {store.folder}: {error}") from error
     return merged
@@ -44,9 +40,9 @@ def merge(sources: Sequence[Path], store: Store) -> Merged:
 def _copy_traces(source: Store, store: Store, merged: Merged) -> None:
     for path in sorted((source.folder / "traces").glob("*.json.gz")):
         name = path.name.removesuffix(".json.gz")
-        if _has_trace(store, name):
+        if store.has_trace(name):
             continue
-        if _has_trace(source, name):
+        if source.has_trace(name):
             cache.write_atomically(store.trace_path(name), path.read_bytes())
             merged.traces += 1
         else:
@@ -55,8 +51,9 @@ def _copy_traces(source: Store, store: Store, merged: Merged) -> None:
 
 def _copy_runs(source: Store, store: Store, merged: Merged) -> None:
     for path in source.run_paths():
-        content, copy, run = path.read_bytes(), store.folder / "runs" / path.name, _readable(path)
-        held = _readable(copy)
+        content = path.read_bytes()
+        copy = store.folder / "runs" / path.name
+        run, held = _readable(path), _readable(copy)
         if run is None:
             if held:
                 continue
@@ -73,6 +70,14 @@ def _copy_runs(source: Store, store: Store, merged: Merged) -> None:
             merged.runs += 1
 
 
+def _copy_signoffs(source: Store, store: Store, merged: Merged) -> None:
+    for path in source.signoff_paths():
+        copy = store.signoff_path(path.stem)
+        if not copy.exists():
+            cache.write_atomically(copy, path.read_bytes())
+            merged.signoffs += 1
+
+
 def _trace_names(run: Run) -> set[str]:
     return {name for cell in run.cells for item in cell.items for name in (*item.traces, *item.reference_traces)}
 
@@ -82,11 +87,3 @@ def _readable(path: Path) -> Run | None:
         return read_run(path)
     except Damaged:
         return None
-
-
-def _has_trace(store: Store, name: str) -> bool:
-    try:
-        store.trace(name)
-    except Damaged:
-        return False
-    return True

@@ -1,24 +1,100 @@
-"""From a name that a user gives to the runs that it means."""
+"""From a label, id, commit or tag to the runs that it means, for the command line, the API and the dashboard.
 
+A name means runs of one state of the code. They may be of several suites, and each suite makes a revision of its own.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from ..errors import UsageError
 from ..schema import Run
 
 SHORTEST_PREFIX = 4
+MOST_SUGGESTED = 10
 
 
-def runs_named(runs: Iterable[Run], name: str) -> list[Run]:
-    """The runs that a label, id, commit or tag names. They are all of one revision."""
+@dataclass(frozen=True)
+class CodeState:
+    """A revision without its suite."""
+
+    commit: str | None
+    uncommitted: str | None
+    pins: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Named:
+    """What a name means. The runs keep the order in which they were given."""
+
+    name: str
+    runs: list[Run]  # those that the name fits
+    remeasurements: list[Run]  # the other runs that remeasured their revisions, which a run's id would leave out
+
+    def of_one_revision(self, suite_digest: str | None = None) -> "Named":
+        """Where the name covers several suites, `suite_digest` must say which is meant."""
+        revisions = {run.revision.id for run in self.runs}
+        if len(revisions) > 1:
+            revisions = {run.revision.id for run in _of_suite(self.runs, suite_digest)}
+        if len(revisions) != 1:
+            raise ambiguous(self.name, self.runs)
+        return Named(
+            self.name,
+            [run for run in self.runs if run.revision.id in revisions],
+            [run for run in self.remeasurements if run.revision.id in revisions],
+        )
+
+
+def runs_named(runs: Iterable[Run], name: str, suite_digest: str | None = None) -> Named:
+    """If the name fits several states of the code, it means the one at which the suite of `suite_digest` was run."""
     runs = list(runs)
-
-    def abbreviates(full: str | None) -> bool:
-        return bool(full and len(name) >= SHORTEST_PREFIX and full.startswith(name))
-
     found = [run for run in runs if name in (run.label, run.id, run.revision.id, *run.revision.tags)]
-    found = found or [run for run in runs if abbreviates(run.revision.commit) or abbreviates(run.id)]
+    if not found and len(name) >= SHORTEST_PREFIX:
+        found = [run for run in runs if run.id.startswith(name) or (run.revision.commit or "").startswith(name)]
     if not found:
         raise UsageError(f"no run has the label, id, commit or tag {name!r}")
-    if len({run.revision.id for run in found}) > 1:
-        raise UsageError(f"{name!r} fits several revisions; name one run: {', '.join(run.id for run in found[-10:])}")
-    return found
+    states = set(map(_state_of, found))
+    if len(states) > 1:
+        states = set(map(_state_of, _of_suite(found, suite_digest)))
+    if len(states) != 1:
+        raise ambiguous(name, found)
+    found = [run for run in found if _state_of(run) in states]
+    return Named(name, found, remeasurements_of(found, runs))
+
+
+def remeasurements_of(chosen: Iterable[Run], runs: Iterable[Run]) -> list[Run]:
+    """Those of `runs` that remeasured a revision of `chosen`, and are not among them."""
+    revisions = {run.id: run.revision.id for run in chosen}
+    remeasuring = (run for run in runs if run.remeasurements and run.id not in revisions)
+    return [run for run in remeasuring if run.revision.id in revisions.values()]
+
+
+def history_steps(runs: Iterable[Run]) -> list[list[Run]]:
+    """The runs of each revision. Different suites that one label names at one state of the code are one step."""
+    by_revision: dict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        by_revision[run.revision.id].append(run)
+    steps: list[list[Run]] = []
+    labelled: dict[tuple[str | None, CodeState], list[Run]] = {}
+    for own in by_revision.values():
+        label = next((run.label for run in own if run.label), None)
+        key = label, _state_of(own[0])
+        if label and key in labelled and all(run.suite.name != own[0].suite.name for run in labelled[key]):
+            labelled[key].extend(own)
+        else:
+            steps.append(own)
+            labelled[key] = own
+    return steps
+
+
+def ambiguous(name: str, runs: list[Run]) -> UsageError:
+    ids = ", ".join(run.id for run in runs[-MOST_SUGGESTED:])
+    return UsageError(f"{name!r} fits several revisions; name one run: {ids}")
+
+
+def _state_of(run: Run) -> CodeState:
+    return CodeState(run.revision.commit, run.revision.uncommitted, tuple(run.revision.pins))
+
+
+def _of_suite(runs: list[Run], suite_digest: str | None) -> list[Run]:
+    return [run for run in runs if run.revision.suite_digest == suite_digest]

@@ -11,7 +11,7 @@ from ..support.validation import suggest
 from .files import Store
 from .names import runs_named
 
-Row = dict[str, Any]
+TableRow = dict[str, Any]
 
 KEYS = ["run", "label", "created", "revision", "commit", "tags", "pins", "machine", "workload", "target"]
 CELL_FIELDS = ["status", "reason", "backend", "precision", "token_accuracy", "agreement", "logit_error", "wer", "cer"]
@@ -21,11 +21,11 @@ FINDING_FIELDS = ["kind", "item", "window", "step", "stage", "beam", "op", "mess
 PHASES = ["total", "encoder", "prefill", "first_token", "per_token"]
 
 
-def _fields(record: object, names: list[str]) -> Row:
+def _fields(record: object, names: list[str]) -> TableRow:
     return {name: getattr(record, name, None) for name in names}
 
 
-def _cells(cell: Cell) -> Iterator[Row]:
+def _cells(cell: Cell) -> Iterator[TableRow]:
     yield {
         **_fields(cell, CELL_FIELDS),
         **_fields(cell.latency, LATENCY_FIELDS),
@@ -34,29 +34,32 @@ def _cells(cell: Cell) -> Iterator[Row]:
     }
 
 
-def _items(cell: Cell) -> Iterator[Row]:
+def _items(cell: Cell) -> Iterator[TableRow]:
     for item in cell.items:
         errors = {f"text_{name}": value for name, value in (item.text_errors or ())}
         yield {"item": item.id, **_fields(item, ITEM_FIELDS), "tokens": " ".join(map(str, item.tokens)), **errors}
 
 
-def _findings(cell: Cell) -> Iterator[Row]:
+def _findings(cell: Cell) -> Iterator[TableRow]:
     return (_fields(finding, FINDING_FIELDS) for finding in cell.findings)
 
 
-def _samples(cell: Cell) -> Iterator[Row]:
-    for process, samples in enumerate(cell.latency.processes if cell.latency else ()):
-        for phase, series in {"load": [samples.load_s], **{p: getattr(samples, f"{p}_s") for p in PHASES}}.items():
+def _samples(cell: Cell) -> Iterator[TableRow]:
+    if cell.latency is None:
+        return
+    emulated = cell.latency.emulated
+    for process, samples in enumerate(cell.latency.processes):
+        phases = {"load": [samples.load_s]} | {phase: getattr(samples, f"{phase}_s") for phase in PHASES}
+        for phase, series in phases.items():
             for at, seconds in enumerate(series):
-                emulated = cell.latency and cell.latency.emulated
                 yield {"process": process, "phase": phase, "sample": at, "seconds": seconds, "emulated": emulated}
 
 
-def _versions(cell: Cell) -> Iterator[Row]:
+def _versions(cell: Cell) -> Iterator[TableRow]:
     return ({"package": package, "version": version} for package, version in cell.versions.items())
 
 
-TABLES: dict[str, tuple[Callable[[Cell], Iterator[Row]], list[str]]] = {
+TABLES: dict[str, tuple[Callable[[Cell], Iterator[TableRow]], list[str]]] = {
     "cells": (_cells, ["model", *CELL_FIELDS, "failures", *LATENCY_FIELDS]),
     "items": (_items, ["item", *ITEM_FIELDS, "tokens", "text_unit", "text_errors", "text_length"]),
     "findings": (_findings, FINDING_FIELDS),
@@ -72,7 +75,7 @@ def stored_runs(store: Store, names: Sequence[str]) -> tuple[list[Run], list[str
     runs, problems = store.runs()
     if not runs and not problems:
         raise UsageError(f"the store {store.folder} holds no run; make one with `decodebench run`")
-    wanted = {run.id for name in names for run in runs_named(runs, name)}
+    wanted = {run.id for name in names for run in runs_named(runs, name).runs}
     return [run for run in runs if run.id in wanted or not names], problems
 
 
@@ -84,7 +87,7 @@ def frame_of(runs: Iterable[Run], table: str = "cells") -> pd.DataFrame:
     return pd.DataFrame(rows, columns=KEYS + columns).astype(dict.fromkeys(COUNTS.get(table, ()), "Int64"))
 
 
-def _keys(run: Run, cell: Cell) -> Row:
+def _keys(run: Run, cell: Cell) -> TableRow:
     revision = run.revision
     values = [run.id, run.label, run.created, revision.id, revision.commit, " ".join(revision.tags)]
     values += [" ".join(revision.pins), run.machine.id, cell.workload, cell.target]

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from decodebench.errors import UsageError
 from decodebench.signoff.formats import FILES
+from decodebench.signoff.terms import terms_of
 from decodebench.signoff.verdict import decide
 from decodebench.store import Store
 from decodebench.suite.file import load_suite
@@ -92,7 +93,7 @@ def verdict_after(release, chosen):
             except (ValueError, LookupError, AttributeError):  # an earlier harm took what this one needs
                 continue
         try:
-            return decide(Store(store), suite=load_suite(release.file), today=TODAY)
+            return decide(Store(store), terms=terms_of(load_suite(release.file)), today=TODAY)
         except UsageError:
             assert not Store(store).run_paths()
             return None

@@ -7,7 +7,7 @@ import pytest
 
 from decodebench import UsageError, load_suite, sign_off
 from decodebench.schema import Finding, ModelInfo, Placement
-from decodebench.signoff.policy import read_policy
+from decodebench.signoff.terms import read_policy
 from decodebench.support.git import git
 from tests.generated_release import SUITE, TODAY, Release, failing, hearing, on, setting, waiver, weights
 

@@ -105,11 +105,11 @@ def test_runs_are_named_by_label_id_commit_or_tag(tmp_path):
     pinned = stored(store, "pinned", "r2", commit="abcdef12")
     other = stored(store, None, "r3", commit="99887766")
     runs = store.runs()[0]
-    assert [runs_named(runs, name) for name in ("pinned", plain.id, "v1", "9988")] == [
+    assert [runs_named(runs, name).runs for name in ("pinned", plain.id, "v1", "9988")] == [
         [pinned],
         [plain],
         [plain],
         [other],
     ]
     with pytest.raises(UsageError, match="fits several revisions"):
-        runs_named(runs, "abcdef")
+        runs_named(runs, "abcdef").of_one_revision()

@@ -13,7 +13,7 @@ from ...support.text import percent, seconds, visible
 from ..report import Report, describe
 from . import charts, wording
 
-MOST_FAULTS = 50  # of one group; the JSON holds them all
+MOST_FAILURES = 50  # of one group; the JSON holds them all
 MOST_TARGETS = 6  # side by side on a printed page
 
 
@@ -31,15 +31,16 @@ def as_html(report: Report) -> str:
         "seconds": seconds,
         "json": lambda value: json.dumps(value, ensure_ascii=False),
     }
-    open_faults = [fault for fault in report.faults if fault.required and not fault.waiver]
+    unwaived = [failure for failure in report.faults if not failure.waiver]
+    open_failures = [failure for failure in unwaived if failure.required]
     groups = {
-        "New": [fault for fault in open_faults if fault.change == "new"],
-        "Already in the base": [fault for fault in open_faults if fault.change == "persisting"],
-        "Open": [fault for fault in open_faults if fault.change is None],
-        "Waived": [fault for fault in report.faults if fault.waiver],
-        "Outside what the policy requires": [f for f in report.faults if not f.required and not f.waiver],
-        "Fixed since the base": [fault for fault in report.fixed if fault.change == "fixed"],
-        "In the base, and not checked again": [fault for fault in report.fixed if fault.change == "unverified"],
+        "New": [failure for failure in open_failures if failure.change == "new"],
+        "Already in the base": [failure for failure in open_failures if failure.change == "persisting"],
+        "Open": [failure for failure in open_failures if failure.change is None],
+        "Waived": [failure for failure in report.faults if failure.waiver],
+        "Outside what the policy requires": [failure for failure in unwaived if not failure.required],
+        "Fixed since the base": [failure for failure in report.fixed if failure.change == "fixed"],
+        "In the base, and not checked again": [failure for failure in report.fixed if failure.change == "unverified"],
     }
     return environment.get_template("report.html.jinja").render(
         report=report,
@@ -47,10 +48,10 @@ def as_html(report: Report) -> str:
         charts=charts,
         percent=percent,
         seconds=seconds,
-        fault_groups={name: faults for name, faults in groups.items() if faults},
+        failure_groups={name: failures for name, failures in groups.items() if failures},
         notes=_notes(report),
         provenance=_provenance(report),
-        most_faults=MOST_FAULTS,
+        most_failures=MOST_FAILURES,
         most_targets=MOST_TARGETS,
     )
 

@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 from ...support.text import visible
-from ..report import Reason, Report
+from ..report import Failure, Reason, Report
 from .wording import advice, title
 
 
@@ -16,8 +16,7 @@ def as_junit(report: Report) -> str:
     for entry in (entry for entry in report.matrix if entry.required):
         place = entry.workload, entry.target
         case = _case(suite, entry.target, entry.workload, [each for each in report.reasons if place in each.places])
-        own = (fault for fault in report.faults if (fault.workload, fault.target) == place)
-        lines = [f"{'waived ' * bool(f.waiver)}{f.id} {f.finding.kind}: {f.finding.message}" for f in own]
+        lines = [_line(failure) for failure in report.faults if (failure.workload, failure.target) == place]
         if lines:
             ElementTree.SubElement(case, "system-out").text = "\n".join(map(visible, lines))
     root = ElementTree.Element("testsuites")
@@ -27,6 +26,11 @@ def as_junit(report: Report) -> str:
             element.set(name, str(len(suite.findall(path))))
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _line(failure: Failure) -> str:
+    line = f"{failure.id} {failure.finding.kind}: {failure.finding.message}"
+    return f"waived {line}" if failure.waiver else line
 
 
 def _case(suite: ElementTree.Element, group: str, name: str, reasons: list[Reason]) -> ElementTree.Element:

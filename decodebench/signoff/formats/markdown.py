@@ -3,12 +3,15 @@
 import re
 
 from ...support.text import visible
-from ..report import Fault, Reason, Report
+from ..report import Failure, Reason, Report, Timed
 from .wording import MARKS, MEANINGS, advice, grid, title
 
 MOST_BYTES = 60_000  # GitHub takes 65,536 characters
 MOST_LISTED = 12
 LONGEST_TEXT = 400
+LINKED = re.compile(r"([^\s|]*(?:@|://|www\.|#\d)[^\s|]*)")
+# Markup anywhere, an underscore at a word's edge, and what would open a list or underline a heading.
+MARKUP = re.compile(r"([\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)])")
 
 
 def as_markdown(report: Report) -> str:
@@ -19,33 +22,40 @@ def as_markdown(report: Report) -> str:
     targets, rows = grid(report)
     table = [["", *map(_text, targets)], ["---"] * (len(targets) + 1)]
     table += [[_text(name), *(f"{MARKS[each.outcome]} {each.outcome}" for each in row)] for name, row in rows.items()]
-    slower = [each for each in report.latency if each.change.verdict in ("slower", "faster") and each.change.interval]
+    changed = [timed for timed in report.latency if timed.change.verdict in ("slower", "faster")]
     sections = [
         _list("Why", list(map(_reason, report.reasons))),
         _list("Not tested", list(map(_text, report.not_tested))),
         _list("Also note", list(map(_text, report.remarks))),
         "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",
-        _list("Findings", list(map(_fault, report.faults + report.fixed))),
-        _list(
-            "Latency against the base",
-            [
-                _text(f"{each.workload} on {each.target}: {each.change.verdict}, {each.change.ratio:.2f}× ")
-                + "({:.2f} to {:.2f})".format(*each.change.interval or ())
-                for each in slower
-            ],
-        ),
+        _list("Findings", list(map(_failure, report.faults + report.fixed))),
+        _list("Latency against the base", [_latency(timed) for timed in changed if timed.change.interval]),
     ]
     kept, room = heading, MOST_BYTES - len("".join(heading).encode())
     for section in filter(None, sections):
-        fits = len(section.encode()) <= room
-        kept.append(section if fits else "A section is too long for a comment: see report.html.")
-        room -= len(section.encode()) * fits
+        size = len(section.encode())
+        if size <= room:
+            kept.append(section)
+            room -= size
+        else:
+            kept.append("A section is too long for a comment: see report.html.")
     return "\n\n".join(kept) + "\n"
 
 
 def _list(heading: str, entries: list[str]) -> str:
-    more = [f"and {len(entries) - MOST_LISTED} more in report.html"] * (len(entries) > MOST_LISTED)
-    return f"### {heading}\n\n" + "\n".join(f"- {each}" for each in entries[:MOST_LISTED] + more) if entries else ""
+    if not entries:
+        return ""
+    if len(entries) > MOST_LISTED:
+        entries = [*entries[:MOST_LISTED], f"and {len(entries) - MOST_LISTED} more in report.html"]
+    return f"### {heading}\n\n" + "\n".join(f"- {each}" for each in entries)
+
+
+def _latency(timed: Timed) -> str:
+    change = timed.change
+    assert change.interval
+    low, high = change.interval
+    summary = _text(f"{timed.workload} on {timed.target}: {change.verdict}, {change.ratio:.2f}× ")
+    return f"{summary}({low:.2f} to {high:.2f})"
 
 
 def _reason(reason: Reason) -> str:
@@ -53,21 +63,27 @@ def _reason(reason: Reason) -> str:
     return "\\\n  ".join(filter(None, [*parts, reason.command and _code(reason.command)]))
 
 
-def _fault(fault: Fault) -> str:
-    state = "waived" if fault.waiver else fault.change or ("open" if fault.required else "not required")
-    where = f"{fault.workload} on {fault.target}" + f", item {fault.finding.item}" * (fault.finding.item is not None)
-    return f"**{state}** `{fault.id}` {fault.finding.kind}, {_text(f'{where}: {fault.finding.message}')}"
+def _failure(failure: Failure) -> str:
+    if failure.waiver:
+        state = "waived"
+    elif failure.change:
+        state = failure.change
+    else:
+        state = "open" if failure.required else "not required"
+    where = f"{failure.workload} on {failure.target}"
+    if failure.finding.item is not None:
+        where += f", item {failure.finding.item}"
+    return f"**{state}** `{failure.id}` {failure.finding.kind}, {_text(f'{where}: {failure.finding.message}')}"
 
 
 def _text(text: str) -> str:
     """Escaping does not stop GitHub from linking an address, a mention or an issue, so those go into code spans."""
     text = visible(text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT] + "…")
-    parts = re.split(r"([^\s|]*(?:@|://|www\.|#\d)[^\s|]*)", text)
-    escaped = (re.sub(r"([\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)])", r"\\\1", p) for p in parts)
-    return "".join(_code(part) if at % 2 else safe for at, (part, safe) in enumerate(zip(parts, escaped, strict=True)))
+    parts = LINKED.split(text)  # every second part is a match
+    return "".join(_code(part) if at % 2 else MARKUP.sub(r"\\\1", part) for at, part in enumerate(parts))
 
 
 def _code(text: str) -> str:
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " * ("`" in text)
+    padding = " " if "`" in text else ""
     return f"{fence}{padding}{visible(text)}{padding}{fence}"

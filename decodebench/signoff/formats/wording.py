@@ -30,7 +30,7 @@ def advice(reason: Reason) -> str:
     """What to do, apart from any command."""
     ways = [reason.fix]
     if reason.ids:
-        rest = " (report.json has them all)" * (len(reason.ids) > MOST_IDS)
+        rest = " (report.json has them all)" if len(reason.ids) > MOST_IDS else ""
         ways.append(f"A waiver would name {listed(reason.ids, MOST_IDS)}{rest}.")
     if reason.allowance:
         ways.append(f'To accept this, add "{reason.allowance}" to signoff.allow.')
@@ -43,7 +43,10 @@ def figures(entry: Entry) -> list[str]:
         return [cell.status] if cell and entry.required else []
     rates = {"tokens": cell.token_accuracy, "WER": cell.wer, "CER": cell.cer}
     found = [f"{name} {percent(share)}" for name, share in rates.items() if share is not None]
-    return found + ([seconds(cell.latency.median_s) + " emulated" * cell.latency.emulated] if cell.latency else [])
+    if cell.latency:
+        time = seconds(cell.latency.median_s)
+        found.append(f"{time} emulated" if cell.latency.emulated else time)
+    return found
 
 
 def grid(report: Report) -> tuple[list[str], dict[str, list[Entry]]]:

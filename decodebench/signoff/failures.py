@@ -8,26 +8,26 @@ from ..compare.sides import Sighting
 from ..schema import Cell, Finding
 from ..support import cache
 from ..support.text import counted
-from .candidate import Candidate
+from .candidate import ReleaseCandidate
 from .coverage import Coverage
 from .policy import ID_LENGTH, Policy
-from .report import Conflict, Fault, Reason
+from .report import Conflict, Failure, Reason
 
 
-def faults_of(candidate: Candidate, policy: Policy, coverage: Coverage) -> list[Fault]:
+def failures_of(candidate: ReleaseCandidate, policy: Policy, coverage: Coverage) -> list[Failure]:
     """From every run of the candidate, so that a later pass hides nothing."""
-    found: dict[str, Fault] = {}
+    found: dict[str, Failure] = {}
     for place in candidate.places:
         for measured in candidate.all_at(place):
-            for fault in faults_in(measured):
-                if _is_about(candidate, coverage, measured, fault.finding):
-                    required = place in coverage.required and fault.finding.item not in policy.excluded_items(*place)
-                    runs = found[fault.id].runs if fault.id in found else []
-                    found[fault.id] = fault.model_copy(update={"required": required, "runs": runs + fault.runs})
+            for failure in failures_in(measured):
+                if _is_about(candidate, coverage, measured, failure.finding):
+                    required = place in coverage.required and failure.finding.item not in policy.excluded_items(*place)
+                    runs = found[failure.id].runs if failure.id in found else []
+                    found[failure.id] = failure.model_copy(update={"required": required, "runs": runs + failure.runs})
     return list(found.values())
 
 
-def faults_in(measured: Sighting) -> Iterator[Fault]:
+def failures_in(measured: Sighting) -> Iterator[Failure]:
     cell = measured.cell
     failing = {at: finding for at, finding in enumerate(cell.findings) if finding.fails}
     items = {item.id: item for item in cell.items}
@@ -41,30 +41,31 @@ def faults_in(measured: Sighting) -> Iterator[Fault]:
     for at, following in consequences.items():
         finding, item = failing[at], items.get(failing[at].item or "")
         concerned = [item] if item else cell.items
-        # The output is part of the id: the same kind of fault with other tokens is another fault.
+        # The output is part of the id: the same kind of failure with other tokens is another failure.
         identity = cache.digest(
             *measured.place,
             cell.model and cell.model.digest,
             [[each.id, measured.item_digests.get(each.id), each.tokens] for each in concerned],
             [_signature(each) for each in (finding, *following)],
         )
-        yield Fault(
+        texts = item.model_dump(include={"prompt", "text", "reference_text"}) if item else {}
+        yield Failure(
             id=identity[:ID_LENGTH],
             workload=cell.workload,
             target=cell.target,
             finding=finding,
             consequences=following,
             runs=[measured.run.id],
-            **item.model_dump(include={"prompt", "text", "reference_text"}) if item else {},
+            **texts,
         )
 
 
-def blocking(faults: list[Fault]) -> list[Reason]:
-    """One reason for each kind of fault, with its first instance spelled out."""
-    kinds: dict[str, list[Fault]] = defaultdict(list)
-    for fault in faults:
-        if fault.required and not fault.waiver:
-            kinds[fault.finding.kind].append(fault)
+def blocking(failures: list[Failure]) -> list[Reason]:
+    """One reason for each kind of failure, with its first instance spelled out."""
+    kinds: dict[str, list[Failure]] = defaultdict(list)
+    for failure in failures:
+        if failure.required and not failure.waiver:
+            kinds[failure.finding.kind].append(failure)
     reasons = []
     for kind, alike in kinds.items():
         first = alike[0].finding
@@ -74,17 +75,17 @@ def blocking(faults: list[Fault]) -> list[Reason]:
             Reason(
                 effect="no-go",
                 text=f"{kind}{item}: {first.message}{more}",
-                places=list(dict.fromkeys((fault.workload, fault.target) for fault in alike)),
+                places=list(dict.fromkeys((failure.workload, failure.target) for failure in alike)),
                 cause=first.cause,
                 fix=first.fix,
                 command=first.reproduce,
-                ids=[fault.id for fault in alike],
+                ids=[failure.id for failure in alike],
             )
         )
     return reasons
 
 
-def conflicts_of(candidate: Candidate) -> list[Conflict]:
+def conflicts_of(candidate: ReleaseCandidate) -> list[Conflict]:
     """For each cell, the first item on which two runs disagree."""
     conflicts = []
     for place in candidate.places:
@@ -109,7 +110,7 @@ def _failing_kinds(cell: Cell) -> dict[str | None, set[str]]:
     return kinds
 
 
-def _is_about(candidate: Candidate, coverage: Coverage, measured: Sighting, finding: Finding) -> bool:
+def _is_about(candidate: ReleaseCandidate, coverage: Coverage, measured: Sighting, finding: Finding) -> bool:
     differences = candidate.differences(measured)
     if finding.item is None:
         # int8's floor for the cell means nothing over the one item that a `reproduce` command decodes.

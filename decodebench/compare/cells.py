@@ -1,0 +1,103 @@
+"""Compares two sides cell by cell, and says what the head left unmeasured."""
+
+from collections.abc import Collection, Sequence
+
+from ..errors import UsageError
+from ..schema import Cell, Run
+from .differences import differences
+from .findings import sort_findings
+from .quality import forward_calls, qualities
+from .results import CellComparison, Comparison, Side
+from .sides import Place, Sighting, item_key, sightings, worst
+from .speed import latency_change
+
+
+def compare(
+    base: Sequence[Run], head: Sequence[Run], *, targets: Collection[str] = (), workloads: Collection[str] = ()
+) -> Comparison:
+    """Each side is the runs of one revision. Every cell of either side is listed, unless the filters leave it out."""
+    sides = _side(base, "base"), _side(head, "head")
+    before, after = sightings(base), sightings(head)
+    places = _chosen(list(after | before), targets, workloads)
+    evidence = [run for run in head if run.remeasurements]
+    cells = []
+    for place in places:
+        old, new = before.get(place, []), after.get(place, [])
+        gap = _gap(old, new, named=place[1] in targets) if new else _absence(place, old, head)
+        cells.append(_compare(place, old, new, evidence, len(places), gap))
+    return Comparison(base=sides[0], head=sides[1], cells=cells)
+
+
+def compare_cells(base_run: Run, base: Cell, head_run: Run, head: Cell) -> CellComparison:
+    """Any two cells, such as two targets of one run. The result bears the head's names."""
+    old, new = [Sighting(base_run, base)], [Sighting(head_run, head)]
+    return _compare((head.workload, head.target), old, new, [], 1, _gap(old, new, named=True))
+
+
+def _compare(
+    place: Place, base: list[Sighting], head: list[Sighting], evidence: Sequence[Run], cells: int, gap: str | None
+) -> CellComparison:
+    old = worst(base) if base else None
+    new = worst(head) if head else None
+    return CellComparison(
+        workload=place[0],
+        target=place[1],
+        base_status=old.cell.status if old else None,
+        head_status=new.cell.status if new else None,
+        gap=gap,
+        differences=differences(old, new) if old and new and old.measured and new.measured else [],
+        quality=qualities(base, head),
+        forward_calls=forward_calls(base, head),
+        latency=latency_change(base, head, evidence, cells),
+        **sort_findings(base, head),
+    )
+
+
+def _side(runs: Sequence[Run], name: str) -> Side:
+    if len({run.revision.id for run in runs}) != 1:
+        raise UsageError(f"the {name} must be one or more runs of one revision")
+    return Side(revision=runs[-1].revision, runs=[run.id for run in runs])
+
+
+def _chosen(places: list[Place], targets: Collection[str], workloads: Collection[str]) -> list[Place]:
+    _require_known("workload", workloads, {workload for workload, _ in places})
+    _require_known("target", targets, {target for _, target in places})
+    return [
+        (workload, target)
+        for workload, target in places
+        if (not workloads or workload in workloads) and (not targets or target in targets)
+    ]
+
+
+def _require_known(what: str, names: Collection[str], known: set[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise UsageError(f"neither side has the {what} {name!r}; they have {', '.join(sorted(known)) or 'none'}")
+
+
+def _absence(place: Place, base: list[Sighting], head: Sequence[Run]) -> str | None:
+    """A cell that was taken out of the suite is not missing."""
+    workload, target = place
+    # A built-in target can be run without being listed.
+    unlisted = all(target not in each.run.suite.targets for each in base)
+    expected = any(workload in run.suite.workloads and (unlisted or target in run.suite.targets) for run in head)
+    return "the head has no run of it" if expected and worst(base).measured else None
+
+
+def _gap(base: list[Sighting], head: list[Sighting], named: bool) -> str | None:
+    old = worst(base) if base else None
+    new = worst(head)
+    if not new.measured:
+        expected = named or new.cell.status == "error" or (old and old.measured)
+        return f"{new.cell.status}: {new.cell.reason}" if expected else None
+    # `run --item` is the one way to decode part of a workload, and it changes the digest as an edit of the suite does.
+    if (
+        old
+        and old.run.revision.suite_digest == new.run.revision.suite_digest
+        and old.cell.workload == new.cell.workload
+    ):
+        decoded = {item_key(item) for each in head if each.measured for item in each.cell.items}
+        wanted = {item_key(item) for item in old.cell.items}
+        if decoded < wanted:
+            return f"the head decoded {len(decoded)} of the base's {len(wanted)} items"
+    return None
