@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run check test lint
 
 run: .venv/installed
 	$(BIN)/decodebench run quick
+
+check: lint
+	$(BIN)/pytest --numprocesses 2 --quiet -m 'not runtimes'
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15

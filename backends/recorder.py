@@ -127,7 +127,7 @@ class _Item:
                 seen[tuple(ids)] = len(rows)
                 score = 0.0 if parent is None else self.rows[parent].score + float(self.rows[parent].scores[ids[-1]])
                 context = ids
-                if recorder.request.family == "opt":
+                if recorder.request.family != "whisper":
                     # From the request, since the point is to notice when the library does not see the prompt.
                     context = recorder.request.prompts[number] + ids[len(ids) - index :]
                 rows.append(_Row(at, ids, context, parent, score))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
+from collections.abc import Mapping
 
 PACKAGES = {
     "ai_edge_litert": "ai-edge-litert",
@@ -20,14 +21,16 @@ PACKAGES = {
 }
 
 
-def imported_versions() -> dict[str, str]:
-    return {package: _version(module, package) for module, package in PACKAGES.items() if module in sys.modules}
+def imported_versions(also: Mapping[str, str] | None = None) -> dict[str, str]:
+    packages = {**PACKAGES, **(also or {})}
+    return {package: _version(module, package) for module, package in packages.items() if module in sys.modules}
 
 
 def version_of(module: str) -> str:
     """Imports the module, to show that it can be."""
     importlib.import_module(module)
-    return f"{PACKAGES[module]} {_version(module, PACKAGES[module])}"
+    package = PACKAGES.get(module, module)
+    return f"{package} {_version(module, package)}"
 
 
 def _version(module: str, package: str) -> str:

@@ -32,6 +32,7 @@ class Session:
     """Each public method is a message that the host may send."""
 
     adapter: Adapter
+    _adapter_class: Any = Adapter
 
     def hello(self) -> dict[str, Any]:
         return {"arch": platform.machine(), "python": platform.python_version(), "pid": os.getpid()}
@@ -49,7 +50,7 @@ class Session:
         return {"load_s": perf_counter() - start, "device": self.adapter.device}
 
     def versions(self) -> dict[str, str]:
-        return imported_versions()
+        return imported_versions(self._adapter_class.packages)
 
     def encode(self, request: dict[str, Any]) -> Any:
         return self.adapter.encode(self._accepted(request))

@@ -4,20 +4,20 @@ import datetime
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .defaults import DEFAULT_STORE
 from .errors import UsageError
-from .schema import Run
-from .store import Store
-from .suite.file import Suite, load_suite
+from .schema import Cell, Run
+from .store import Damaged, Store
+from .suite import Suite, load_suite
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from .signoff.report import Report
 
-__all__ = ["UsageError", "load_suite", "read_store", "run", "sign_off"]
+__all__ = ["UsageError", "judge_again", "load_suite", "read_store", "run", "sign_off"]
 
 
 def run(
@@ -31,8 +31,6 @@ def run(
     shard: str | None = None,
 ) -> Run:
     """Measures a suite, stores the run and returns it. A failing cell is a result, not an exception."""
-    from .runner import run_suite
-
     return run_suite(
         suite if isinstance(suite, Suite) else load_suite(suite),
         Store(store),
@@ -42,6 +40,26 @@ def run(
         label=label,
         shard=shard,
     )
+
+
+def run_suite(suite: Suite, store: Store, label: str | None = None, **choices: Any) -> Run:
+    """`choices` are those of `make_plan`."""
+    from .runner import run_plan
+    from .signoff.terms import read_policy
+    from .suite.planning import make_plan
+
+    read_policy(suite)  # a typo there should not wait for the day of the release
+    return run_plan(make_plan(suite, **choices), store, label)
+
+
+def judge_again(run: Run, *, store: str | Path = DEFAULT_STORE) -> list[Cell]:
+    """The run's cells, judged from their stored evidence by today's checks. One without evidence stays as it is."""
+    from .runner import judge_stored
+
+    try:
+        return [judge_stored(Store(store), cell.evidence) if cell.evidence else cell for cell in run.cells]
+    except Damaged as error:
+        raise UsageError(f"{store}: {error}") from None
 
 
 def read_store(store: str | Path = DEFAULT_STORE, table: str = "cells", *, runs: Sequence[str] = ()) -> "pd.DataFrame":

@@ -25,7 +25,6 @@ from playwright.sync_api import Browser, Page, sync_playwright
 from pydantic_core import to_json
 from rich.progress import track
 
-from decodebench.runner import suite_info
 from decodebench.schema import (
     Cell,
     Finding,
@@ -43,8 +42,9 @@ from decodebench.schema import (
     Trace,
 )
 from decodebench.store import Store
-from decodebench.suite.file import load_suite
+from decodebench.suite import load_suite
 from decodebench.suite.items import read_items
+from decodebench.suite.planning import suite_info
 from decodebench.suite.shards import item_digests
 from decodebench.support import bundled, processes
 
@@ -83,7 +83,7 @@ def generate(folder: Path, runs: int) -> None:
     (folder / "suite.toml").write_text("\n".join(['models.opt.source = "opt"', *workloads, *targets]))
     suite = load_suite(folder / "suite.toml")
     digests = {name: item_digests(read_items(suite, name)) for name in WORKLOADS}
-    info = suite_info(suite, Store(folder)).model_copy(update={"items": digests})
+    info = suite_info(suite, digests).model_copy(update={"from_store": "suite.toml"})
     masks = next(run for run in Store(bundled.PACKAGE / "example").runs()[0] if run.masks)
     Store(folder).add(masks)
 

@@ -16,13 +16,13 @@ from statistics import fmean, median
 
 from seeded_opt import VOCABULARY, save_model
 
+from decodebench.api import run_suite
 from decodebench.compare import LatencyChange
 from decodebench.compare.remeasure import remeasure
 from decodebench.measure import provenance
-from decodebench.runner import run_suite
 from decodebench.schema import Run
 from decodebench.store import Store
-from decodebench.suite.file import load_suite
+from decodebench.suite import load_suite
 from decodebench.support import progress
 
 LAYERS = {"base": 10, "heavier": 11}

@@ -8,16 +8,22 @@ import soundfile
 from hypothesis import settings
 
 from decodebench import environments
+from decodebench.api import judge_again, run_suite
 from decodebench.environments.workers import Worker
-from decodebench.runner import run_suite
 from decodebench.store import Store
-from decodebench.suite.file import load_suite
+from decodebench.suite import load_suite
 from decodebench.support import cache, processes
 
 INSIDE = Path(__file__).parent / "inside"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"workers", "browser"} & set(item.fixturenames):
+            item.add_marker("runtimes")
 
 
 @pytest.fixture(scope="session")
@@ -65,8 +71,9 @@ class Project:
         return self.folder / "decodebench.toml"
 
     def run(self, text, **options):
-        """The cells of a run, by workload and target."""
+        """The cells of a run, by workload and target. Each must come again from its stored evidence."""
         run = run_suite(load_suite(self.write(text)), self.store, **options)
+        assert judge_again(run, store=self.store.folder) == run.cells
         return {(cell.workload, cell.target): cell for cell in run.cells}
 
     def command(self, *arguments):

@@ -8,7 +8,6 @@ import soundfile
 
 from decodebench.judge.accuracy import error_rate, text_errors
 from decodebench.measure import provenance
-from decodebench.runner import plan
 from decodebench.schema import (
     Cell,
     Finding,
@@ -26,8 +25,9 @@ from decodebench.schema import (
 from decodebench.signoff.terms import terms_of
 from decodebench.signoff.verdict import decide
 from decodebench.store import Store
-from decodebench.suite.file import load_suite
+from decodebench.suite import load_suite
 from decodebench.suite.items import read_items
+from decodebench.suite.planning import choose_cells
 from decodebench.suite.shards import item_digests
 
 TODAY = date(2030, 1, 15)
@@ -64,7 +64,9 @@ class Release:
         """A clean run of the suite, with `edits` applied to each cell. Each label is a revision of its own."""
         suite, store = load_suite(self.file), store or self.store
         items = {name: read_items(suite, name) for name in suite.workloads}
-        cells = [_clean_cell(suite, store, workload, target, items[workload]) for workload, target in plan(suite)]
+        cells = [
+            _clean_cell(suite, store, workload, target, items[workload]) for workload, target in choose_cells(suite)
+        ]
         for edit in edits:
             cells = list(map(edit, cells))
         self._made += 1

@@ -91,6 +91,7 @@ def statuses(done):
     return [cell["status"] for cell in json.loads(done.stdout)["cells"]]
 
 
+@pytest.mark.runtimes
 def test_killed_installs_leave_nothing_in_the_way(tmp_path, monkeypatch):
     monkeypatch.setenv("DECODEBENCH_CACHE", str(tmp_path))
     moments = random.Random(0)
@@ -100,6 +101,7 @@ def test_killed_installs_leave_nothing_in_the_way(tmp_path, monkeypatch):
     assert processes.run([python, "-c", "import onnx, onnxruntime"]).returncode == 0
 
 
+@pytest.mark.runtimes
 def test_a_damaged_environment_is_not_mended_from_uvs_equally_damaged_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("DECODEBENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))

@@ -17,6 +17,7 @@ class Adapter(ABC):
     """Constructing one loads the model. Calls into the code under test go inside `under_test()`."""
 
     device = "cpu"
+    packages: dict[str, str] = {}  # module → package, where versions.py does not list one that it runs on
 
     @abstractmethod
     def check(self, request: Request) -> None:

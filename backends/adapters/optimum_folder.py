@@ -33,7 +33,7 @@ class OptimumFolder(Stepped):
             return files.get(stem) or files.get(f"{stem}_quantized")
 
         decoder, encoder = next(filter(None, map(find, DECODERS)), None), find("encoder_model")
-        if decoder and (family == "opt") == (encoder is not None) and (encoder or decoder.stem.startswith("model")):
+        if decoder and (family == "whisper") != (encoder is not None) and (encoder or decoder.stem.startswith("model")):
             raise Unsupported(f"the folder holds a model of another family than {family}")
         if decoder is None or (family == "whisper") != (encoder is not None):
             raise CannotMeasure(

@@ -12,6 +12,7 @@ import transformers
 
 from ..clock import Clock
 from ..errors import CannotMeasure, Fault, Unsupported, under_test
+from ..families import MODEL_CLASSES
 from ..recorder import Recorder
 from ..request import Output, Request
 from . import library
@@ -24,7 +25,7 @@ DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 def load_model(family: str, folder: str, attention: str | None = None) -> Any:
     """In fp32 whatever the checkpoint holds. By `float()`, since the keyword for a dtype differs between releases."""
-    kind = transformers.WhisperForConditionalGeneration if family == "whisper" else transformers.OPTForCausalLM
+    kind = getattr(transformers, MODEL_CLASSES[family])
     options = {}
     if attention and hasattr(kind, "_supports_sdpa"):
         options["attn_implementation"] = attention

@@ -50,7 +50,7 @@ class Watcher:
         return calling(self._process)(processors)
 
     def _process(self, plain: Any, processors: Any, ids: torch.Tensor, scores: torch.Tensor) -> Any:
-        if self._request.family == "opt" or ids.shape[1] >= self._request.width:
+        if self._request.family != "whisper" or ids.shape[1] >= self._request.width:
             if self.fed is None:
                 self.fed = ids.tolist()
             if self._clock:

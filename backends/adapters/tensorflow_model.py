@@ -11,6 +11,7 @@ import transformers
 from safetensors.numpy import load_file
 
 from ..errors import Fault, Unsupported, under_test
+from ..families import MODEL_CLASSES
 from ..request import Request
 from . import library
 from .base import require_ids
@@ -38,8 +39,7 @@ class TensorFlowModel:
     def __init__(self, family: str, folder: str, weights: str) -> None:
         from transformers.modeling_tf_pytorch_utils import load_pytorch_state_dict_in_tf2_model
 
-        whisper = family == "whisper"
-        kind = transformers.TFWhisperForConditionalGeneration if whisper else transformers.TFOPTForCausalLM
+        kind = getattr(transformers, f"TF{MODEL_CLASSES[family]}")
         # from_pretrained() cannot read PyTorch's safetensors in every release, and skips generation_config.json.
         with under_test():
             self.model = kind(kind.config_class.from_pretrained(folder))

@@ -7,7 +7,7 @@ from typing import Literal
 
 import pandas as pd
 
-from decodebench.schema import ENDS_DECODING
+from decodebench.judge.base import ends_decoding
 
 # What one revision says of one kind of finding in one cell.
 Sign = Literal["present", "absent", "other", "hidden", "error", "skipped"]
@@ -77,7 +77,7 @@ def _sign(state: str, found: list[str], kind: str) -> Sign:
     if kind in found:
         return "present"
     if state == "fail":
-        return "hidden" if ENDS_DECODING.intersection(found) else "other"
+        return "hidden" if any(map(ends_decoding, found)) else "other"
     if state == "error":
         return "error"
     return "skipped" if state == "skipped" else "absent"

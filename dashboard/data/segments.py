@@ -4,8 +4,8 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from decodebench.judge.evidence import first_difference
 from decodebench.schema import Finding, ItemResult, Run, Trace
+from decodebench.schema.paths import first_difference
 from decodebench.store import Store
 from decodebench.support import bundled
 

@@ -1,13 +1,12 @@
 """Revisions × targets: where each kind of finding appears, and the revisions where it began and ended."""
 
 from collections.abc import Iterator
-from typing import get_args
 
 import pandas as pd
 import streamlit as st
 from markupsafe import Markup
 
-from decodebench.schema import Kind
+from decodebench.judge.base import finding_kinds
 
 from ..data.episodes import FindingHistory, Sign, finding_histories
 from ..data.timeline import Timeline, foremost
@@ -32,7 +31,7 @@ def show(timeline: Timeline) -> None:
     title, left, right = st.columns([1, 1.5, 1.5], vertical_alignment="bottom")
     title.header("Failure map", anchor=False)
     with left:
-        kinds = choose_several("Kind of finding", "kind", get_args(Kind), "Every failure")
+        kinds = choose_several("Kind of finding", "kind", finding_kinds(), "Every failure")
     with right:
         shown = choose_stretch(timeline, WIDTH)
     found = finding_histories(timeline.cells, kinds, shown)

@@ -41,7 +41,7 @@ def history(
     from ..history import points, releases, walk
     from ..runner import exit_code
     from ..store import Store
-    from ..suite.file import load_suite
+    from ..suite import load_suite
     from .history_table import print_history
 
     package, loaded = points.package_name(package), load_suite(suite)
@@ -82,7 +82,7 @@ def bisect(
     from ..history.bisection import Bisector
     from ..history.series import KINDS
     from ..store import Store
-    from ..suite.file import load_suite
+    from ..suite import load_suite
     from ..support.validation import suggest
     from .history_table import print_bisection
 

@@ -54,7 +54,7 @@ def _remarks(run: Run) -> list[Text]:
         texts = list(cell.notes)
         if cell.status in ("error", "skipped"):
             texts.append(f"{cell.status}: {cell.reason}")
-        if cell.placement and cell.backend == "tflite-arm":
+        if cell.placement and (cell.placement.emulated or cell.placement.remote):
             texts.append(cell.placement.description)
         for text in texts:
             remarks[cell.target, text].append(cell.workload)

@@ -20,8 +20,8 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write. No file is
 def accept(suite: options.SuiteArgument = None, as_json: options.Json = False) -> None:
     """Freeze the reference: write its pins and tokens beside the suite, in a file to commit."""
     from ..history import accepting
+    from ..suite import load_suite
     from ..suite.accepted import path_of
-    from ..suite.file import load_suite
 
     loaded = load_suite(suite)
     result = accepting.accept(loaded)

@@ -22,9 +22,10 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Measure a suite, judge it, store the run and print its matrix."""
-    from ..runner import exit_code, run_suite
+    from ..api import run_suite
+    from ..runner import exit_code
     from ..store import Store
-    from ..suite.file import load_suite
+    from ..suite import load_suite
     from .matrix import print_run
 
     result = run_suite(

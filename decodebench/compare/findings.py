@@ -2,21 +2,11 @@
 
 from collections.abc import Sequence
 
-from ..schema import ENDS_DECODING, Cell, Finding
+from ..judge.base import checks_finding, ends_decoding
+from ..schema import Cell, Finding
 from .sides import Sighting, item_key, item_keys
 
-Place = tuple[str, str | None, int]  # kind, item and window; the step moves with the tokens
-
-# The checks that find each kind. One that failed on the base must be observable on the head to clear it.
-_CHECKS = {
-    "mask-overflow": ("finite-scores",),
-    "non-finite": ("finite-scores",),
-    "beam-score": ("beam-scores",),
-    "beam-duplicates": ("distinct-beams",),
-    "penalty-context": ("penalties", "embeddings"),
-    "padding-sensitive": ("padding",),
-    "token-mismatch": ("reference", "teacher-forced", "embeddings"),
-}
+FindingKey = tuple[str, str | None, int]  # kind, item and window; the step moves with the tokens
 
 
 def sort_findings(base: Sequence[Sighting], head: Sequence[Sighting]) -> dict[str, list[Finding]]:
@@ -32,8 +22,8 @@ def sort_findings(base: Sequence[Sighting], head: Sequence[Sighting]) -> dict[st
     return result
 
 
-def _by_place(side: Sequence[Sighting]) -> dict[Place, tuple[Finding, Cell]]:
-    found: dict[Place, tuple[Finding, Cell]] = {}
+def _by_place(side: Sequence[Sighting]) -> dict[FindingKey, tuple[Finding, Cell]]:
+    found: dict[FindingKey, tuple[Finding, Cell]] = {}
     for each in side:
         keys = item_keys(each.cell) if each.cell.findings else {}
         for finding in each.cell.findings:
@@ -57,7 +47,8 @@ def _would_show(head: Cell, finding: Finding, base: Cell) -> bool:
         if any(item.reference_tokens is None and item_key(item) in compared for item in items):
             return False
     ids = {None, finding.item, *(item.id for item in items)}
-    if any(each.kind in ENDS_DECODING and each.item in ids for each in head.findings):
+    if any(ends_decoding(each.kind) and each.item in ids for each in head.findings):
         return False
-    failed = [check for check in _CHECKS.get(finding.kind, ()) if base.checks.get(check) == "failed"]
+    # A check that failed on the base must be observable on the head to clear its finding.
+    failed = [check for check in checks_finding(finding.kind) if base.checks.get(check) == "failed"]
     return all(head.checks.get(check) != "unobservable" for check in failed)

@@ -9,16 +9,20 @@ from typing import Any
 
 from ..environments import requirements
 from ..errors import CannotMeasure, UsageError
-from ..families.checkpoints import find_checkpoint
+from ..families.inputs import Inputs, Segment
 from ..measure import provenance
 from ..measure.sessions import Session
-from ..measure.workloads import Prepared, Segment
+from ..plan import Case
 from ..schema import Cell, Run
 from ..store import Store
-from ..suite.file import Model, Suite, Target, load_suite
+from ..suite.cases import plan_case
+from ..suite.file import Model, Suite, load_suite
 from ..suite.items import read_items
-from ..support.validation import validated
-from ..targets.launches import Launch, Launcher
+from ..suite.models import find_model
+from ..suite.planning import plan_target
+from ..suite.target_keys import read_targets
+from ..targets.base import Launch
+from ..targets.launcher import Launcher
 from .sides import Sighting
 from .snapshot import snapshot
 
@@ -103,14 +107,15 @@ class Rebuilder:
 
     def _from_suite(self, suite: Suite, side: Sighting) -> Rebuilt:
         cell = side.cell
-        target = validated(Target, {"backend": cell.backend, **cell.settings}, f"the target {cell.target}")
-        for written in filter(None, (target.requirements, target.python, target.artifact, target.plugin)):
+        keys = read_targets({cell.target: {"backend": cell.backend, **cell.settings}}, "the stored run")[cell.target]
+        for written in filter(None, (getattr(keys, key) for key in keys.paths)):
             if not suite.path(written).exists():
                 raise CannotMeasure(f"{written} is gone")
-        workload = self._workload(suite, cell)
-        launcher = Launcher(suite, target, workload, requirements.parse(side.run.revision.pins), lambda: None)
-        batches = _timed_batches(workload, cell.latency.items if cell.latency else 0)
-        work = [(launcher.launch(batch), workload.request(batch)) for batch in batches]
+        as_measured = suite.model_copy(update={"targets": {cell.target: keys}})
+        inputs = Inputs(self._case(suite, cell), self._folder())
+        launcher = Launcher(plan_target(as_measured, cell.target, requirements.parse(side.run.revision.pins)), inputs)
+        batches = _timed_batches(inputs, cell.latency.items if cell.latency else 0)
+        work = [(launcher.launch(batch), inputs.request(batch)) for batch in batches]
         for launch, _ in work:
             if launch.environment.emulated:
                 raise CannotMeasure(f"{cell.target} would be emulated on this machine")
@@ -118,30 +123,30 @@ class Rebuilder:
             own = {} if launch.exporter_versions else launch.artifacts
             for name in (name for name, digest in own.items() if digest not in cell.artifacts.values()):
                 raise CannotMeasure(f"{name} is no longer the file that was measured")
-        return Rebuilt(cell, target.timeout, work)
+        return Rebuilt(cell, keys.timeout, work)
 
-    def _workload(self, suite: Suite, cell: Cell) -> Prepared:
+    def _case(self, suite: Suite, cell: Cell) -> Case:
         if cell.workload not in suite.workloads:
             raise CannotMeasure(f"{suite.file.name} no longer has the workload {cell.workload}")
         spec = suite.workloads[cell.workload]
         if cell.model and suite.models[spec.model].source not in (cell.model.name, cell.model.replaces):
             suite = suite.model_copy(update={"models": {spec.model: Model(source=cell.model.name)}})
-        checkpoint, items = find_checkpoint(suite, spec.model), read_items(suite, cell.workload)
+        family, items = find_model(suite, spec.model), read_items(suite, cell.workload)
         decoded = {item.id for item in cell.items}
         for chosen in (items, [item for item in items if item.id in decoded]):  # the second for `run --item`
-            workload = Prepared(cell.workload, spec, checkpoint, chosen, self._folder())
-            if workload.digest == cell.workload_digest:
-                return workload
-        changed = "weights" if cell.model and checkpoint.digest != cell.model.digest else "inputs or options"
+            case = plan_case(cell.workload, spec, family, chosen)
+            if case.digest == cell.workload_digest:
+                return case
+        changed = "weights" if cell.model and family.checkpoint.digest != cell.model.digest else "inputs or options"
         raise CannotMeasure(f"the {changed} of {cell.workload} are no longer those that were measured")
 
     def _folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
 
-def _timed_batches(workload: Prepared, items: int) -> list[list[Segment]]:
+def _timed_batches(inputs: Inputs, items: int) -> list[list[Segment]]:
     batches, done = [], set[str]()
-    for batch in workload.batches():
+    for batch in inputs.batches():
         if len(done - {batch[0].item.id}) >= items:
             break
         batches.append(batch)

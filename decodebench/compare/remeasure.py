@@ -11,7 +11,7 @@ from ..measure.provenance import without_local_paths
 from ..schema import Remeasurement, Run, TimedPair
 from ..store import Store
 from ..store.names import remeasurements_of
-from ..suite.file import Suite
+from ..suite import Suite
 from ..support import progress
 from .alternation import Process, Which, further_pairs
 from .cells import compare

@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 
 from ..errors import CannotMeasure, Unsupported
+from ..plan import Pins
 from ..support import cache, processes, progress
 from . import installs
 from .installs import PYTHON, Environment
-from .requirements import Pins
 
 DEFAULT_CORE = "cortex-a72"
 # The MIDR part number of each core: LiteRT picks its kernels by it.

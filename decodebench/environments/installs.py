@@ -14,10 +14,10 @@ from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
 from ..errors import CannotMeasure, Unsupported
+from ..plan import Pins
 from ..support import cache, processes, progress
 from ..support.bundled import PACKAGE
 from . import bytecode, requirements
-from .requirements import Pins
 
 PINS = PACKAGE / "environments/pins"
 PYTHON = "3.11"  # the last that tflite-runtime was built for
@@ -54,8 +54,10 @@ def ensure(name: str, pins: Pins | None = None, extra: Pins | None = None, cuda:
     """The environment `name`, with those of `pins` that it holds, and all of `extra`."""
     lock = resolve(name, pins or {}, extra or {}, cuda)
 
-    # Installing over an entry means that it was damaged, and uv's cache links to the very same files.
-    options = [*lock.source, *["--no-cache"] * lock.installed]
+    options = list(lock.source)
+    if lock.installed:
+        # Installing over an entry means that it was damaged, and uv's cache links to the very same files.
+        options.append("--no-cache")
 
     def install(folder: Path) -> None:
         with progress.bar(f"Installing the {name} environment"):
@@ -152,7 +154,8 @@ def _torch_sources(cuda: bool) -> list[list[str]]:
     if cuda:
         return [["--torch-backend", "auto"], []]
     links = [option for link in os.environ.get("PIP_FIND_LINKS", "").split() for option in ("--find-links", link)]
-    return [links] * bool(links) + [["--torch-backend", "cpu"], links]
+    cpu_index = ["--torch-backend", "cpu"]
+    return [links, cpu_index, links] if links else [cpu_index, []]
 
 
 def _require_in_range(name: str, pins: Pins) -> None:

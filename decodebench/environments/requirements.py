@@ -9,10 +9,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from ..errors import CannotMeasure, UsageError
+from ..plan import Pins
 from ..support import cache
 from ..support.validation import read_text
-
-Pins = dict[str, str]  # package name → requirement
 
 # `name @ source:KEY` is a wheel that sources.py put in the cache. Runs hold that, and never a path.
 SOURCE = "source:"

@@ -9,7 +9,6 @@ from pathlib import Path
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from ..errors import CannotMeasure, UsageError
-from ..suite.file import Suite
 from ..support import cache, processes, progress
 from ..support.git import git
 from ..support.validation import suggest
@@ -21,11 +20,10 @@ UNDER_TEST = ("transformers", "torch", "tensorflow", "onnxruntime", "ai-edge-lit
 _LEFT_OUT = {".git", ".venv", "venv", "build", "dist", "__pycache__"}  # of a folder that git does not know
 
 
-def overrides(given: Iterable[str], suite: Suite | None = None) -> Pins:
+def overrides(given: Iterable[str], named_by_targets: Iterable[str] = ()) -> Pins:
     """All that `--with` was given."""
     pins = parse(map(as_pin, given))
-    held = installs.held_packages().union(*(map(suite.target_pins, suite.targets.values()) if suite else ()))
-    for package in pins.keys() - held:
+    for package in pins.keys() - installs.held_packages().union(named_by_targets):
         hint = suggest(package, UNDER_TEST)
         raise UsageError(f"--with: no environment holds {package}, so the pin would test nothing; {hint}")
     return pins

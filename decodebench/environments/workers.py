@@ -18,7 +18,7 @@ import numpy as np
 
 from ..errors import CannotMeasure, Fault, Unsupported
 from ..support import cache, processes
-from ..support.bundled import BACKENDS, frames
+from ..support.bundled import WORKER_CODE, frames
 from .installs import Environment
 
 START_TIMEOUT_S = 600
@@ -47,14 +47,14 @@ finally:
 @once
 def code_digest(*patterns: str) -> str:
     """Of the worker's source files, for cache keys."""
-    return cache.files_digest({path for pattern in patterns for path in BACKENDS.glob(pattern)})
+    return cache.files_digest({path for pattern in patterns for path in WORKER_CODE.glob(pattern)})
 
 
 class Worker:
     def __init__(self, environment: Environment, threads: int | None = None) -> None:
         self.environment = environment
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
-        arguments = ["-i", "-q"] if environment.remote else [str(BACKENDS / "launch.py")]
+        arguments = ["-i", "-q"] if environment.remote else [str(WORKER_CODE / "launch.py")]
         try:
             self._process = processes.start(
                 [*environment.command, *arguments],
@@ -181,8 +181,8 @@ class Worker:
 def _zipped_backends() -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for path in BACKENDS.rglob("*.py"):
-            archive.write(path, path.relative_to(BACKENDS.parent))
+        for path in WORKER_CODE.rglob("*.py"):
+            archive.write(path, path.relative_to(WORKER_CODE.parent))
     return buffer.getvalue()
 
 

@@ -1,59 +1,98 @@
-"""Whisper's forced prefix: start, language, task, no timestamps."""
+"""Whisper: log-mel features in windows, and a forced prefix of start, language, task and no timestamps."""
 
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from .checkpoints import Checkpoint
+import numpy as np
+
+from ..plan import Case, Item
+from ..support import cache
+from .audio import read_audio
+from .base import FAMILIES, Family
 from .languages import language_code
 
 
-def _languages(checkpoint: Checkpoint) -> dict[str, int]:
-    generation = checkpoint.generation
-    return dict(generation.get("lang_to_id") or {}) if generation.get("is_multilingual", True) else {}
+@FAMILIES.register
+class Whisper(Family):
+    name, rank, title = "whisper", 10, "Whisper"
+    items_key = "inputs"
+    own_keys = ("inputs", "generate.language", "generate.task")
+    tokenizer_class = "WhisperTokenizer"
+    has_encoder = has_prefix = plain_call_omits_eos = temperature_samples = True
 
+    @property
+    def context(self) -> int:
+        return int(self.checkpoint.config["max_target_positions"])
 
-def language_ids(checkpoint: Checkpoint) -> list[int]:
-    return sorted(_languages(checkpoint).values())
+    def default_limit(self, configured: int, room: int) -> int:
+        return room
 
+    def prompt(self, item: Item, generate: dict[str, Any]) -> tuple[list[int | None], str | None]:
+        language = self._language_token(item.language or generate.get("language"))
+        return self._prefix(language, generate), language
 
-def language_token(checkpoint: Checkpoint, written: str | None) -> str | None:
-    """From a code, a locale or an English name. None leaves the language to the model."""
-    languages = _languages(checkpoint)
-    written = written or checkpoint.generation.get("language")
-    if not written:
-        return None
-    code = language_code(written)
-    if f"<|{code}|>" in languages:
-        return f"<|{code}|>"
-    if not languages and code == "en":
-        return None
-    hint = (
-        "use a code such as en or zh"
-        if languages
-        else "its generation_config.json lists none, as for English-only models"
-    )
-    raise ValueError(f"{checkpoint.name} has no language {written!r}; {hint}")
+    def library_options(self, language: str | None, generate: dict[str, Any]) -> dict[str, Any]:
+        """The task is always named: without one, old releases fall back to the English of config.json."""
+        if not self._languages:
+            return {}
+        task = generate.get("task") or self.checkpoint.generation.get("task") or "transcribe"
+        return {"task": task, "language": language} if language else {"task": task}
 
+    def windows(self, item: Item, scratch: Path) -> list[Path | None]:
+        assert item.audio
+        folder = scratch / cache.digest(str(item.audio), self.checkpoint.name)
+        if not folder.exists():
+            rate, size = self._extractor.sampling_rate, self._extractor.n_samples
+            audio = read_audio(item.audio, rate)
+            folder.mkdir()
+            for window, offset in enumerate(range(0, max(len(audio), 1), size)):
+                made = self._extractor(audio[offset : offset + size], sampling_rate=rate, return_tensors="np")
+                np.save(folder / f"{window:05}.npy", made["input_features"][0].astype(np.float32))
+        return [*sorted(folder.iterdir())]
 
-def library_options(checkpoint: Checkpoint, language: str | None, generate: dict[str, Any]) -> dict[str, Any]:
-    """The task is always named: without one, old releases fall back to the English of config.json."""
-    if not _languages(checkpoint):
-        return {}
-    task = generate.get("task") or checkpoint.generation.get("task") or "transcribe"
-    return {"task": task} | ({"language": language} if language else {})
+    def widest(self, request: dict[str, Any], case: Case) -> dict[str, Any]:
+        return request | {"features": np.zeros_like(request["features"])}
 
+    @property
+    def language_ids(self) -> list[int]:
+        return sorted(self._languages.values())
 
-def prefix(checkpoint: Checkpoint, language: str | None, generate: dict[str, Any]) -> list[int | None]:
-    generation = checkpoint.generation
-    tokens = [
-        *generate.get("prompt_ids", ()),
-        generation.get("decoder_start_token_id", checkpoint.config["decoder_start_token_id"]),
-    ]
-    if chosen := library_options(checkpoint, language, generate):
-        tokens += [language and _languages(checkpoint)[language], generation["task_to_id"][chosen["task"]]]
-    elif generate.get("task") == "translate":
-        raise ValueError(f"{checkpoint.name} is English-only and cannot translate; remove `task`")
-    elif "no_timestamps_token_id" not in generation:
-        forced = generation.get("forced_decoder_ids") or checkpoint.config.get("forced_decoder_ids") or []
-        return tokens + [token for _, token in forced]
-    timestamps = generate.get("return_timestamps", generation.get("return_timestamps"))
-    return tokens if timestamps else [*tokens, generation["no_timestamps_token_id"]]
+    @cached_property
+    def _extractor(self) -> Any:
+        return self.checkpoint.load("WhisperFeatureExtractor")
+
+    @cached_property
+    def _languages(self) -> dict[str, int]:
+        generation = self.checkpoint.generation
+        return dict(generation.get("lang_to_id") or {}) if generation.get("is_multilingual", True) else {}
+
+    def _language_token(self, written: str | None) -> str | None:
+        """From a code, a locale or an English name. None leaves the language to the model."""
+        written = written or self.checkpoint.generation.get("language")
+        if not written:
+            return None
+        code = language_code(written)
+        if f"<|{code}|>" in self._languages:
+            return f"<|{code}|>"
+        if self._languages:
+            hint = "use a code such as en or zh"
+        elif code == "en":
+            return None
+        else:
+            hint = "its generation_config.json lists none, as for English-only models"
+        raise ValueError(f"{self.checkpoint.name} has no language {written!r}; {hint}")
+
+    def _prefix(self, language: str | None, generate: dict[str, Any]) -> list[int | None]:
+        generation, config = self.checkpoint.generation, self.checkpoint.config
+        start = generation.get("decoder_start_token_id", config["decoder_start_token_id"])
+        tokens = [*generate.get("prompt_ids", ()), start]
+        if chosen := self.library_options(language, generate):
+            tokens += [language and self._languages[language], generation["task_to_id"][chosen["task"]]]
+        elif generate.get("task") == "translate":
+            raise ValueError(f"{self.checkpoint.name} is English-only and cannot translate; remove `task`")
+        elif "no_timestamps_token_id" not in generation:
+            forced = generation.get("forced_decoder_ids") or config.get("forced_decoder_ids") or []
+            return tokens + [token for _, token in forced]
+        timestamps = generate.get("return_timestamps", generation.get("return_timestamps"))
+        return tokens if timestamps else [*tokens, generation["no_timestamps_token_id"]]

@@ -4,14 +4,11 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from .. import runner
 from ..errors import CannotMeasure, UsageError
-from ..judge.evidence import best
+from ..families.inputs import Inputs, Segment
 from ..measure.reference import Reference
-from ..measure.workloads import Prepared, Segment
-from ..suite import accepted
-from ..suite.accepted import Accepted, Decode
-from ..suite.file import Suite
+from ..schema.accepted import Accepted, AcceptedDecode
+from ..suite import Suite, accepted, planning
 from ..suite.items import read_items
 from ..support import progress
 
@@ -19,33 +16,34 @@ from ..support import progress
 def accept(suite: Suite) -> Accepted:
     if suite.built_in:
         raise UsageError(f"{suite.name} is a built-in suite; `decodebench init` writes one of your own to accept")
-    inputs = {name: read_items(suite, name) for name in suite.workloads}
+    cases, unavailable = planning.plan_cases(suite, {name: read_items(suite, name) for name in suite.workloads})
+    for reason in unavailable.values():
+        raise CannotMeasure(reason)
     with (
         tempfile.TemporaryDirectory(prefix="decodebench-") as scratch,
-        closing(Reference(suite, afresh=True)) as reference,
+        closing(Reference(planning.plan_reference(suite, None))) as reference,
     ):
         decodes = []
-        for workload in runner.prepare(suite, inputs, Path(scratch)).values():
-            if isinstance(workload, CannotMeasure):
-                raise workload
-            if workload.rules.do_sample:
-                continue  # held to invariants only
-            with progress.bar(f"Decoding {workload.name} with the reference"):
-                decodes += [_decode(reference, workload, each) for batch in workload.batches() for each in batch]
+        for case in cases.values():
+            if case.options.do_sample:
+                continue  # it has no one right output
+            inputs = Inputs(case, Path(scratch))
+            with progress.bar(f"Decoding {case.name} with the reference"):
+                decodes += [_decode(reference, inputs, segment) for segment in inputs.segments()]
         result = Accepted(pins=reference.exact_pins(), decodes=decodes)
     accepted.write(suite, result)
     return result
 
 
-def _decode(reference: Reference, workload: Prepared, segment: Segment) -> Decode:
-    trace = reference.trace(workload, segment)
+def _decode(reference: Reference, inputs: Inputs, segment: Segment) -> AcceptedDecode:
+    trace, workload = inputs.spelled(reference.trace(inputs, segment), segment), inputs.case.name
     if trace.error:
-        raise CannotMeasure(f"the reference could not decode item {segment.item.id} of {workload.name}: {trace.error}")
-    return Decode(
-        workload=workload.name,
+        raise CannotMeasure(f"the reference could not decode item {segment.item.id} of {workload}: {trace.error}")
+    return AcceptedDecode(
+        workload=workload,
         item=segment.item.id,
-        key=accepted.key_of(workload, segment),
-        text=workload.checkpoint.text(best(trace, segment.rules)),
+        key=inputs.accepted_key(segment),
+        text=trace.text,
         prefix=trace.prefix,
         sequences=trace.sequences,
     )

@@ -9,7 +9,7 @@ from ..compare.remeasure import remeasure
 from ..errors import CannotMeasure
 from ..schema import FORMAT, Record, Run
 from ..store import Store
-from ..suite.file import Suite
+from ..suite import Suite
 from ..support import progress
 from . import points
 from .points import Point

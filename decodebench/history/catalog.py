@@ -2,58 +2,55 @@
 
 import json
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import environments, runner
+from .. import environments
 from ..errors import CannotMeasure, UsageError
 from ..measure import provenance
-from ..measure.reference import Reference
-from ..measure.workloads import Prepared
-from ..suite.file import Suite, load_suite
-from ..suite.items import read_items
+from ..plan import Plan, Target
+from ..suite import load_suite
+from ..suite.planning import make_plan
 from ..support import cache
-from ..support.bundled import BACKENDS, PACKAGE
+from ..support.bundled import PACKAGE, WORKER_CODE
+from ..targets.base import backend_of
 from .series import Catalog, Tracked, version_of
 
 
-def catalog_of(suite: Suite, targets: Sequence[str], workloads: Sequence[str]) -> Catalog:
-    planned = runner.plan(suite, targets, workloads)
-    inputs = {name: read_items(suite, name) for name in dict.fromkeys(workload for workload, _ in planned)}
-    with tempfile.TemporaryDirectory(prefix="decodebench-") as scratch:
-        prepared = runner.prepare(suite, inputs, Path(scratch))
-        digests = {name: own.digest if isinstance(own, Prepared) else None for name, own in prepared.items()}
-    cells = [
-        Tracked(
-            workload=workload,
-            target=target,
-            version=version_of(digests[workload], suite.target(target).model_dump(exclude_unset=True, by_alias=True)),
-            timed_items=suite.timing.items,
-            transcribed=any(item.transcript is not None for item in inputs[workload]),
-        )
-        for workload, target in planned
-    ]
+def catalog_of(plan: Plan, selection: str) -> Catalog:
+    cells = [_tracked(plan, workload, target) for workload, target in plan.cells]
+    accepted = plan.reference.accepted
     fingerprint = cache.digest(
         [cell.model_dump() for cell in cells],
-        suite.digest,
-        [_outside_the_suite(suite, target) for _, target in planned],
-        Reference(suite).fingerprint,
+        plan.suite_digest,
+        [_outside_the_suite(target) for target in plan.targets.values()],
+        accepted and accepted.model_dump(),
         provenance.this_machine().id,
-        [_content(path) for path in (BACKENDS, PACKAGE / "judge", environments.PINS)],
+        [_content(path) for path in (WORKER_CODE, PACKAGE / "judge", PACKAGE / "measure", environments.PINS)],
     )
-    return Catalog(cells=cells, selection=selection_of(targets, workloads), fingerprint=fingerprint)
+    return Catalog(cells=cells, selection=selection, fingerprint=fingerprint)
+
+
+def _tracked(plan: Plan, workload: str, target: str) -> Tracked:
+    case = plan.cases.get(workload)
+    return Tracked(
+        workload=workload,
+        target=target,
+        version=version_of(case.digest if case else None, plan.targets[target].written),
+        timed_items=plan.timing.items,
+        transcribed=bool(case and any(item.transcript is not None for item in case.items)),
+    )
 
 
 def selection_of(targets: Sequence[str], workloads: Sequence[str]) -> str:
     return cache.digest(sorted(targets), sorted(workloads))
 
 
-def _outside_the_suite(suite: Suite, name: str) -> Any:
-    target = suite.target(name)
-    files = [_content(suite.path(written)) for written in (target.artifact, target.plugin) if written]
-    return suite.target_pins(target), files, target.python and environments.existing(suite.path(target.python)).key
+def _outside_the_suite(target: Target) -> Any:
+    keys = backend_of(target).keys
+    own_file, python = keys.own_file, keys.python
+    return target.pins, own_file and _content(Path(own_file)), python and environments.existing(Path(python)).key
 
 
 def _content(path: Path) -> str:
@@ -64,6 +61,7 @@ def _content(path: Path) -> str:
 if __name__ == "__main__":
     name, targets, workloads = json.loads(sys.argv[1])
     try:
-        print(catalog_of(load_suite(name), targets, workloads).model_dump_json())
+        plan = make_plan(load_suite(name), targets=targets, workloads=workloads)
+        print(catalog_of(plan, selection_of(targets, workloads)).model_dump_json())
     except (UsageError, CannotMeasure) as error:
         sys.exit(f"error: {error}")

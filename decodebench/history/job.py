@@ -12,7 +12,8 @@ from ..defaults import DEFAULT_FILE, DEFAULT_STORE
 from ..errors import CannotMeasure, UsageError
 from ..schema import Record, Run
 from ..store import Store
-from ..suite.file import BUILT_IN, BUILT_IN_TARGETS
+from ..suite.file import BUILT_IN
+from ..suite.target_keys import built_in_targets
 from ..support import processes
 from ..support.git import git
 from ..support.validation import Table, validated
@@ -91,7 +92,7 @@ class Job(Record):
             return []  # `run` says what is wrong with it
         options = []
         for flag, wanted, known in (
-            ("--target", self.settings.targets, [*table.get("targets", ()), *BUILT_IN_TARGETS]),
+            ("--target", self.settings.targets, [*table.get("targets", ()), *built_in_targets()]),
             ("--workload", self.settings.workloads, table.get("workloads", ())),
         ):
             present = [f"{flag}={name}" for name in wanted if name in known]

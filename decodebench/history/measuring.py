@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..schema import Run
 from ..store import Store
-from ..suite.file import load_suite
+from ..suite import load_suite
 from ..support import cache
 from . import ledger, points, releases, series
 from .job import VARIABLE, Job

@@ -7,17 +7,15 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from .. import environments, runner
+from .. import runner
 from ..environments import sources
 from ..errors import CannotMeasure, UsageError
-from ..measure import provenance
-from ..measure.cells import unmeasured
 from ..schema import Run
 from ..store import Store
-from ..suite.file import Suite
+from ..suite import Suite, planning
 from ..support.git import git
 from ..support.validation import suggest
-from ..targets.launches import environment_names
+from ..targets.base import backend_of
 
 
 @dataclass(frozen=True)
@@ -52,15 +50,8 @@ def package_name(text: str) -> str:
 
 def targets_using(suite: Suite, package: str, targets: Sequence[str], workloads: Sequence[str]) -> list[str]:
     """A target that the pin never reaches would pass at every point, and say nothing about the package."""
-
-    def uses(name: str) -> bool:
-        target = suite.target(name)
-        held = [package in environments.default_pins(each) for each in environment_names(target)]
-        added = package in suite.added_packages(target, environments.held_packages())
-        return any(held) or added or (package == "onnxruntime" and target.provider == "cuda")
-
-    planned = list(dict.fromkeys(target for _, target in runner.plan(suite, targets, workloads)))
-    using = list(filter(uses, planned))
+    planned = list(dict.fromkeys(target for _, target in planning.choose_cells(suite, targets, workloads)))
+    using = [name for name in planned if backend_of(planning.plan_target(suite, name, {})).uses(package)]
     if not using or (targets and using != planned):
         idle = ", ".join(name for name in planned if name not in using)
         raise UsageError(f"{package} is in no environment of {idle}, so its history there would test nothing")
@@ -102,16 +93,12 @@ def commits_named(repository: Path, arguments: Sequence[str]) -> list[str]:
 
 def measure(point: Point, suite: Suite, store: Store, targets: Sequence[str], workloads: Sequence[str]) -> Run:
     """A point that will not build is stored too, with every cell in error."""
+    plan = planning.make_plan(suite, targets=targets, workloads=workloads, pins=[point.pin])
     try:
         point.build()
     except CannotMeasure as error:
-        planned = runner.plan(suite, targets, workloads)
-        cells = [unmeasured(suite, *key, status="error", reason=str(error)) for key in planned]
-        revision = provenance.revision_at(suite.project, suite.digest, {point.package: point.pin})
-        run = provenance.new_run(runner.suite_info(suite, store), revision, point.label, cells=cells)
-        store.add(run)
-        return run
-    run = runner.run_suite(suite, store, targets=targets, workloads=workloads, pins=[point.pin], label=point.label)
+        return runner.store_as_unmeasurable(plan, store, point.label, str(error))
+    run = runner.run_plan(plan, store, point.label)
     if run.interrupted:
         raise KeyboardInterrupt
     return run

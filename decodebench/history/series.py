@@ -6,14 +6,22 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
-from typing import Any, get_args
+from typing import Any
 
-from ..schema import Cell, Kind, Record, Run, Samples
-from ..suite.file import Target
+from ..judge.base import finding_kinds
+from ..judge.mismatch import NEAR_TIE
+from ..schema import Cell, Record, Run, Samples
 from ..support import cache
+from ..targets.base import BACKENDS, Keys
 
 SKIPPED = math.nan  # asv's mark for a benchmark that does not apply
-KINDS = [kind for kind in get_args(Kind) if kind != "near-tie"]  # asv would fail a commit for a near-tie
+# A kind's place among a benchmark's parameters stays as it was released; later kinds follow.
+_FIRST_KINDS = (
+    *("mask-overflow", "non-finite", "beam-exhausted", "beam-duplicates", "beam-score", "penalty-context"),
+    *("constraint-violated", "padding-sensitive", "invalid-token", "token-mismatch", "crash", "timeout"),
+)
+# asv would fail a commit for a near-tie.
+KINDS = [kind for kind in dict.fromkeys([*_FIRST_KINDS, *finding_kinds()]) if kind != NEAR_TIE.name]
 FAILING_CELLS = "findings.suite.track_failing_cells"
 # What is under test, and what changes no result. Neither starts a new series.
 _NOT_IN_VERSION = {"with", "requirements", "python", "artifact", "timeout", "workloads"}
@@ -50,7 +58,9 @@ class Series:
 
 
 def version_of(workload_digest: str | None, settings: dict[str, Any]) -> str:
-    defaults = {field.alias or name: field.default for name, field in Target.model_fields.items()}
+    backend = BACKENDS.get(settings.get("backend", ""))
+    keys = backend.keys_type if backend else Keys
+    defaults = {field.alias or name: field.default for name, field in keys.model_fields.items()}
     own = {key: value for key, value in settings.items() if key not in _NOT_IN_VERSION and value != defaults.get(key)}
     return cache.digest(workload_digest, sorted(own.items()))
 
@@ -98,7 +108,8 @@ def _tracked_series(catalog: Catalog) -> Iterator[tuple[str, Tracked, Series]]:
     spelled = [re.sub(r"\W", "_", f"{cell.workload}_on_{cell.target}").lstrip("_") for cell in catalog.cells]
     uses = Counter(spelled)
     for name, cell in zip(spelled, catalog.cells, strict=True):
-        name += f"_{cache.digest(cell.workload, cell.target)[:6]}" * (uses[name] > 1)
+        if uses[name] > 1:
+            name += f"_{cache.digest(cell.workload, cell.target)[:6]}"
         for series in SERIES:
             if cell.transcribed or series.name not in ("wer", "cer"):
                 yield f"{series.group}.{name}.track_{series.name}", cell, series

@@ -14,7 +14,7 @@ from filelock import FileLock
 from ..errors import CannotMeasure, UsageError
 from ..schema import Run
 from ..store import Store
-from ..suite.file import Suite
+from ..suite import Suite
 from ..support import cache, processes, progress
 from ..support.git import git
 from . import ledger, releases

@@ -1,1 +1,1 @@
-"""Pure functions from traces to findings."""
+"""Pure functions from evidence to cells."""

@@ -3,9 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from ..schema import Row, Trace
-from ..suite.options import Rules
-from .evidence import Tree, content, first_difference, through_eos
+from ..schema import Options, Row, Trace
+from ..schema.paths import Tree, content, first_difference, margin_of, through_eos
 
 LEAST_DRIFT = 0.05  # far above fp32's rounding between runtimes
 
@@ -26,18 +25,22 @@ class Divergence:
         return self.margin <= tolerance and not self.truncated
 
 
-def diverges(expected: Trace, found: Trace, rules: Rules) -> Divergence | None:
+def diverges(expected: Trace, found: Trace, options: Options) -> Divergence | None:
     if expected.prefix and found.prefix and expected.prefix != found.prefix:
         at = first_difference(expected.prefix, found.prefix)
         return Divergence(at - len(expected.prefix), 0, _at(expected.prefix, at), _at(found.prefix, at), math.inf)
     for beam, (ours, theirs) in enumerate(zip(expected.sequences, found.sequences, strict=False)):
-        wanted, got = content(ours, rules), content(theirs, rules)
+        wanted, got = content(ours, options), content(theirs, options)
         if wanted != got:
             step = first_difference(wanted, got)
-            if rules.num_beams > 1:
-                margin = _beam_margin(expected, found, through_eos(ours, rules), through_eos(theirs, rules), rules)
+            if options.num_beams > 1:
+                margin = _beam_margin(
+                    expected, found, through_eos(ours, options), through_eos(theirs, options), options
+                )
             else:
-                margin = margin_of(Tree(expected).rows.get(tuple(wanted[:step])), _at(through_eos(theirs, rules), step))
+                margin = margin_of(
+                    Tree(expected).rows.get(tuple(wanted[:step])), _at(through_eos(theirs, options), step)
+                )
             return Divergence(step, beam, _at(wanted, step), _at(got, step), margin)
     return None
 
@@ -57,17 +60,11 @@ def first_drift(expected: Trace, found: Trace, margin: float) -> tuple[int, floa
     return None
 
 
-def margin_of(row: Row | None, token: int | None) -> float:
-    """How far a token's score is below the row's best."""
-    scores = dict(row.top) if row else {}
-    return max(scores.values()) - scores[token] if token in scores else math.inf
-
-
 def _at(tokens: list[int], index: int) -> int | None:
     return tokens[index] if index < len(tokens) else None
 
 
-def _beam_margin(expected: Trace, found: Trace, ours: list[int], theirs: list[int], rules: Rules) -> float:
+def _beam_margin(expected: Trace, found: Trace, ours: list[int], theirs: list[int], options: Options) -> float:
     """In the first search's cumulative scores: the narrowest decision that accounts for the other's result."""
     tree, other = Tree(expected), Tree(found)
     margins = [math.inf]
@@ -75,23 +72,19 @@ def _beam_margin(expected: Trace, found: Trace, ours: list[int], theirs: list[in
     def score(path: tuple[int, ...]) -> float:
         return max((each.score for each in tree.candidates.get(path, ()) if each.score is not None), default=-math.inf)
 
-    if theirs and (totals := tree.totals(theirs, rules)) and (own := tree.totals(ours, rules)):
+    if theirs and (totals := tree.totals(theirs, options)) and (own := tree.totals(ours, options)):
         # Both were candidates: either the final ranking was close, or the other just missed the finished beams.
-        gap = max(own) / len(ours) ** rules.length_penalty - max(totals) / len(theirs) ** rules.length_penalty
-        margins.append(abs(gap) * len(theirs) ** rules.length_penalty)
+        gap = max(own) / len(ours) ** options.length_penalty - max(totals) / len(theirs) ** options.length_penalty
+        margins.append(abs(gap) * len(theirs) ** options.length_penalty)
         ranked = sorted((each.score or -math.inf for each in tree.steps[len(theirs) - 1].candidates), reverse=True)
-        if gap < 0 and len(ranked) >= rules.num_beams:
-            margins.append(abs(ranked[rules.num_beams - 1] - max(totals)))
+        if gap < 0 and len(ranked) >= options.num_beams:
+            margins.append(abs(ranked[options.num_beams - 1] - max(totals)))
     for index in sorted(tree.paths)[1:]:
         live = set(tree.paths[index])
-        # Where only tokens can be seen, all that is known of the other's beams is the one that it returned.
-        others = (
-            set(other.paths.get(index, ()))
-            if found.steps
-            else {tuple(theirs[:index])}
-            if index < len(theirs)
-            else set()
-        )
+        if found.steps:
+            others = set(other.paths.get(index, ()))
+        else:  # all that is known of the other's beams is the one that it returned
+            others = {tuple(theirs[:index])} if index < len(theirs) else set()
         if gained := others - live:
             lost = live - others if found.steps else {min(live, key=score)}
             margins.append(max(map(score, lost), default=math.inf) - min(map(score, gained)))
@@ -100,7 +93,7 @@ def _beam_margin(expected: Trace, found: Trace, ours: list[int], theirs: list[in
             dropped = [
                 path
                 for path in tree.candidates
-                if len(path) == index and path not in live and path[-1] not in rules.eos_token_id
+                if len(path) == index and path not in live and path[-1] not in options.eos_token_id
             ]
             margins.append(score(tuple(ours[:index])) - max(map(score, dropped), default=-math.inf))
     return min(margins)

@@ -1,100 +1,36 @@
 """Every check on one segment, and which findings follow from which."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ..schema import CheckState, Finding, Trace
-from . import beams, comparison, constraints, numerics
+from .bans import PENALTY_CONTEXT
+from .base import CHECKS, finding_kinds
 from .divergence import diverges
-from .evidence import Evidence, Outcome, content
-
-Check = Callable[[Evidence], Outcome | None]
-
-# In order of depth: at one step, an earlier check's finding explains a later one's.
-INVARIANTS: dict[str, Check] = {
-    "finite-scores": numerics.check_scores,
-    "live-beams": beams.check_live_beams,
-    "penalties": constraints.check_penalties,
-    "vocabulary": numerics.check_vocabulary,
-    "constraints": constraints.check_constraints,
-    "beam-scores": beams.check_beam_scores,
-    "distinct-beams": beams.check_distinct,
-}
-COMPARISONS: dict[str, Check] = {
-    "padding": comparison.check_padding,
-    "embeddings": comparison.check_embeddings,
-    "reference": comparison.check_reference,
-    "teacher-forced": comparison.check_teacher_forced,
-}
-_EXPLAIN_AN_ERROR = ("mask-overflow", "non-finite", "beam-exhausted", "invalid-token")
-_WHOLE_SEARCH = ("beam-score", "beam-duplicates", "beam-exhausted", "penalty-context", "mask-overflow", "non-finite")
+from .evidence import Evidence
+from .mismatch import TOKEN_MISMATCH
 
 
 @dataclass(frozen=True)
 class Judgement:
     findings: list[Finding]  # `follows` counts within this list
     checks: dict[str, CheckState]
-
-
-def broken_invariants(evidence: Evidence) -> list[Finding]:
-    outcomes = (check(evidence) for check in INVARIANTS.values())
-    return [finding for outcome in outcomes if outcome for finding in outcome.findings]
+    notes: list[str]
 
 
 def judge_segment(evidence: Evidence) -> Judgement:
-    outcomes = {name: outcome for name, check in (INVARIANTS | COMPARISONS).items() if (outcome := check(evidence))}
-    if untraced := _check_untraced(evidence):
-        outcomes["untraced"] = untraced
-    findings = [finding for outcome in outcomes.values() for finding in outcome.findings]
-    trace = evidence.trace
-    explained = any(finding.kind in _EXPLAIN_AN_ERROR and _at_the_end(finding, trace) for finding in findings)
-    if trace.error and (trace.timed_out or not explained):
-        findings.append(_failure(trace))
+    outcomes = {name: outcome for name, check in CHECKS.items() if (outcome := check().judge(evidence))}
+    explained = any(outcome.explains_error for outcome in outcomes.values()) and not evidence.trace.timed_out
+    kept = [outcome for name, outcome in outcomes.items() if not (explained and name == "completes")]
+    findings = _without_repeats([finding for outcome in kept for finding in outcome.findings])
     checks = {name: outcome.state for name, outcome in outcomes.items()}
-    checks["completes"] = "failed" if trace.error else "passed"
-    return Judgement(_linked(_without_repeats(findings), evidence), checks)
+    return Judgement(_linked(findings, evidence), checks, [note for outcome in kept for note in outcome.notes])
 
 
-def _at_the_end(finding: Finding, trace: Trace) -> bool:
-    return finding.kind != "beam-exhausted" or finding.step == trace.steps[-1].index
-
-
-def _failure(trace: Trace) -> Finding:
-    step = trace.steps[-1].index + 1 if trace.steps else None
-    return Finding(kind="timeout" if trace.timed_out else "crash", step=step, message=trace.error or "")
-
-
-def _check_untraced(evidence: Evidence) -> Outcome | None:
-    """The plain call is the one that users make, so if it differs from the watched one it is judged too."""
-    untraced, trace, rules = evidence.untraced, evidence.trace, evidence.rules
-    if untraced is None or trace.error:
-        return None
-    if untraced.error:
-        return Outcome([_failure(untraced)])
-    if [content(each, rules) for each in untraced.sequences] == [content(each, rules) for each in trace.sequences]:
-        return Outcome([])
-    plain = replace(
-        evidence,
-        trace=as_tokens_only(untraced, evidence),
-        untraced=None,
-        forced=None,
-        replayed=None,
-        alone=None,
-        by_ids=None,
-    )
-    found = judge_segment(plain).findings
-    return Outcome(
-        [each.model_copy(update={"message": f"when not traced, {each.message}", "follows": None}) for each in found]
-    )
-
-
-def as_tokens_only(untraced: Trace, evidence: Evidence) -> Trace:
-    """Whisper's plain generate() leaves EOS off in some releases, which must not read as a cut-off output."""
-    rules = evidence.rules
-    if not evidence.whisper or untraced.baked_limit:
-        return untraced
-    ended = [each + rules.eos_token_id[:1] * (len(each) < rules.max_new_tokens) for each in untraced.sequences]
-    return untraced.model_copy(update={"sequences": ended})
+def broken_invariants(trace: Trace, evidence: Evidence) -> list[Finding]:
+    """What is wrong with a decode by itself, apart from its having raised."""
+    alone = replace(evidence, trace=trace, decodes={})
+    outcomes = (check().judge(alone) for check in CHECKS.values() if check.invariant)
+    return [finding for outcome in outcomes if outcome for finding in outcome.findings]
 
 
 def _without_repeats(findings: list[Finding]) -> list[Finding]:
@@ -118,26 +54,29 @@ def _linked(findings: list[Finding], evidence: Evidence) -> list[Finding]:
         root = root.model_copy(
             update={"step": min((each.step for each in failures if each.step is not None), default=None)}
         )
+    linked = [root]
+    for finding in findings:
+        if finding is not failures[0]:
+            follows = finding.fails and _accounts_for(root, finding, evidence)
+            linked.append(finding.model_copy(update={"follows": 0}) if follows else finding)
+    return linked
 
-    def follows(finding: Finding) -> bool:
-        if finding.kind in ("beam-duplicates", "beam-score", "penalty-context") and root.kind not in (
-            "mask-overflow",
-            "non-finite",
-        ):
-            return False
-        if root.kind == "penalty-context" and finding.kind == "token-mismatch" and _wrong_with_ids_too(evidence):
-            return False
-        # A late fault in beam search can change which beam wins, and so the very first token.
-        if evidence.rules.num_beams > 1 and root.kind in _WHOLE_SEARCH:
-            return True
-        return root.step is None or finding.step is None or finding.step >= root.step
 
-    rest = [finding for finding in findings if finding is not failures[0]]
-    return [root, *(each.model_copy(update={"follows": 0}) if each.fails and follows(each) else each for each in rest)]
+def _accounts_for(root: Finding, finding: Finding, evidence: Evidence) -> bool:
+    kinds = finding_kinds()
+    cause, effect = kinds[root.kind], kinds[finding.kind]
+    if effect.stands_alone and not cause.spoils_scores:
+        return False
+    if (cause, effect) == (PENALTY_CONTEXT, TOKEN_MISMATCH) and _wrong_with_ids_too(evidence):
+        return False
+    if evidence.options.num_beams > 1 and cause.sways_beams:
+        return True
+    return root.step is None or finding.step is None or finding.step >= root.step
 
 
 def _wrong_with_ids_too(evidence: Evidence) -> bool:
-    if evidence.by_ids is None or evidence.reference is None or evidence.margin is None:
+    by_ids = evidence.decode("by-ids")
+    if by_ids is None or evidence.reference is None or evidence.margin is None:
         return False
-    divergence = diverges(evidence.reference, evidence.by_ids, evidence.rules)
+    divergence = diverges(evidence.reference, by_ids, evidence.options)
     return divergence is not None and not divergence.is_tie(evidence.margin)

@@ -7,9 +7,9 @@ from typing import Any
 
 from .. import environments
 from ..environments import Environment, arm
-from ..environments.requirements import Pins
 from ..environments.workers import Worker, code_digest
 from ..errors import CannotMeasure, Fault, Unsupported
+from ..plan import Pins
 from ..scan import UnreadableModel, scan_file
 from ..schema import MaskResult
 from ..support import cache, progress

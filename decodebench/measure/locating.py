@@ -5,9 +5,21 @@ from typing import Any
 
 from .. import environments
 from ..environments.workers import Worker, code_digest
-from ..schema import Origin
+from ..schema import Options, Origin, Trace
+from ..schema.paths import best
 from ..support import cache, progress
-from ..targets.launches import Launch
+from ..targets.base import Launch
+
+
+def went_astray(trace: Trace, expected: Trace | None, options: Options) -> bool:
+    """Whether there is anything to explain."""
+    stages = (stage for step in trace.steps for stage in step.stages)
+    if trace.error or any(stage.nan or stage.posinf or stage.empty_rows for stage in stages):
+        return True
+    if expected is None:
+        return False
+    other_prefix = trace.prefix and expected.prefix and trace.prefix != expected.prefix
+    return bool(other_prefix) or best(trace, options) != best(expected, options)
 
 
 def locate(suspect: dict[str, Any], launch: Launch) -> Origin | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import environments
-from ..environments.requirements import Pins
+from ..plan import Pins
 from ..schema import Machine, Revision, Run, SuiteInfo
 from ..support import cache
 from ..support.git import git

@@ -6,7 +6,7 @@ from typing import Any
 from ..environments.workers import START_TIMEOUT_S, Worker, code_digest
 from ..errors import CannotMeasure, Fault
 from ..support import cache
-from ..targets.launches import Launch
+from ..targets.base import Launch
 from . import provenance
 
 DECODING_CODE = ("*.py", "adapters/*.py", "decoder/*.py")
@@ -39,11 +39,10 @@ class Session:
             reply = worker.call(op, self._timeout * len(request["prompts"]), request=sent, **arguments)
             return {"reply": reply, "facts": self.facts}
 
-        answer = (
-            cache.memo("replies", cache.digest(_identity(self.launch), op, request, arguments), ask)
-            if self._remember
-            else ask()
-        )
+        if self._remember:
+            answer = cache.memo("replies", cache.digest(_identity(self.launch), op, request, arguments), ask)
+        else:
+            answer = ask()
         self.facts = answer["facts"]
         return answer["reply"]
 
@@ -54,7 +53,7 @@ class Session:
         worker = self._worker = Worker(self.launch.environment, self.launch.threads)
         try:
             try:
-                worker.call("prepare", START_TIMEOUT_S, adapter=f"adapters.{self.launch.adapter}")
+                worker.call("prepare", START_TIMEOUT_S, adapter=self.launch.adapter)
                 settings = {
                     key: worker.share(value) if isinstance(value, Path) else value
                     for key, value in self.launch.settings.items()

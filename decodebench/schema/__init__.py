@@ -1,13 +1,12 @@
 """What is stored: runs, cells, evidence and traces. docs/store.md gives the format's rules."""
 
 from .cells import (
-    CUT_SHORT,
-    ENDS_DECODING,
     Cell,
+    CellFacts,
     CheckState,
     Finding,
+    ItemFacts,
     ItemResult,
-    Kind,
     Latency,
     ModelInfo,
     Placement,
@@ -16,26 +15,31 @@ from .cells import (
     Status,
     TextErrors,
 )
+from .evidence import CellEvidence, Conditions, Probe, SegmentEvidence, Stop, Tolerance
+from .options import Options
 from .record import Record
 from .runs import FORMAT, Machine, MaskResult, Remeasurement, Revision, Run, SuiteInfo, TimedPair
 from .traces import Candidate, Origin, Row, Stage, Step, Trace
 
 __all__ = [
-    "CUT_SHORT",
-    "ENDS_DECODING",
     "FORMAT",
     "Candidate",
     "Cell",
+    "CellEvidence",
+    "CellFacts",
     "CheckState",
+    "Conditions",
     "Finding",
+    "ItemFacts",
     "ItemResult",
-    "Kind",
     "Latency",
     "Machine",
     "MaskResult",
     "ModelInfo",
+    "Options",
     "Origin",
     "Placement",
+    "Probe",
     "Record",
     "ReferenceInfo",
     "Remeasurement",
@@ -43,11 +47,14 @@ __all__ = [
     "Row",
     "Run",
     "Samples",
+    "SegmentEvidence",
     "Stage",
     "Status",
     "Step",
+    "Stop",
     "SuiteInfo",
     "TextErrors",
     "TimedPair",
+    "Tolerance",
     "Trace",
 ]

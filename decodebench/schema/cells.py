@@ -4,30 +4,12 @@ from typing import Any, Literal
 
 from .record import Record
 
-CUT_SHORT = "not every item was measured"  # opens a cell's note; stored runs hold it, so it cannot be reworded
-ENDS_DECODING = frozenset({"crash", "timeout", "beam-exhausted"})  # kinds of finding that may hide others
-
 Status = Literal["pass", "fail", "error", "skipped"]
 CheckState = Literal["passed", "failed", "unobservable"]
-Kind = Literal[
-    "mask-overflow",
-    "non-finite",
-    "beam-exhausted",
-    "beam-duplicates",
-    "beam-score",
-    "penalty-context",
-    "constraint-violated",
-    "padding-sensitive",
-    "invalid-token",
-    "token-mismatch",
-    "crash",
-    "timeout",
-    "near-tie",
-]
 
 
 class Finding(Record):
-    kind: Kind
+    kind: str  # one that a check declares
     message: str
     item: str | None = None  # None for the cell as a whole
     window: int = 0  # of a clip longer than 30 s
@@ -54,15 +36,20 @@ class TextErrors(Record):
     length: int
 
 
-class ItemResult(Record):
+class ItemFacts(Record):
+    """What was decoded."""
+
     id: str
-    tokens: list[int] = []  # of the best sequence: no prompt, prefix or final EOS
-    text: str = ""
     prompt: str | None = None
     audio: str | None = None  # relative to the suite file
     audio_sha256: str | None = None
     language: str | None = None
     transcript: str | None = None
+
+
+class ItemResult(ItemFacts):
+    tokens: list[int] = []  # of the best sequence: no prompt, prefix or final EOS
+    text: str = ""
     reference_tokens: list[int] | None = None  # None where nothing is comparable
     reference_text: str | None = None
     token_errors: int | None = None  # edit distance
@@ -120,8 +107,12 @@ class Placement(Record):
 
     @property
     def description(self) -> str:
-        parts = ", ".join(f"{part} on {arch}" for part, arch in self.parts.items())
-        return parts + f"; emulated {self.core}" * self.emulated + "; reused from an identical run" * self.reused
+        remarks = [", ".join(f"{part} on {arch}" for part, arch in self.parts.items())]
+        if self.emulated:
+            remarks.append(f"emulated {self.core}")
+        if self.reused:
+            remarks.append("reused from an identical run")
+        return "; ".join(remarks)
 
 
 class ReferenceInfo(Record):
@@ -129,11 +120,11 @@ class ReferenceInfo(Record):
     versions: dict[str, str] = {}
 
 
-class Cell(Record):
+class CellFacts(Record):
+    """What ran, where, and how fast. Judging changes none of it."""
+
     workload: str
     target: str
-    status: Status
-    reason: str | None = None
     backend: str = ""
     precision: str = "fp32"
     settings: dict[str, Any] = {}  # the target's keys, as written
@@ -146,23 +137,31 @@ class Cell(Record):
     own_artifact: bool = False  # the user's file rather than our export
     placement: Placement | None = None
     reference: ReferenceInfo | None = None
+    latency: Latency | None = None
+
+    @property
+    def encoder_elsewhere(self) -> bool:
+        """Whether the encoder ran on another architecture than the rest."""
+        place = self.placement
+        return bool(place and place.parts.get("encoder", place.arch) != place.arch)
+
+
+class Cell(CellFacts):
+    status: Status
+    reason: str | None = None
+    cut_short: str | None = None  # why a cell that failed could not be measured to its end
     token_accuracy: float | None = None
     agreement: float | None = None
     logit_error: float | None = None
     wer: float | None = None
     cer: float | None = None
-    latency: Latency | None = None
     items: list[ItemResult] = []
     findings: list[Finding] = []
     checks: dict[str, CheckState] = {}
     notes: list[str] = []
+    evidence: str | None = None  # what it was judged from, by its hash in the store
 
     @property
     def state(self) -> str:
         """The status, with a pass that holds near-ties set apart."""
         return "near-tie" if self.status == "pass" and self.findings else self.status
-
-    @property
-    def cut_short(self) -> str | None:
-        """Why a cell that failed could not be measured to its end."""
-        return next((note for note in self.notes if note.startswith(CUT_SHORT)), None)

@@ -7,3 +7,9 @@ class Record(BaseModel):
     """Unknown keys are ignored, so that keys can be added without a new format."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Reviewed(Record):
+    """Of a file that users commit and may edit, so that a mistyped key is an error."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)

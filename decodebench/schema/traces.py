@@ -83,6 +83,7 @@ class Trace(Record):
     warnings: list[str] = []
     origin: Origin | None = None
     pieces: dict[int, str] = {}  # every token named above, as the byte-level BPE vocabulary spells it
+    text: str = ""  # of the best sequence
 
     def tokens_named(self) -> set[int]:
         tokens = {token for sequence in (*self.sequences, self.prefix or ()) for token in sequence}

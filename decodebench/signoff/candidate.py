@@ -9,6 +9,7 @@ from functools import cached_property
 from ..compare.sides import Place, Sighting
 from ..schema import Cell, Revision, Run
 from ..support import cache
+from ..targets.base import BACKENDS
 from .report import release_name
 from .terms import Terms
 
@@ -79,7 +80,8 @@ class ReleaseCandidate:
             facts["weights", model] = cell.model.digest
         if measured.item_digests:
             facts["inputs", cell.workload] = cache.digest(sorted(measured.item_digests.items()))
-        if cell.artifacts and (cell.own_artifact or cell.backend == "plugin"):
+        own_code = cell.backend in BACKENDS and BACKENDS[cell.backend].own_code
+        if cell.artifacts and (cell.own_artifact or own_code):
             facts["files", cell.target, model] = cache.digest(sorted(cell.artifacts.values()))
         return facts
 

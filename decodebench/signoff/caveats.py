@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from ..compare.sides import Place
 from ..schema import Cell
 from ..support.text import counted, listed
+from ..targets.base import BACKENDS
 from .candidate import ReleaseCandidate
-from .coverage import Coverage, encoder_off_arm
+from .coverage import Coverage
 from .limits import BASE_MEASURES
 from .policy import Exclusion, Policy
 from .report import Failure, LimitCheck, Reason, Shipped, describe
@@ -20,7 +21,7 @@ def substitutes(candidate: ReleaseCandidate, cells: list[Cell]) -> list[Reason]:
     if candidate.revision.uncommitted:
         text, fix = "tracked files had uncommitted changes when they were measured", "Commit, and measure again."
         reasons.append(Reason(effect="incomplete", text=text, fix=fix, allowance="uncommitted"))
-    if places := _places(cells, encoder_off_arm):
+    if places := _places(cells, lambda cell: cell.encoder_elsewhere):
         text, fix = "Whisper's encoder ran on x86, not on ARM", 'Set encoder = "arm" in the target, or use a device.'
         reasons.append(Reason(effect="incomplete", text=text, places=places, fix=fix, allowance="host-encoder"))
     swaps = [
@@ -40,7 +41,7 @@ def not_tested(
     shipping = {file.sha256 for file in shipped}
 
     def our_export(cell: Cell) -> bool:
-        exported = cell.backend.startswith(("onnxruntime", "tflite")) and not cell.own_artifact
+        exported = cell.backend in BACKENDS and BACKENDS[cell.backend].exports and not cell.own_artifact
         return exported and not shipping & set(cell.artifacts.values())
 
     conditions: dict[str, Callable[[Cell], object]] = {

@@ -12,7 +12,7 @@ from ..schema import Cell, Revision
 from ..support import cache
 from ..support.git import git
 from ..support.text import listed
-from ..targets.launches import MODEL_SUFFIXES
+from ..targets.exports import MODEL_SUFFIXES
 from .candidate import ReleaseCandidate
 from .coverage import Coverage
 from .report import Reason, Shipped

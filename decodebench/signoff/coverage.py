@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache as remember
 
 from ..compare.sides import Place, Sighting
-from ..schema import Cell, Run
+from ..schema import Run
 from ..store import Store
 from ..support.text import command, counted, listed
 from .candidate import ReleaseCandidate
@@ -28,7 +28,7 @@ class Coverage:
         """The complete cell that stands for the others: the one nearest to a real device, then the latest."""
 
         def distance(each: Sighting) -> tuple[bool, bool]:
-            return encoder_off_arm(each.cell), bool(each.cell.placement and each.cell.placement.emulated)
+            return each.cell.encoder_elsewhere, bool(each.cell.placement and each.cell.placement.emulated)
 
         return min(reversed(self.complete.get(place, [])), key=distance, default=None)
 
@@ -123,8 +123,3 @@ class Coverage:
     def _is_unlisted(self, workload: str, target: str) -> bool:
         own = self._terms.targets[target].workloads
         return own is not None and workload not in own
-
-
-def encoder_off_arm(cell: Cell) -> bool:
-    parts = cell.placement.parts if cell.placement and cell.backend == "tflite-arm" else {}
-    return not parts.get("encoder", "arm").lower().startswith(("arm", "aarch"))

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, field_validator, model_validator
 
 from ..errors import UsageError
-from ..judge.tolerances import Share
-from ..suite.file import Precision
+from ..suite.file import Share
 from ..support.validation import Table, explain, suggest
+from ..targets.base import Precision
 
 ID_LENGTH = 12
 

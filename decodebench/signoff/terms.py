@@ -9,9 +9,10 @@ from ..defaults import DEFAULT_FILE
 from ..errors import UsageError
 from ..schema import Run
 from ..store import Store
-from ..suite.file import BUILT_IN, BUILT_IN_TARGETS, Suite, load_suite
+from ..suite.file import BUILT_IN, Suite, load_suite
 from ..suite.items import read_items
 from ..suite.shards import item_digests
+from ..suite.target_keys import built_in_targets
 from .policy import Policy, validated_policy
 
 
@@ -45,7 +46,7 @@ class Terms:
 
 
 def read_policy(suite: Suite) -> Policy:
-    return validated_policy(suite.signoff, suite.name, list(suite.workloads), list(suite.targets | BUILT_IN_TARGETS))
+    return validated_policy(suite.signoff, suite.name, list(suite.workloads), list(suite.targets | built_in_targets()))
 
 
 def terms_of(suite: Suite) -> Terms:
@@ -108,7 +109,7 @@ def _find_suite(runs: list[Run], store: Store) -> Suite:
 
 def _target_terms(suite: Suite, name: str) -> TargetTerms:
     target = suite.target(name)
-    written = target.artifact or target.plugin
+    written = target.own_file
     return TargetTerms(own_file=suite.path(written) if written else None, workloads=target.workloads)
 
 

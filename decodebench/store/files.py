@@ -1,15 +1,22 @@
-"""The store: a folder of immutable runs, with their traces beside them by content hash."""
+"""The store: a folder of immutable runs, with their evidence and traces beside them by content hash."""
 
 import errno
 import gzip
 import hashlib
 import zlib
 from pathlib import Path
+from typing import TypeVar
 
 from ..defaults import DEFAULT_STORE
 from ..errors import CannotMeasure, UsageError
-from ..schema import FORMAT, Record, Run, Trace
+from ..schema import FORMAT, CellEvidence, Record, Run, Trace
 from ..support.cache import write_atomically
+from .migrations import migrated
+
+TRACES, EVIDENCE = "traces", "evidence"  # the folders whose files are named by the hash of their content
+NOUNS = {TRACES: "trace", EVIDENCE: "evidence"}
+
+T = TypeVar("T", bound=Record)
 
 
 class Damaged(Exception):
@@ -38,31 +45,45 @@ class Store:
         return path
 
     def add_trace(self, trace: Trace) -> str:
-        content = trace.model_dump_json(exclude_defaults=True).encode()
-        name = _hash(content)
-        if not self.has_trace(name):
-            self._write(self.trace_path(name), gzip.compress(content, mtime=0))
-        return name
+        return self.add_content(TRACES, trace.model_dump_json(exclude_defaults=True).encode())
 
-    def trace_path(self, name: str) -> Path:
-        return self.folder / "traces" / f"{Path(name).name}.json.gz"
+    def add_evidence(self, evidence: CellEvidence) -> str:
+        return self.add_content(EVIDENCE, evidence.model_dump_json().encode())
 
     def trace(self, name: str) -> Trace:
-        try:
-            content = gzip.decompress(self.trace_path(name).read_bytes())
-            if _hash(content) != name:
-                raise ValueError("its content does not match its name")
-            return Trace.model_validate_json(content)
-        except (OSError, EOFError, ValueError, zlib.error) as error:
-            raise Damaged(f"trace {name} is missing or damaged") from error
+        return self._parsed(TRACES, name, Trace)
+
+    def evidence(self, name: str) -> CellEvidence:
+        return self._parsed(EVIDENCE, name, CellEvidence)
+
+    def trace_path(self, name: str) -> Path:
+        return self.content_path(TRACES, name)
 
     def has_trace(self, name: str) -> bool:
-        """Whether it is there and sound."""
+        return self.content(TRACES, name) is not None
+
+    def content_path(self, kind: str, name: str) -> Path:
+        return self.folder / kind / f"{Path(name).name}.json.gz"
+
+    def add_content(self, kind: str, content: bytes) -> str:
+        name = _hash(content)
+        if self.content(kind, name) is None:
+            self._write(self.content_path(kind, name), gzip.compress(content, mtime=0))
+        return name
+
+    def content(self, kind: str, name: str) -> bytes | None:
+        """None unless it is there, and matches its name."""
         try:
-            self.trace(name)
-        except Damaged:
-            return False
-        return True
+            content = gzip.decompress(self.content_path(kind, name).read_bytes())
+        except (OSError, EOFError, ValueError, zlib.error):
+            return None
+        return content if _hash(content) == name else None
+
+    def _parsed(self, kind: str, name: str, record: type[T]) -> T:
+        try:
+            return record.model_validate_json(self.content(kind, name) or b"")
+        except ValueError as error:
+            raise Damaged(f"{NOUNS[kind]} {name} is missing or damaged") from error
 
     def run_paths(self) -> list[Path]:
         return sorted((self.folder / "runs").glob("*.json"))
@@ -101,7 +122,7 @@ def read_run(path: Path) -> Run:
         content = path.read_bytes()
         if (written := _Format.model_validate_json(content).format) > FORMAT:
             raise Damaged(f"{path.name} has format {written}; upgrade decodebench to read it")
-        return Run.model_validate_json(content)
+        return migrated(Run.model_validate_json(content))
     except (OSError, ValueError) as error:
         raise Damaged(f"{path.name} is damaged") from error
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import CannotMeasure, UsageError
 from ..schema import Run
 from ..support import cache
-from .files import Damaged, Store, read_run
+from .files import NOUNS, Damaged, Store, read_run
 
 
 @dataclass
@@ -16,7 +16,7 @@ class Merged:
     """How many files were new to the store."""
 
     runs: int = 0
-    traces: int = 0
+    traces: int = 0  # with the files of evidence
     signoffs: int = 0
     problems: list[str] = field(default_factory=list)
 
@@ -38,15 +38,16 @@ def merge(sources: Sequence[Path], store: Store) -> Merged:
 
 
 def _copy_traces(source: Store, store: Store, merged: Merged) -> None:
-    for path in sorted((source.folder / "traces").glob("*.json.gz")):
-        name = path.name.removesuffix(".json.gz")
-        if store.has_trace(name):
-            continue
-        if source.has_trace(name):
-            cache.write_atomically(store.trace_path(name), path.read_bytes())
-            merged.traces += 1
-        else:
-            merged.problems.append(f"{source.folder}: trace {name} is damaged")
+    for kind, noun in NOUNS.items():
+        for path in sorted((source.folder / kind).glob("*.json.gz")):
+            name = path.name.removesuffix(".json.gz")
+            if store.content(kind, name) is not None:
+                continue
+            if source.content(kind, name) is None:
+                merged.problems.append(f"{source.folder}: {noun} {name} is damaged")
+            else:
+                cache.write_atomically(store.content_path(kind, name), path.read_bytes())
+                merged.traces += 1
 
 
 def _copy_runs(source: Store, store: Store, merged: Merged) -> None:

@@ -1,43 +1,18 @@
-"""The file that `accept` writes beside a suite: the reference's pins, and its tokens for every item."""
+"""Reading and writing a suite's accepted file."""
 
 import json
 from pathlib import Path
-from typing import Literal
-
-from pydantic import Field, NonNegativeInt
 
 from ..environments import requirements
 from ..errors import UsageError
-from ..measure.workloads import Prepared, Segment
+from ..schema.accepted import Accepted
 from ..support import cache
-from ..support.validation import Table, read_text, validated
+from ..support.validation import read_text, validated
 from .file import Suite
-
-
-class Decode(Table):
-    workload: str
-    item: str
-    key: str  # of the weights, the input and the options; the names above are for the reader
-    text: str
-    prefix: list[NonNegativeInt] | None = None
-    sequences: list[list[NonNegativeInt]] = Field(min_length=1)
-
-
-class Accepted(Table):
-    format: Literal[1] = 1
-    pins: list[str]
-    decodes: list[Decode]
 
 
 def path_of(suite: Suite) -> Path:
     return suite.file.with_suffix(".accepted.json")
-
-
-def key_of(workload: Prepared, segment: Segment) -> str:
-    """The same whatever other items the workload holds, or a run chooses."""
-    audio = segment.item.audio and cache.file_digest(segment.item.audio)
-    options = sorted(workload.spec.generate.items()), workload.spec.attention_mask
-    return cache.digest(workload.checkpoint.digest, audio, segment.window, segment.prompt, options)
 
 
 def read(suite: Suite) -> Accepted | None:

@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
 import soundfile
-import soxr
 
 from ..errors import UsageError
+from ..plan import Item
 from ..support.validation import read_text
 from . import manifests
 from .file import Suite, Workload
@@ -20,16 +19,6 @@ LONGEST_CLIP_S = 3600
 LONGEST_PROMPT_CHARACTERS = 100_000
 AUDIO_SUFFIXES = {f".{name.lower()}" for name in soundfile.available_formats()} - {".raw", ".mat4", ".mat5"}
 AUDIO_SUFFIXES |= {".aif", ".oga", ".opus", ".sph", ".m4a", ".aac", ".wma", ".webm"}  # unreadable ones are reported
-
-
-@dataclass(frozen=True)
-class Item:
-    id: str
-    where: str  # for messages
-    audio: Path | None = None
-    transcript: str | None = None
-    language: str | None = None
-    prompt: str | list[int] | None = None
 
 
 def read_items(suite: Suite, name: str) -> list[Item]:
@@ -42,18 +31,6 @@ def read_items(suite: Suite, name: str) -> list[Item]:
     if problems or not items:
         raise UsageError("\n".join(problems) or f"workloads.{name}: found no clips or prompts")
     return list(_with_unique_ids(items))
-
-
-def read_audio(path: Path, rate: int) -> np.ndarray:
-    """Mono, at `rate`."""
-    try:
-        samples, own_rate = soundfile.read(path, dtype="float32", always_2d=True)
-    except soundfile.SoundFileError as error:
-        raise UsageError(f"cannot read {path.name}: {error}") from None
-    if not np.isfinite(samples).all():
-        raise UsageError(f"{path.name} holds samples that are NaN or infinite")
-    mono = samples.mean(1)
-    return np.asarray(mono if own_rate == rate else soxr.resample(mono, own_rate, rate))
 
 
 def _existing(suite: Suite, written: str, key: str) -> Path:

@@ -1,37 +1,11 @@
-"""Generation options: checking a workload's, and working out the rules in force."""
+"""Generation options: checking a workload's, and working out those in force."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import NonNegativeInt, PositiveInt, ValidationError
 
+from ..schema import Options
 from ..support.validation import Table, explain, suggest
-
-Ids = Annotated[list[NonNegativeInt], BeforeValidator(lambda ids: [ids] if isinstance(ids, int) else ids)]
-
-
-class Rules(Table):
-    """The options that the NumPy decoder implements and the judge enforces, with transformers' defaults."""
-
-    max_new_tokens: PositiveInt = 20
-    eos_token_id: Ids = []
-    pad_token_id: NonNegativeInt = 0
-    min_new_tokens: NonNegativeInt = 0
-    num_beams: Annotated[int, Field(ge=1, le=256)] = 1
-    num_return_sequences: Annotated[int, Field(ge=1, le=256)] = 1
-    length_penalty: float = 1.0
-    early_stopping: bool | Literal["never"] = False
-    do_sample: bool = False
-    temperature: PositiveFloat = 1.0
-    top_k: NonNegativeInt = 50
-    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
-    repetition_penalty: PositiveFloat = 1.0
-    no_repeat_ngram_size: NonNegativeInt = 0
-    bad_words_ids: list[Annotated[list[NonNegativeInt], Field(min_length=1)]] = []
-    suppress_tokens: list[NonNegativeInt] = []
-    begin_suppress_tokens: list[NonNegativeInt] = []
-    forced_bos_token_id: NonNegativeInt | None = None
-    forced_eos_token_id: Ids = []
-    renormalize_logits: bool = False
 
 
 class _HostOptions(Table):
@@ -61,14 +35,14 @@ _OUTPUT_OPTIONS = ("return_dict_in_generate", "output_scores", "output_logits", 
 
 def check_generate(generate: dict[str, Any], where: str) -> list[str]:
     problems = []
-    for model in (Rules, _HostOptions):
+    for model in (Options, _HostOptions):
         try:
             model.model_validate(
                 {key: value for key, value in _greedy_if_cold(generate).items() if key in model.model_fields}
             )
         except ValidationError as error:
             problems += explain(model, error, where)
-    known = [*Rules.model_fields, *_HostOptions.model_fields, *LIBRARY_OPTIONS]
+    known = [*Options.model_fields, *_HostOptions.model_fields, *LIBRARY_OPTIONS]
     for key in generate:
         if key in _OUTPUT_OPTIONS:
             problems.append(f"{where}.{key}: decodebench sets this itself; remove it")
@@ -95,31 +69,32 @@ def _greedy_if_cold(generate: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in generate.items() if not (cold and key == "temperature")}
 
 
-def rules_in_force(family: str, defaults: dict[str, Any], generate: dict[str, Any]) -> Rules:
-    merged = {key: value for key, value in (defaults | _greedy_if_cold(generate)).items() if value is not None}
-    if family == "whisper" and "temperature" in _greedy_if_cold(generate):
-        merged["do_sample"] = True  # Whisper's generate() samples whenever it is given a temperature
-    rules = Rules.model_validate({key: value for key, value in merged.items() if key in Rules.model_fields})
-    if "pad_token_id" not in merged and rules.eos_token_id:
-        return rules.model_copy(update={"pad_token_id": rules.eos_token_id[0]})
-    return rules
+def options_in_force(defaults: dict[str, Any], generate: dict[str, Any], temperature_samples: bool) -> Options:
+    generate = _greedy_if_cold(generate)
+    merged = {key: value for key, value in (defaults | generate).items() if value is not None}
+    if temperature_samples and "temperature" in generate:
+        merged["do_sample"] = True
+    options = Options.model_validate(merged)
+    if "pad_token_id" not in merged and options.eos_token_id:
+        return options.model_copy(update={"pad_token_id": options.eos_token_id[0]})
+    return options
 
 
-def library_options(rules: Rules, generate: dict[str, Any]) -> dict[str, Any]:
-    """The workload's options in the types that transformers insists on."""
-    options = _greedy_if_cold(generate)
-    options |= {key: float(value) for key, value in options.items() if isinstance(getattr(rules, key, None), float)}
-    if rules.do_sample:
-        options |= {"do_sample": True, "temperature": rules.temperature}
-    return {key: value for key, value in options.items() if not (key == "bad_words_ids" and not value)}
+def library_options(options: Options, generate: dict[str, Any]) -> dict[str, Any]:
+    """The workload's options in the types that transformers insists on, without those that the host works out."""
+    passed = {key: value for key, value in _greedy_if_cold(generate).items() if key not in _HostOptions.model_fields}
+    passed |= {key: float(value) for key, value in passed.items() if isinstance(getattr(options, key, None), float)}
+    if options.do_sample:
+        passed |= {"do_sample": True, "temperature": options.temperature}
+    return {key: value for key, value in passed.items() if not (key == "bad_words_ids" and not value)}
 
 
 def other_options(defaults: dict[str, Any], generate: dict[str, Any]) -> list[str]:
-    """Options in force that the NumPy decoder and the rules do not cover."""
+    """Options in force that the NumPy decoder and the judge do not cover."""
     inherited = {key: value for key, value in defaults.items() if key in LIBRARY_OPTIONS}
     return sorted(
         key
         for key, value in (inherited | generate).items()
-        if key not in Rules.model_fields and key not in _HostOptions.model_fields
+        if key not in Options.model_fields and key not in _HostOptions.model_fields
         if value is not None and value != LIBRARY_OPTIONS.get(key)
     )

@@ -6,14 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from decodebench import environments, runner
+from decodebench import environments
 from decodebench.environments import requirements
 from decodebench.environments.workers import Worker
-from decodebench.measure.workloads import Prepared
+from decodebench.errors import CannotMeasure
+from decodebench.families.inputs import Inputs
 from decodebench.suite.file import BUILT_IN, load_suite
-from decodebench.suite.items import read_items
+from decodebench.suite.planning import make_plan
 from decodebench.support import cache
-from decodebench.targets.launches import Launch, Launcher
+from decodebench.targets.base import Launch
+from decodebench.targets.launcher import Launcher
 
 INSIDE = Path(__file__).parent / "inside"
 PEER_TRANSFORMERS = "transformers==4.57.6"  # the last that optimum-onnx takes
@@ -44,31 +46,26 @@ class Cells:
             lines.append(f'workloads.{name} = {{ model = "{model}", {inputs[model]}, generate = {{ {generate} }} }}')
         self.text = "\n".join(lines) + "\n"
         (folder / "suite.toml").write_text(self.text)
-        self.suite = load_suite(folder / "suite.toml")
-        items = {name: read_items(self.suite, name) for name in self.suite.workloads}
-        self.workloads: dict[str, Prepared] = {}
-        for name, workload in runner.prepare(self.suite, items, folder).items():
-            if not isinstance(workload, Prepared):
-                raise workload
-            self.workloads[name] = workload
+        self.plan = make_plan(load_suite(folder / "suite.toml"))
+        for reason in self.plan.unavailable.values():
+            raise CannotMeasure(reason)
 
     def launch(self, name: str, target: str) -> tuple[Launch, dict[str, Any]]:
         """And the request for the workload's one item."""
-        workload = self.workloads[name]
-        batch = next(workload.batches())
-        launcher = Launcher(self.suite, self.suite.target(target), workload, {}, lambda: None)
-        return launcher.launch(batch), workload.request(batch)
+        inputs = Inputs(self.plan.cases[name], self.folder)
+        batch = next(inputs.batches())
+        return Launcher(self.plan.targets[target], inputs).launch(batch), inputs.request(batch)
 
     @cached_property
     def peers(self) -> environments.Environment:
         return environments.ensure("torch", extra=requirements.parse(PEERS))
 
     def optimum_export(self, name: str) -> Path:
-        checkpoint = self.workloads[name].checkpoint
+        case = self.plan.cases[name]
 
         def export(out: Path) -> None:
             with Worker(self.peers) as worker:
-                arguments = {"folder": str(checkpoint.folder), "out": str(out), "task": TASKS[checkpoint.family]}
+                arguments = {"folder": str(case.folder), "out": str(out), "task": TASKS[case.family]}
                 worker.task(f"{INSIDE / 'export_with_optimum.py'}:export", **arguments)
 
-        return cache.folder("artifacts", "optimum-" + cache.digest(checkpoint.digest, PEERS), export)[0]
+        return cache.folder("artifacts", "optimum-" + cache.digest(case.model.digest, PEERS), export)[0]

@@ -18,7 +18,7 @@ def outside_the_runtime(cells: Cells) -> Figures:
         for name in (*WORKLOADS, "opt-short") if target == "onnxruntime" else WORKLOADS:
             launch, request = cells.launch(name, target)
             with Worker(launch.environment, threads=1) as worker:
-                worker.call("prepare", adapter=f"adapters.{launch.adapter}")
+                worker.call("prepare", adapter=launch.adapter)
                 worker.call("load", settings=launch.settings | {"folder": str(launch.settings["folder"])})
                 totals, shares = [], []
                 for _ in range(1 + SAMPLES):

@@ -9,6 +9,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from decodebench.families.inputs import Inputs
 from decodebench.schema import Run
 from decodebench.support import processes
 
@@ -42,13 +43,14 @@ def measure(cells: Cells) -> Figures:
 
 
 def _cell(cells: Cells, name: str, target: str, scenario: dict[str, int]) -> dict[str, Any]:
-    workload = cells.workloads[name]
-    request = workload.request(next(workload.batches()))
+    workload = cells.plan.cases[name]
+    inputs = Inputs(workload, cells.folder)
+    request = inputs.request(next(inputs.batches()))
     shapes = {"batch_size": 1, "sequence_length": len(request["prompts"][0])}
     return {
         "target": target,
-        "folder": str(workload.checkpoint.folder if target == "torch-cpu" else cells.optimum_export(name)),
-        "task": TASKS[workload.checkpoint.family],
+        "folder": str(workload.folder if target == "torch-cpu" else cells.optimum_export(name)),
+        "task": TASKS[workload.family],
         "scenario": {"input_shapes": shapes, "generate_kwargs": request["generate"], **scenario},
     }
 

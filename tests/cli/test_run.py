@@ -8,8 +8,9 @@ import pytest
 
 from decodebench import environments
 from decodebench.errors import CannotMeasure
-from decodebench.families import checkpoints, hub
-from decodebench.suite.file import load_suite
+from decodebench.families import hub
+from decodebench.suite import load_suite
+from decodebench.suite.models import find_model
 
 PLANTED = Path(__file__).parents[1] / "inside/planted.py"
 SUITE = f"""
@@ -74,6 +75,7 @@ def test_doctor_says_why_not_and_the_fix(project):
     assert "has no int8" in found["cannot"]["detail"] and found["broken"]["fix"]
 
 
+@pytest.mark.runtimes
 def test_only_a_built_in_suite_goes_on_with_a_stand_in(tmp_path, monkeypatch):
     download = hub.download
 
@@ -84,9 +86,9 @@ def test_only_a_built_in_suite_goes_on_with_a_stand_in(tmp_path, monkeypatch):
 
     monkeypatch.setattr(hub, "download", refusing_opt)
     quick = load_suite("quick")
-    stand_in = checkpoints.find_checkpoint(quick, "opt")
-    assert (stand_in.name, stand_in.replaces) == ("standin:distilgpt2", "facebook/opt-125m")
+    stand_in = find_model(quick, "opt")
+    assert (stand_in.checkpoint.name, stand_in.checkpoint.replaces) == ("standin:distilgpt2", "facebook/opt-125m")
     assert stand_in.tokenizer("Hello").input_ids[0] == 2
     (tmp_path / "own.toml").write_text(quick.file.read_text())
     with pytest.raises(CannotMeasure):
-        checkpoints.find_checkpoint(load_suite(tmp_path / "own.toml"), "opt")
+        find_model(load_suite(tmp_path / "own.toml"), "opt")

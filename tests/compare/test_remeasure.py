@@ -5,14 +5,14 @@ import shutil
 
 import pytest
 
+from decodebench.api import run_suite
 from decodebench.compare import compare, side_named
 from decodebench.compare.remeasure import remeasure
 from decodebench.compare.snapshot import snapshot
 from decodebench.errors import CannotMeasure
-from decodebench.runner import run_suite
 from decodebench.schema import TimedPair
 from decodebench.store import Store
-from decodebench.suite.file import load_suite
+from decodebench.suite import load_suite
 from decodebench.support import processes
 
 SUITE = """

@@ -205,7 +205,7 @@ def test_a_store_that_fills_while_the_page_is_open(browser, tmp_path):
     """Under plain `streamlit run`, and laid out as in a wheel."""
     package = tmp_path / "site" / "decodebench"
     shutil.copytree(bundled.PACKAGE, package, ignore=shutil.ignore_patterns("example"))
-    for folder in (bundled.BACKENDS, bundled.DASHBOARD):
+    for folder in (bundled.WORKER_CODE, bundled.DASHBOARD):
         shutil.copytree(folder, package / folder.name)
     command = [sys.executable, "-m", "streamlit", "run", package / "dashboard" / "app.py"]
     store = Store(tmp_path / ".decodebench")

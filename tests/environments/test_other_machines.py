@@ -42,6 +42,7 @@ def test_pickled_weights_cannot_run_code(project, pins):
     assert not sign.exists()
 
 
+@pytest.mark.runtimes
 def test_a_cpu_build_of_torch_brings_no_cuda(tmp_path, monkeypatch):
     if not any(any(Path(each).glob("torch-*+cpu-*.whl")) for each in os.environ.get("PIP_FIND_LINKS", "").split()):
         pytest.skip("PIP_FIND_LINKS names no CPU build of torch")

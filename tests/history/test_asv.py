@@ -11,7 +11,7 @@ from decodebench.history import series
 from decodebench.history.scaffold import WORKFLOW, initialise
 from decodebench.history.series import FAILING_CELLS, KINDS, Catalog, Tracked
 from decodebench.store import Store
-from decodebench.suite.file import load_suite
+from decodebench.suite import load_suite
 from decodebench.support import processes
 from tests.repositories import NUMPY_OPT, asv, asv_results, commit
 

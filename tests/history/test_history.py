@@ -13,7 +13,7 @@ from decodebench.environments import requirements, sources
 from decodebench.errors import UsageError
 from decodebench.history import points, releases
 from decodebench.history.bisection import SLOWER, Symptom, search, verdict_on
-from decodebench.suite.file import load_suite
+from decodebench.suite import load_suite
 from tests.repositories import NUMPY_OPT, asv, asv_results, commit, git
 
 WORKLOAD = '[workloads.story]\nmodel = "opt"\nprompts = [[2, 5, 7]]\ngenerate = { max_new_tokens = 4 }\n'
@@ -130,6 +130,7 @@ def test_history_of_real_releases_reaches_the_regressions_page(project):
     assert "findings.story_on_torch_cpu.track_count('token-mismatch')" in [entry[0] for entry in regressions]
 
 
+@pytest.mark.runtimes
 def test_a_range_holds_its_ends_and_no_yanked_release():
     found = [str(each) for each in releases.chosen("transformers", ["4.51.3..4.52", "4.45"])]
     assert found == ["4.45.0", "4.51.3", "4.52.1", "4.52.2", "4.52.3", "4.52.4"]

@@ -70,10 +70,12 @@ EXPECTED = {
 
 
 @pytest.mark.parametrize("target", EXPECTED)
+@pytest.mark.runtimes
 def test_rows_are_measured_and_a_refusal_or_crash_costs_one_entry(target):
     assert outcomes(target, EXPECTED[target]) == EXPECTED[target]
 
 
+@pytest.mark.runtimes
 def test_chained_masks_are_nan_on_x86_and_are_stored_and_flagged_by_scan(tmp_path):
     arguments = ["masks", "-t", "tflite-x86", "-w", "chained-masks", "--store", tmp_path, "--label", "first", "--json"]
     done = subprocess.run([sys.executable, "-m", "decodebench", *arguments], capture_output=True, text=True)
@@ -92,6 +94,7 @@ def test_chained_masks_are_nan_on_x86_and_are_stored_and_flagged_by_scan(tmp_pat
 
 
 @pytest.mark.skipif(arm.obstacle() is not None and not arm.is_native(), reason="no aarch64 Python can be built here")
+@pytest.mark.runtimes
 def test_chained_masks_give_an_invalid_token_on_arm():
     expected = {("chained-masks", "-inf", "fp32"): "invalid-token", ("chained-masks", "-inf clamped", "fp32"): "safe"}
     assert outcomes("tflite-arm:tflite-runtime", expected) == expected

@@ -14,7 +14,7 @@ from decodebench.signoff.formats import FILES
 from decodebench.signoff.terms import terms_of
 from decodebench.signoff.verdict import decide
 from decodebench.store import Store
-from decodebench.suite.file import load_suite
+from decodebench.suite import load_suite
 from tests.generated_release import TODAY, Release, failing, on
 
 

@@ -8,7 +8,7 @@ from decodebench.compare import side_named
 from decodebench.errors import UsageError
 from decodebench.schema import Remeasurement
 from decodebench.store.names import runs_named
-from decodebench.suite.file import load_suite
+from decodebench.suite import load_suite
 from decodebench.support.git import git
 from tests.generated_release import SUITE, Release
 

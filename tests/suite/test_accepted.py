@@ -6,7 +6,7 @@ import pytest
 
 from decodebench.errors import UsageError
 from decodebench.history.accepting import accept
-from decodebench.suite.file import load_suite
+from decodebench.suite import load_suite
 from tests.repositories import NUMPY_OPT
 
 SUITE = """

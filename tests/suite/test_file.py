@@ -3,8 +3,8 @@
 import pytest
 
 from decodebench.errors import UsageError
-from decodebench.runner import plan
 from decodebench.suite.file import Timing, built_in_names, load_suite
+from decodebench.suite.planning import choose_cells, plan_timing
 
 STORY = '[workloads.story]\nmodel = "opt"\nprompts = ["Once"]\n'
 CLIP = '[workloads.clip]\nmodel = "whisper"\ninputs = "a.wav"\n'
@@ -71,7 +71,7 @@ def test_comments_and_line_ends_do_not_change_a_suites_identity(project):
 @pytest.mark.parametrize("name", built_in_names())
 def test_built_in_suites_plan_every_workload(name):
     suite = load_suite(name)
-    assert {workload for workload, _ in plan(suite)} == set(suite.workloads)
+    assert {workload for workload, _ in choose_cells(suite)} == set(suite.workloads)
 
 
 def test_quick_has_all_six_backends():
@@ -83,4 +83,5 @@ def test_quick_has_all_six_backends():
     ("written", "expected"), [({}, [3, 3, 2, 1, 1]), ({"samples": 3}, [3] * 5), ({"samples": 0}, [0] * 5)]
 )
 def test_slow_decodes_get_fewer_samples_unless_the_suite_names_a_count(written, expected):
-    assert [Timing(**written).samples_of(seconds) for seconds in (0, 1, 2, 4, 60)] == expected
+    timing = plan_timing(load_suite("quick").model_copy(update={"timing": Timing(**written)}))
+    assert [timing.samples_of(seconds) for seconds in (0, 1, 2, 4, 60)] == expected

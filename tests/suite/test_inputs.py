@@ -8,10 +8,11 @@ import pytest
 import soundfile
 
 from decodebench.errors import UsageError
+from decodebench.families.audio import read_audio
 from decodebench.families.languages import falls_under
 from decodebench.judge.accuracy import text_errors
-from decodebench.suite.file import load_suite
-from decodebench.suite.items import read_audio, read_items
+from decodebench.suite import load_suite
+from decodebench.suite.items import read_items
 
 EXPECTED = [("a.wav", "Well, hello", "en"), ("录音 1.wav", "你好", "zh")]
 CLEAN = 'audio,text,language\na.wav,"Well, hello",en\n录音 1.wav,你好,zh\n'

@@ -6,8 +6,8 @@ import pandas as pd
 import streamlit as st
 from markupsafe import Markup
 
-from decodebench.judge.evidence import Tree
 from decodebench.schema import Origin, Stage
+from decodebench.schema.paths import Tree
 
 from ...data.alignment import mark_spaces, spell
 from ...data.segments import SegmentTraces, TracedTokens

@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from decodebench.judge.evidence import first_difference
+from decodebench.schema.paths import first_difference
 from decodebench.support.text import counted
 
 from ...data.alignment import Group, Pair, align, differs, groups, mark_spaces, spell

@@ -1,0 +1,86 @@
+"""What decodebench needs to know of a kind of model."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ..plan import Case, Item
+from ..support.registry import Registered, Registry
+from .checkpoints import Checkpoint
+
+
+class Family(Registered, ABC):
+    """One checkpoint's inputs and text. `name` is the `model_type` of its config.json."""
+
+    title: ClassVar[str]
+    items_key: ClassVar[str]  # the workload's key that names its items
+    own_keys: ClassVar[tuple[str, ...]] = ()  # of a workload, which only the families that list them take
+    tokenizer_class: ClassVar[str]
+    has_encoder: ClassVar[bool] = False
+    has_prefix: ClassVar[bool] = False
+    plain_call_omits_eos: ClassVar[bool] = False
+    temperature_samples: ClassVar[bool] = False  # a temperature turns sampling on by itself
+    spares_output_layer: ClassVar[bool] = False  # from int8
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+
+    @property
+    @abstractmethod
+    def context(self) -> int:
+        """The most tokens that the decoder takes."""
+
+    @abstractmethod
+    def prompt(self, item: Item, generate: dict[str, Any]) -> tuple[list[int | None], str | None]:
+        """The ids that decoding starts from, and their language. Raises ValueError if the item cannot be decoded."""
+
+    def default_limit(self, configured: int, room: int) -> int:
+        """On new tokens, where the workload names none."""
+        return min(configured, room)
+
+    def windows(self, item: Item, scratch: Path) -> list[Path | None]:
+        """A file of features for each part of the item that is decoded on its own, or None where ids are all."""
+        return [None]
+
+    def library_options(self, language: str | None, generate: dict[str, Any]) -> dict[str, Any]:
+        """What a library's generate() must be told besides the workload's options."""
+        return {}
+
+    @abstractmethod
+    def widest(self, request: dict[str, Any], case: Case) -> dict[str, Any]:
+        """The request with the shapes of a file that serves all of the case's items, and none of their content."""
+
+    @property
+    def language_ids(self) -> list[int]:
+        return []
+
+    @property
+    def vocabulary(self) -> int:
+        return int(self.checkpoint.config["vocab_size"])
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        """None for a checkpoint without one, which takes token ids alone."""
+        if not any((self.checkpoint.folder / name).exists() for name in ("tokenizer.json", "vocab.json")):
+            return None
+        return self.checkpoint.load(self.tokenizer_class)
+
+    def text(self, tokens: list[int]) -> str:
+        if self.tokenizer is None:
+            return ""
+        known = [token for token in tokens if 0 <= token < self.vocabulary]
+        return str(self.tokenizer.decode(known, clean_up_tokenization_spaces=False))
+
+    def pieces(self, tokens: set[int]) -> dict[int, str]:
+        """Each token as the vocabulary spells it (byte-level BPE)."""
+        known = sorted(token for token in tokens if 0 <= token < self.vocabulary)
+        spelled = self.tokenizer.convert_ids_to_tokens(known) if self.tokenizer else []
+        return {token: piece for token, piece in zip(known, spelled, strict=False) if piece is not None}
+
+
+FAMILIES = Registry[Family](__package__)
+
+
+def family_of(case: Case) -> Family:
+    return FAMILIES[case.family](Checkpoint(case.model.name, case.folder))

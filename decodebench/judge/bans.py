@@ -1,0 +1,110 @@
+"""Tokens that the options ban: in what was returned, and in each step's scores.
+
+The rules are written out again here rather than shared with the NumPy decoder, which they also judge.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..schema import Finding, Options
+from ..schema.paths import Tree, through_eos
+from .base import Kind
+from .evidence import Evidence
+
+CONSTRAINT_VIOLATED = Kind(
+    "constraint-violated",
+    meaning="A forced, banned or length rule was broken",
+    cause="A forced, banned or length rule was not applied, or was undone by a later stage.",
+    fix="Check that the option reaches the decoding loop; for a converted file, that it was built with these options.",
+)
+PENALTY_CONTEXT = Kind(
+    "penalty-context",
+    meaning="A repetition or n-gram penalty missed the prompt",
+    cause="The penalty saw only the generated tokens, so the model is free to repeat its prompt.",
+    fix="Give the logits processors the prompt's ids: pass input_ids beside inputs_embeds.",
+    stands_alone=True,
+    sways_beams=True,
+)
+
+
+def earliest(findings: list[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.step or 0)[:1]
+
+
+def violation(message: str, step: int | None, beam: int | None = None, **evidence: Any) -> Finding:
+    return CONSTRAINT_VIOLATED.finding(message=message, step=step, beam=beam, evidence=evidence)
+
+
+def missed_prompt(evidence: Evidence, rule: str, what: str, step: int, tokens: list[int]) -> Finding:
+    warning = next((text for text in evidence.trace.warnings if rule in text), None)
+    said = "warned" if warning else "gave no warning"
+    return PENALTY_CONTEXT.finding(
+        step=step,
+        stage=rule,
+        evidence={"tokens": tokens, "warned": warning is not None, "warning": warning},
+        message=f"at step {step} {rule} missed the prompt: {what}; the library {said}",
+    )
+
+
+def banned_output(evidence: Evidence, beam: int, sequence: list[int], from_prompt: bool) -> Iterator[Finding]:
+    if evidence.trace.restarted:
+        return
+    tokens = through_eos(sequence, evidence.options)
+    for step, token in enumerate(tokens):
+        if finding := _ban(evidence, tokens[:step], token, from_prompt, "was generated", beam):
+            yield finding
+            return
+
+
+def left_unmasked(evidence: Evidence, from_prompt: bool) -> Iterator[Finding]:
+    for path, row in Tree(evidence.trace).rows.items():
+        for token in row.unmasked:
+            if finding := _ban(evidence, list(path), token, from_prompt, "was left unmasked", None):
+                yield finding
+                return
+
+
+def _ban(
+    evidence: Evidence, before: list[int], token: int, from_prompt: bool, what: str, beam: int | None
+) -> Finding | None:
+    """`from_prompt` picks the n-gram bans that only the prompt gives rise to; otherwise all the other bans."""
+    options, step = evidence.options, len(before)
+    prompt = evidence.trace.prefix or evidence.prompt
+    last = step == options.max_new_tokens - 1 and bool(options.forced_eos_token_id)
+    first = step == 0 and len(prompt) == 1 and options.forced_bos_token_id is not None
+    if first or last:
+        return None  # a forced token overrides the bans
+    rule = _banning_rule(options, prompt, before, token)
+    if rule and not from_prompt:
+        return violation(
+            f"at step {step} token {token} {what}, though {rule} bans it", step, beam, token=token, rule=rule
+        )
+    if not rule and from_prompt and _repeats(options, [*prompt, *before, token]):
+        return missed_prompt(
+            evidence, "no_repeat_ngram_size", f"token {token} repeats one of its n-grams and {what}", step, [token]
+        )
+    return None
+
+
+def _banning_rule(options: Options, prompt: Sequence[int | None], before: list[int], token: int) -> str | None:
+    sequence, is_eos = [*prompt, *before, token], token in options.eos_token_id
+    if is_eos and len(before) < options.min_new_tokens:
+        return "min_new_tokens"
+    if is_eos and len(options.eos_token_id) > 1:
+        return None  # the EOS id returned need not be the one that was chosen
+    if token in options.suppress_tokens:
+        return "suppress_tokens"
+    if token in options.begin_suppress_tokens and len(before) == int(
+        len(prompt) == 1 and options.forced_bos_token_id is not None
+    ):
+        return "begin_suppress_tokens"
+    if any(sequence[-len(word) :] == word and not (is_eos and len(word) == 1) for word in options.bad_words_ids):
+        return "bad_words_ids"
+    return "no_repeat_ngram_size" if _repeats(options, [*before, token]) else None
+
+
+def _repeats(options: Options, tokens: list[int | None]) -> bool:
+    size = options.no_repeat_ngram_size
+    if not size or (tokens[-1] in options.eos_token_id and len(options.eos_token_id) > 1):
+        return False
+    return any(tokens[at : at + size] == tokens[-size:] for at in range(len(tokens) - size))

@@ -1,0 +1,135 @@
+"""From a cell's evidence to its findings, checks, figures and status."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from ..schema import Cell, CellEvidence, CheckState, Finding, ItemFacts, ItemResult, Stop
+from ..support.text import command
+from . import accuracy
+from .base import CHECKS
+from .evidence import Evidence
+from .figures import Totals
+from .reading import ReadTrace, read_segment
+from .segment import judge_segment
+
+WORST_FIRST: list[CheckState] = ["failed", "unobservable", "passed"]
+TRACES_HELD = 64  # the rest are read again if a check needs them, so that a cell of any size fits in memory
+
+
+def judge_cell(evidence: CellEvidence, read: ReadTrace) -> Cell:
+    judging = _Judging(evidence, lru_cache(TRACES_HELD)(read))
+    judging.each_segment()
+    judging.all_together()
+    return judging.cell()
+
+
+class _Judging:
+    def __init__(self, evidence: CellEvidence, read: ReadTrace) -> None:
+        self._evidence, self._read = evidence, read
+        self._stop = evidence.stop
+        self._findings: list[Finding] = []
+        self._checks: dict[str, CheckState] = {}
+        self._notes: list[str] = []
+        self._totals = Totals()
+        self._traces: dict[str, list[str]] = defaultdict(list)
+        self._reference_traces: dict[str, list[str]] = defaultdict(list)
+
+    def each_segment(self) -> None:
+        for segment in self._evidence.segments:
+            reading = read_segment(segment, self._evidence.conditions, self._read)
+            judgement, offset = judge_segment(reading.evidence), len(self._findings)
+            for finding in judgement.findings:
+                follows = None if finding.follows is None else finding.follows + offset
+                self._add(finding, item=segment.item, window=segment.window, follows=follows)
+            for name, state in judgement.checks.items():
+                self._note_state(name, state)
+            self._notes += reading.notes + judgement.notes
+            if reading.problem and not self._stop:
+                self._stop = Stop(status="error", reason=reading.problem)
+            self._totals.add(reading.evidence)
+            self._traces[segment.item].append(reading.trace_name)
+            if reading.evidence.reference:
+                self._reference_traces[segment.item] += segment.decodes["reference"]
+
+    def all_together(self) -> None:
+        if not self._evidence.segments:
+            return
+        for name, check in CHECKS.items():
+            if outcome := check().judge_together(self._evidence.conditions, self._segments()):
+                for finding in outcome.findings:
+                    self._add(finding, follows=self._root_for(finding))
+                self._note_state(name, outcome.state)
+                self._notes += outcome.notes
+
+    def cell(self) -> Cell:
+        items, totals = list(map(self._item, self._evidence.items)), self._totals
+        return Cell(
+            **dict(self._evidence.facts),
+            **self._verdict(),
+            token_accuracy=totals.token_accuracy,
+            agreement=totals.agreement,
+            logit_error=totals.logit_error,
+            wer=accuracy.error_rate((item.text_errors for item in items), "word"),
+            cer=accuracy.error_rate((item.text_errors for item in items), "character"),
+            items=items,
+            findings=self._findings,
+            checks=self._checks,
+        )
+
+    def _segments(self) -> Iterator[Evidence]:
+        for segment in self._evidence.segments:
+            yield read_segment(segment, self._evidence.conditions, self._read).evidence
+
+    def _add(self, finding: Finding, **place: Any) -> None:
+        facts, item = self._evidence.facts, place.get("item", finding.item)
+        options = [("--workload", facts.workload), ("--target", facts.target)]
+        if item is not None:
+            options.append(("--item", item))
+        options += [("--with", pin) for pin in self._evidence.pins]
+        reproduce = command("run", self._evidence.suite, options=options)
+        self._findings.append(finding.model_copy(update=place | {"reproduce": reproduce}))
+
+    def _root_for(self, finding: Finding) -> int | None:
+        """A figure over a whole item or cell suffers from any fault within it."""
+        for at, earlier in enumerate(self._findings):
+            if earlier.fails and earlier.follows is None and finding.item in (None, earlier.item):
+                return at
+        return None
+
+    def _note_state(self, name: str, state: CheckState) -> None:
+        self._checks[name] = min(self._checks.get(name, state), state, key=WORST_FIRST.index)
+
+    def _verdict(self) -> dict[str, Any]:
+        notes, stop = list(dict.fromkeys(self._notes + self._evidence.notes)), self._stop
+        failures = dict.fromkeys(each.kind for each in self._findings if each.fails and each.follows is None)
+        if not failures:
+            return {"notes": notes} | (stop.model_dump() if stop else {"status": "pass"})
+        cut_short = stop and f"not every item was measured: {stop.reason}"
+        if cut_short:
+            notes.append(cut_short)
+        return {"status": "fail", "reason": ", ".join(failures), "cut_short": cut_short, "notes": notes}
+
+    def _item(self, facts: ItemFacts) -> ItemResult:
+        own = self._totals.items[facts.id]
+        transcript = facts.transcript if self._evidence.conditions.transcribes else None
+
+        def text_errors(text: str | None) -> Any:
+            return None if transcript is None or text is None else accuracy.text_errors(transcript, text)
+
+        return ItemResult(
+            **dict(facts),
+            tokens=own.tokens,
+            text=own.text,
+            reference_tokens=own.reference_tokens,
+            reference_text=own.reference_text,
+            token_errors=None if own.reference_tokens is None else own.errors,
+            token_accuracy=own.token_accuracy,
+            agreement=own.agreement,
+            logit_error=own.logit_error,
+            text_errors=text_errors(own.text),
+            reference_text_errors=text_errors(own.reference_text),
+            traces=self._traces[facts.id],
+            reference_traces=self._reference_traces[facts.id],
+        )

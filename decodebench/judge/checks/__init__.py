@@ -1,0 +1,1 @@
+"""Every module here is imported, and registers its checks."""

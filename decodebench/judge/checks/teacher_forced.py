@@ -1,0 +1,34 @@
+"""The target's scores along the reference's tokens."""
+
+from ..base import CHECKS, UNOBSERVABLE, Check, Outcome
+from ..divergence import Divergence
+from ..evidence import Evidence
+from ..figures import teacher_forced
+from ..mismatch import TOKEN_MISMATCH, mismatch
+from .completes import CRASH, TIMEOUT, failure
+
+
+@CHECKS.register
+class TeacherForced(Check):
+    """Given the reference's tokens so far, the target ranks the same token first."""
+
+    name, rank = "teacher-forced", 110
+    kinds = (TOKEN_MISMATCH, CRASH, TIMEOUT)
+    probes = ("reference", "forced")
+
+    def judge(self, evidence: Evidence) -> Outcome | None:
+        if evidence.options.do_sample:
+            return None
+        if evidence.reference is None:
+            return UNOBSERVABLE
+        if (decode := evidence.decode("forced")) and decode.error:
+            return Outcome([failure(decode, "teacher-forcing along the reference's tokens")])
+        forced = teacher_forced(evidence)
+        if forced is None:
+            return UNOBSERVABLE
+        for step, (margin, (expected, found)) in enumerate(zip(forced.margins, forced.choices, strict=True)):
+            if evidence.margin is not None and expected != found and margin > evidence.margin:
+                divergence = Divergence(step, 0, expected, found, margin)
+                finding = mismatch(evidence, evidence.reference, divergence, TOKEN_MISMATCH, "the reference")
+                return Outcome([finding.model_copy(update={"message": f"teacher-forced, {finding.message}"})])
+        return Outcome([])

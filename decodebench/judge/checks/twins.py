@@ -1,0 +1,50 @@
+"""The same target, decoding the same item in another way."""
+
+from ...schema import Trace
+from ..base import CHECKS, UNOBSERVABLE, Check, Kind, Outcome
+from ..divergence import diverges
+from ..evidence import Evidence
+from ..mismatch import NEAR_TIE, TOKEN_MISMATCH, mismatch
+from .completes import CRASH, TIMEOUT, failure
+
+PADDING_SENSITIVE = Kind(
+    "padding-sensitive",
+    meaning="Batching changed an item's result",
+    cause="Padding leaks into the result, through the attention mask or the positions.",
+    fix="Pass the attention mask, and count positions from it rather than from the start of the row.",
+)
+
+
+@CHECKS.register
+class Padding(Check):
+    """An item of a batch decodes as it does alone."""
+
+    name, rank = "padding", 80
+    kinds = (PADDING_SENSITIVE, NEAR_TIE, CRASH, TIMEOUT)
+    probes = ("alone",)
+
+    def judge(self, evidence: Evidence) -> Outcome | None:
+        return _same_as(evidence, evidence.decode("alone"), PADDING_SENSITIVE, "the item decoded alone")
+
+
+@CHECKS.register
+class Embeddings(Check):
+    """Embeddings decode as their ids do."""
+
+    name, rank = "embeddings", 90
+    kinds = (TOKEN_MISMATCH, NEAR_TIE, CRASH, TIMEOUT)
+    probes = ("by-ids",)
+
+    def judge(self, evidence: Evidence) -> Outcome | None:
+        return _same_as(evidence, evidence.decode("by-ids"), TOKEN_MISMATCH, "the same target fed ids")
+
+
+def _same_as(evidence: Evidence, twin: Trace | None, kind: Kind, name: str) -> Outcome | None:
+    if twin is None:
+        return None
+    if twin.error and not evidence.trace.error:
+        return Outcome([failure(twin, name)])
+    if evidence.trace.error or evidence.margin is None:  # dynamic int8 takes its scales from the whole batch
+        return UNOBSERVABLE
+    divergence = diverges(twin, evidence.trace, evidence.options)
+    return Outcome([mismatch(evidence, twin, divergence, kind, name)] if divergence else [])

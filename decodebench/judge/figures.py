@@ -1,0 +1,128 @@
+"""How close a cell's decodes are to the reference's."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ..schema import Row
+from ..schema.paths import Tree, best, first_difference, margin_of, through_eos
+from . import accuracy
+from .divergence import score_error
+from .evidence import Evidence
+
+
+@dataclass(frozen=True)
+class Forced:
+    """The target's scores beside the reference's, at each step along the reference's tokens."""
+
+    margins: list[float]  # in the reference, of the token that the target ranks first
+    choices: list[tuple[int | None, int | None]]  # the reference's first and the target's
+    logit_error: float | None
+
+    @property
+    def agreeing(self) -> int:
+        return sum(ours == theirs for ours, theirs in self.choices)
+
+
+def reference_path(evidence: Evidence) -> list[int]:
+    assert evidence.reference
+    return through_eos(evidence.reference.sequences[0], evidence.options)
+
+
+def teacher_forced(evidence: Evidence) -> Forced | None:
+    if evidence.reference is None or not (path := reference_path(evidence)):
+        return None
+    expected, found = (
+        Tree(evidence.reference).along(path),
+        Tree(evidence.decode("forced") or evidence.trace).along(path),
+    )
+    if expected is None or found is None:
+        return None
+    pairs = list(zip(expected, found, strict=True))
+    errors = [error for ours, theirs in pairs if (error := score_error(ours, theirs)) is not None]
+    return Forced(
+        [margin_of(ours, top_token(theirs)) for ours, theirs in pairs],
+        [(top_token(ours), top_token(theirs)) for ours, theirs in pairs],
+        max(errors, default=None),
+    )
+
+
+def top_token(row: Row) -> int | None:
+    return row.top[0][0] if row.top else None
+
+
+@dataclass
+class ItemFigures:
+    """Over an item's windows."""
+
+    tokens: list[int] = field(default_factory=list)
+    text: str = ""
+    reference_tokens: list[int] | None = None
+    reference_text: str | None = None
+    errors: int = 0
+    agreeing: int = 0
+    forced_steps: int = 0
+    logit_error: float | None = None
+    first_difference: int | None = None
+    crashed: bool = False
+
+    def add(self, evidence: Evidence) -> None:
+        tokens = best(evidence.trace, evidence.options)
+        self.tokens += tokens
+        self.text += evidence.trace.text
+        self.crashed |= evidence.trace.error is not None
+        if reference := evidence.reference:
+            expected = best(reference, evidence.options)
+            if expected != tokens and self.first_difference is None:
+                self.first_difference = first_difference(expected, tokens)
+            self.reference_tokens = (self.reference_tokens or []) + expected
+            self.reference_text = (self.reference_text or "") + reference.text
+            self.errors += accuracy.token_errors(expected, tokens)
+        if forced := teacher_forced(evidence):
+            self.agreeing += forced.agreeing
+            self.forced_steps += len(forced.choices)
+            self.logit_error = _largest([self.logit_error, forced.logit_error])
+
+    @property
+    def token_accuracy(self) -> float | None:
+        return (
+            None if self.reference_tokens is None else accuracy.token_accuracy(self.errors, len(self.reference_tokens))
+        )
+
+    @property
+    def agreement(self) -> float | None:
+        return self.agreeing / self.forced_steps if self.forced_steps else None
+
+
+class Totals:
+    """Over a cell's items."""
+
+    def __init__(self, segments: Iterable[Evidence] = ()) -> None:
+        self.items: dict[str, ItemFigures] = {}
+        for evidence in segments:
+            self.add(evidence)
+
+    def add(self, evidence: Evidence) -> None:
+        self.items.setdefault(evidence.item, ItemFigures()).add(evidence)
+
+    @property
+    def compared(self) -> list[ItemFigures]:
+        return [item for item in self.items.values() if item.reference_tokens is not None]
+
+    @property
+    def token_accuracy(self) -> float | None:
+        lengths = [max(len(item.reference_tokens or ()), 1) for item in self.compared]
+        errors = sum(min(item.errors, length) for item, length in zip(self.compared, lengths, strict=True))
+        return accuracy.token_accuracy(errors, sum(lengths)) if lengths else None
+
+    @property
+    def agreement(self) -> float | None:
+        steps = sum(item.forced_steps for item in self.compared)
+        return sum(item.agreeing for item in self.compared) / steps if steps else None
+
+    @property
+    def logit_error(self) -> float | None:
+        return _largest([item.logit_error for item in self.compared])
+
+
+def _largest(values: list[float | None]) -> float | None:
+    return max((value for value in values if value is not None), default=None)

@@ -1,0 +1,258 @@
+"""Measures one case on one target, and stores each decode as it is made."""
+
+import os
+import platform
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..errors import CannotMeasure, Fault, Unsupported
+from ..families.inputs import Inputs, Segment
+from ..plan import Item, Plan, Target
+from ..schema import (
+    CellEvidence,
+    CellFacts,
+    Conditions,
+    ItemFacts,
+    Latency,
+    Placement,
+    Probe,
+    Samples,
+    SegmentEvidence,
+    Stop,
+    Trace,
+)
+from ..schema.paths import best
+from ..store import Store
+from ..support import cache, progress
+from ..targets.base import Launch
+from ..targets.launcher import Launcher
+from .latency import Timing, latency_of, samples_of
+from .locating import locate, went_astray
+from .probes import Probing
+from .provenance import without_local_paths
+from .reference import Reference
+from .sessions import Session, Sessions
+
+MOST_LOCATED = 3  # a cell's items mostly go bad at the same op, and each search runs the graph many times over
+
+
+@dataclass
+class Bench:
+    """What the cells of a run share."""
+
+    plan: Plan
+    probes: Collection[Probe]
+    store: Store
+    reference: Reference
+    sessions: Sessions = field(default_factory=Sessions)
+
+    def close(self) -> None:
+        self.sessions.close()
+        self.reference.close()
+
+
+def identity_of(workload: str, target: Target) -> dict[str, Any]:
+    """The fields that a cell has even if nothing was measured."""
+    names = {"workload": workload, "target": target.name, "backend": target.backend}
+    return names | {"precision": target.keys["precision"], "settings": target.written}
+
+
+class Measurement:
+    def __init__(self, bench: Bench, inputs: Inputs, target: Target) -> None:
+        self._bench, self._inputs, self._target = bench, inputs, target
+        self._launcher = Launcher(target, inputs, bench.close)
+        self._segments: list[SegmentEvidence] = []
+        self._notes: list[str] = []
+        self._facts: dict[str, Any] = {}
+        self._samples: int | None = None  # of each timed batch; the first one's traced decode settles it
+        self._timed: list[tuple[list[Segment], list[Timing]]] = []
+        self._tokens_timed = 0
+        self._located = 0
+        self._fresh = False
+
+    def run(self) -> CellEvidence:
+        plan, case, stop = self._bench.plan, self._inputs.case, None
+        self._bench.reference.begin_cell()
+        try:
+            self._decode_all()
+            self._facts["latency"] = self._latency()
+        except Unsupported as error:
+            stop = Stop(status="skipped", reason=self._shareable(str(error)))
+        except CannotMeasure as error:
+            stop = Stop(status="error", reason=self._shareable(str(error)))
+        decoded = {segment.item for segment in self._segments}
+        self._facts |= {"model": case.model, "inputs_digest": case.inputs_digest, "workload_digest": case.digest}
+        return CellEvidence(
+            facts=CellFacts(**identity_of(case.name, self._target), **self._facts),
+            conditions=self._conditions(),
+            suite=plan.suite.name,
+            pins=list(plan.pins.values()),
+            items=[self._item_facts(item) for item in case.items if item.id in decoded],
+            segments=self._segments,
+            notes=[*map(self._shareable, self._notes), *self._bench.reference.notes],
+            stop=stop,
+        )
+
+    def _session(self, batch: list[Segment]) -> Session:
+        launch, timeout = self._launcher.launch(batch), self._launcher.backend.keys.timeout
+        return self._bench.sessions.get(launch, timeout, remember=launch.environment.emulated)
+
+    def _decode_all(self) -> None:
+        case, done = self._inputs.case, set[str]()
+        with progress.bar(f"{case.name} on {self._target.name}", len(case.items)) as advance:
+            for batch in self._inputs.batches():
+                earlier_items = len(done) - (batch[0].item.id in done)
+                probing = self._probe(batch, timed=earlier_items < self._bench.plan.timing.items)
+                self._store(probing)
+                for _ in {segment.item.id for segment in batch} - done:
+                    advance()
+                done |= {segment.item.id for segment in batch}
+                if probing.lost_worker:
+                    if left := len(case.items) - len(done):
+                        self._notes.append(f"{left} more items were not decoded after the worker was lost")
+                    return
+
+    def _probe(self, batch: list[Segment], timed: bool) -> Probing:
+        session = self._session(batch)
+        asked = session.fresh_replies
+        probing = Probing(session, self._bench.reference, self._inputs, batch)
+        if self._samples is None:
+            self._samples = self._bench.plan.timing.samples_of(probing.reply.get("seconds", 0.0))
+        probing.samples = self._samples if timed else 0
+        probing.run(self._bench.probes)
+        self._add_origin(probing)
+        self._fresh |= session.fresh_replies > asked
+        self._note_facts(session)
+        if timed:
+            self._timed.append((batch, probing.timings))
+            for segment, decodes in zip(batch, probing.decodes, strict=True):
+                outputs = (best(trace, segment.options) for trace in decodes["traced"] + decodes.get("untraced", []))
+                self._tokens_timed += len(next(filter(None, outputs), []))
+        return probing
+
+    def _add_origin(self, probing: Probing) -> None:
+        """Has a suspect graph call searched for its first bad op."""
+        suspect = probing.reply.get("suspect")
+        if not suspect or self._located == MOST_LOCATED:
+            return
+        astray = [went_astray(trace, expected, segment.options) for segment, trace, expected in probing.compared()]
+        if not any(astray):
+            return
+        self._located += 1
+        try:
+            origin = locate(suspect, probing.session.launch)
+        except CannotMeasure as error:
+            self._notes.append(f"the graph could not be searched for a bad op: {error}")
+            return
+        for decodes, is_astray in zip(probing.decodes, astray, strict=True):
+            if is_astray:
+                decodes["traced"] = [decodes["traced"][0].model_copy(update={"origin": origin})]
+
+    def _store(self, probing: Probing) -> None:
+        reference = self._bench.reference
+        for segment, decodes in zip(probing.batch, probing.decodes, strict=True):
+            evidence = SegmentEvidence(
+                item=segment.item.id,
+                window=segment.window,
+                prompt=segment.prompt,
+                max_new_tokens=segment.options.max_new_tokens,
+                min_new_tokens=segment.options.min_new_tokens,
+                decodes={probe: [self._stored(each, segment) for each in traces] for probe, traces in decodes.items()},
+                accepted_in=reference.plan.accepted_name if segment.item.id in reference.overruled else None,
+            )
+            self._segments.append(evidence)
+
+    def _stored(self, trace: Trace, segment: Segment) -> str:
+        if trace.error:
+            trace = trace.model_copy(update={"error": self._shareable(trace.error)})
+        return self._bench.store.add_trace(self._inputs.spelled(trace, segment))
+
+    def _shareable(self, text: str) -> str:
+        return without_local_paths(text, self._bench.plan.suite_file.parent)
+
+    def _note_facts(self, session: Session) -> None:
+        launch, facts = session.launch, session.facts
+        if not facts:
+            return
+        self._launcher.backend.require_architecture(facts["arch"])
+        self._load_s = facts["load_s"]
+        self._facts |= {
+            "versions": launch.exporter_versions | facts["versions"],
+            "exporter_versions": launch.exporter_versions,
+            "artifacts": self._all_artifacts(launch),
+            "own_artifact": launch.own_artifact,
+            "placement": self._placement(launch, facts),
+            "reference": None if self._inputs.case.options.do_sample else self._bench.reference.info,
+        }
+
+    def _all_artifacts(self, launch: Launch) -> dict[str, str]:
+        """Whole-generate files for several languages share one name."""
+        known: dict[str, str] = self._facts.get("artifacts", {})
+        new = {name: digest for name, digest in launch.artifacts.items() if digest not in known.values()}
+        return known | {f"{name} ({len(known) + 1})" if name in known else name: digest for name, digest in new.items()}
+
+    def _placement(self, launch: Launch, facts: dict[str, Any]) -> Placement:
+        parts = {"decoder": facts["arch"]}
+        if self._inputs.family.has_encoder:
+            parts = {"encoder": platform.machine() if launch.encoder else facts["arch"], **parts}
+        environment = launch.environment
+        return Placement(
+            arch=facts["arch"],
+            device=facts["device"],
+            parts=parts,
+            emulated=environment.emulated,
+            core=launch.core,
+            remote=environment.remote,
+            reused=environment.emulated and not self._fresh,
+        )
+
+    def _latency(self) -> Latency | None:
+        if not self._timed or not all(timings for _, timings in self._timed):
+            return None
+        timing, emulated = self._bench.plan.timing, self._facts["placement"].emulated
+        processes = [samples_of([timings for _, timings in self._timed], self._load_s)]
+        for _ in range(0 if emulated else timing.processes - 1):
+            self._bench.sessions.close()
+            try:
+                processes.append(self._time_again([batch for batch, _ in self._timed]))
+            except Fault as fault:
+                raise CannotMeasure(f"a further process for timing failed where the first did not: {fault}") from fault
+        return latency_of(
+            processes,
+            emulated=emulated,
+            items=len({segment.item.id for batch, _ in self._timed for segment in batch}),
+            tokens=self._tokens_timed,
+            forward_calls=sum(timings[0].get("forward_calls", 0) for _, timings in self._timed),
+        )
+
+    def _time_again(self, batches: list[list[Segment]]) -> Samples:
+        """Samples from the current worker, after one decode of each batch to warm it."""
+        repeats, samples = [], self._samples or 0
+        for batch in batches:
+            session, request = self._session(batch), self._inputs.request(batch)
+            repeats.append([session.call("time", request) for _ in range(1 + samples)][1:])
+        return samples_of(repeats, session.facts["load_s"])
+
+    def _conditions(self) -> Conditions:
+        case, family = self._inputs.case, self._inputs.family
+        return Conditions(
+            options=case.options,
+            vocabulary=family.vocabulary,
+            tolerance=self._target.tolerance,
+            other_options=[option for option in case.other_options if option != "use_cache"],  # it changes no token
+            has_prefix=family.has_prefix,
+            language_ids=family.language_ids,
+            plain_call_omits_eos=family.plain_call_omits_eos,
+            transcribes=case.generate.get("task") != "translate",
+        )
+
+    def _item_facts(self, item: Item) -> ItemFacts:
+        return ItemFacts(
+            id=item.id,
+            prompt=self._inputs.family.text(item.prompt) if isinstance(item.prompt, list) else item.prompt,
+            audio=os.path.relpath(item.audio, self._bench.plan.suite_file.parent) if item.audio else None,
+            audio_sha256=cache.file_digest(item.audio) if item.audio else None,
+            language=item.language or self._inputs.case.generate.get("language"),
+            transcript=item.transcript,
+        )

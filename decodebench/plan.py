@@ -1,0 +1,104 @@
+"""What a run will do, with every path, pin and default resolved. It is plain data, and holds no `Suite`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .schema import ModelInfo, Options, SuiteInfo, Tolerance
+from .schema.accepted import Accepted
+
+Pins = dict[str, str]  # package name → requirement
+
+
+@dataclass(frozen=True)
+class Item:
+    """A clip or a prompt."""
+
+    id: str
+    where: str  # for messages
+    audio: Path | None = None
+    transcript: str | None = None
+    language: str | None = None
+    prompt: str | list[int] | None = None
+
+
+@dataclass(frozen=True)
+class Start:
+    """How the decoding of one item begins."""
+
+    prompt: list[int | None]  # None is a language left to the model
+    options: Options
+    language: str | None = None  # as its token is spelled
+
+
+@dataclass(frozen=True)
+class Case:
+    """A workload's model, items and options."""
+
+    name: str
+    model: ModelInfo
+    family: str
+    folder: Path
+    items: list[Item]
+    starts: dict[str, Start]  # by item
+    options: Options  # the checkpoint's, with the workload's on top
+    generate: dict[str, Any]  # the workload's, as written
+    library_options: dict[str, Any]  # the same, as a library's generate() takes them
+    other_options: list[str]  # in force, but not among `options`
+    batch_size: int
+    seed: int
+    feed: str
+    attention_mask: bool
+    inputs_digest: str  # of the items and options, whatever the weights
+    digest: str  # of those and the weights
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    backend: str
+    keys: dict[str, Any]  # all that the backend takes, with absolute paths
+    written: dict[str, Any]
+    pins: Pins  # with those of --with on top
+    added: Pins  # those of them that are installed even where an environment does not hold the package
+    tolerance: Tolerance
+
+
+@dataclass(frozen=True)
+class ReferencePlan:
+    pins: Pins
+    device: str
+    timeout: float
+    tie: float  # fp32's margin
+    accepted: Accepted | None  # rules over pins and tokens
+    accepted_name: str
+    overruled_pins: bool  # the suite asks for other pins than the accepted ones
+
+
+@dataclass(frozen=True)
+class TimingPlan:
+    samples: int  # in each process, at most
+    within_s: float | None  # slow decodes get fewer samples, so that they fit
+    processes: int
+    items: int
+
+    def samples_of(self, decode_s: float) -> int:
+        if self.within_s is None:
+            return self.samples
+        return max(1, sum(count * decode_s <= self.within_s for count in range(1, self.samples + 1)))
+
+
+@dataclass(frozen=True)
+class Plan:
+    suite: SuiteInfo
+    suite_file: Path
+    suite_digest: str
+    project: Path  # the folder whose commit is under test
+    pins: Pins  # from --with
+    cells: list[tuple[str, str]]  # case and target, in the order of measuring
+    cases: dict[str, Case]
+    unavailable: dict[str, str]  # workload → why its model could not be had
+    targets: dict[str, Target]
+    reference: ReferencePlan
+    timing: TimingPlan
+    shard: str | None = None

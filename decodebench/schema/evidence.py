@@ -1,0 +1,61 @@
+"""All that was measured for a cell, and all that judging it needs."""
+
+from typing import Literal
+
+from .cells import CellFacts, ItemFacts
+from .options import Options
+from .record import Record
+
+# The ways in which a segment is decoded. measure/probes.py says what each is, and when it applies.
+Probe = Literal["traced", "reference", "untraced", "alone", "by-ids", "forced", "replayed"]
+
+
+class Tolerance(Record):
+    """How far a target may stray."""
+
+    margin: float | None = 0.001  # within which another token is a near-tie; None for int8, which has floors instead
+    int8_cell: float = 0.85
+    int8_item: float = 0.5
+
+
+class Conditions(Record):
+    """What all of a cell's decodes are held to."""
+
+    options: Options
+    vocabulary: int
+    tolerance: Tolerance = Tolerance()
+    other_options: list[str] = []  # that change tokens, but are not among `options`
+    has_prefix: bool = False  # the prompt is a forced prefix, which some loops generate, as Whisper's is
+    language_ids: list[int] = []
+    plain_call_omits_eos: bool = False
+    transcribes: bool = True  # the output can be held against an item's transcript
+
+
+class SegmentEvidence(Record):
+    """Of one prompt, or one window of a clip."""
+
+    item: str
+    window: int
+    prompt: list[int | None]  # None is a language left to the model
+    max_new_tokens: int
+    min_new_tokens: int
+    decodes: dict[str, list[str]]  # probe → traces, by their hashes in the store
+    accepted_in: str | None = None  # the file whose tokens took the place of the reference's own
+
+
+class Stop(Record):
+    """Why measuring ended early."""
+
+    status: Literal["error", "skipped"]
+    reason: str
+
+
+class CellEvidence(Record):
+    facts: CellFacts
+    conditions: Conditions
+    suite: str  # with `pins`, for the command that reproduces a finding
+    pins: list[str] = []
+    items: list[ItemFacts] = []
+    segments: list[SegmentEvidence] = []
+    notes: list[str] = []
+    stop: Stop | None = None

@@ -1,0 +1,36 @@
+"""The generation options in force."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from .record import Record
+
+Ids = Annotated[list[NonNegativeInt], BeforeValidator(lambda ids: [ids] if isinstance(ids, int) else ids)]
+
+
+class Options(Record):
+    """Those that the NumPy decoder implements and the judge enforces, with transformers' defaults."""
+
+    model_config = ConfigDict(strict=True)
+
+    max_new_tokens: PositiveInt = 20
+    eos_token_id: Ids = []
+    pad_token_id: NonNegativeInt = 0
+    min_new_tokens: NonNegativeInt = 0
+    num_beams: Annotated[int, Field(ge=1, le=256)] = 1
+    num_return_sequences: Annotated[int, Field(ge=1, le=256)] = 1
+    length_penalty: float = 1.0
+    early_stopping: bool | Literal["never"] = False
+    do_sample: bool = False
+    temperature: PositiveFloat = 1.0
+    top_k: NonNegativeInt = 50
+    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
+    repetition_penalty: PositiveFloat = 1.0
+    no_repeat_ngram_size: NonNegativeInt = 0
+    bad_words_ids: list[Annotated[list[NonNegativeInt], Field(min_length=1)]] = []
+    suppress_tokens: list[NonNegativeInt] = []
+    begin_suppress_tokens: list[NonNegativeInt] = []
+    forced_bos_token_id: NonNegativeInt | None = None
+    forced_eos_token_id: Ids = []
+    renormalize_logits: bool = False

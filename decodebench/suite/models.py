@@ -1,0 +1,58 @@
+"""From a suite's [models] to their files: a folder, the hub or a stand-in."""
+
+import re
+from dataclasses import replace
+
+from ..errors import CannotMeasure, UsageError
+from ..families import hub, standins
+from ..families.base import FAMILIES, Family
+from ..families.checkpoints import WEIGHTS, Checkpoint
+from ..support import progress
+from ..support.validation import suggest
+from .file import Model, Suite
+
+# For the built-in suites alone, where the hub will not serve the model.
+STAND_INS = {"facebook/opt-125m": "standin:distilgpt2"}
+
+
+def find_model(suite: Suite, name: str) -> Family:
+    model = suite.models[name]
+    try:
+        checkpoint = _locate(suite, name, model)
+    except CannotMeasure as error:
+        if not (suite.built_in and model.source in STAND_INS):
+            raise
+        stand_in = STAND_INS[model.source]
+        progress.notice(
+            f"{error}. Going on with {stand_in}: OPT's code with GPT-2's weights. Its figures are not OPT's."
+        )
+        checkpoint = replace(_locate(suite, name, Model(source=stand_in)), replaces=model.source)
+    if not (checkpoint.folder / "config.json").exists() or not checkpoint.weights:
+        raise UsageError(f"models.{name}.source: {model.source} needs a config.json, and safetensors or .bin weights")
+    kind = str(checkpoint.config.get("model_type"))
+    if kind not in FAMILIES:
+        known = " or ".join(family.title for family in FAMILIES.values())
+        raise UsageError(f"models.{name}.source: {model.source} is a {kind} model; use {known}")
+    return FAMILIES[kind](checkpoint)
+
+
+def _locate(suite: Suite, name: str, model: Model) -> Checkpoint:
+    source = model.source
+    is_hub = not source.startswith("standin:") and not suite.path(source).is_dir()
+    if model.revision and not is_hub:
+        raise UsageError(f"models.{name}.revision: only a hub model has one; remove it")
+    if source.startswith("standin:"):
+        if source not in standins.NAMES:
+            raise UsageError(f"models.{name}.source: no {source}; {suggest(source, standins.NAMES)}")
+        return Checkpoint(source, standins.build(source))
+    if not is_hub:
+        return Checkpoint(source, suite.path(source))
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
+        raise UsageError(
+            f"models.{name}.source: {source} is neither a folder nor a hub name such as openai/whisper-tiny"
+        )
+    for weights in WEIGHTS:
+        checkpoint = Checkpoint(source, hub.download(source, ["*.json", "*.txt", *weights], model.revision))
+        if checkpoint.weights:
+            break
+    return checkpoint

@@ -1,0 +1,177 @@
+"""From a suite, and what was chosen of it, to a plan."""
+
+from collections.abc import Sequence
+
+from .. import environments
+from ..environments import requirements, sources
+from ..errors import CannotMeasure, UsageError
+from ..families.base import Family
+from ..plan import Case, Item, Pins, Plan, ReferencePlan, Target, TimingPlan
+from ..schema import SuiteInfo, Tolerance
+from ..schema.accepted import Accepted
+from ..support.validation import suggest
+from ..targets.base import BACKENDS
+from . import accepted
+from .cases import plan_case
+from .file import Suite
+from .items import read_items
+from .models import find_model
+from .shards import item_digests, share_of
+
+SAMPLING_S = 5.0
+
+
+def make_plan(
+    suite: Suite,
+    *,
+    targets: Sequence[str] = (),
+    workloads: Sequence[str] = (),
+    items: Sequence[str] = (),
+    pins: Sequence[str] = (),
+    shard: str | None = None,
+) -> Plan:
+    """Checks every input, and fetches the models."""
+    cells, pinned = choose_cells(suite, targets, workloads), overrides(suite, pins)
+    chosen = _read_inputs(suite, cells, items)
+    digests = {name: item_digests(read_items(suite, name) if items else own) for name, own in chosen.items()}
+    cells = [(workload, target) for workload, target in cells if chosen[workload]]
+    if shard is not None:
+        cells = share_of(cells, shard)
+    reference = plan_reference(suite, accepted.read(suite))
+    cases, unavailable = plan_cases(suite, {workload: chosen[workload] for workload, _ in cells})
+    return Plan(
+        suite=suite_info(suite, digests),
+        suite_file=suite.file,
+        suite_digest=suite.digest,
+        project=suite.project,
+        pins=pinned,
+        cells=cells,
+        cases=cases,
+        unavailable=unavailable,
+        targets={name: plan_target(suite, name, pinned) for name in dict.fromkeys(target for _, target in cells)},
+        reference=reference,
+        timing=plan_timing(suite),
+        shard=shard,
+    )
+
+
+def choose_cells(suite: Suite, targets: Sequence[str] = (), workloads: Sequence[str] = ()) -> list[tuple[str, str]]:
+    """As workload and target. By target and then by model, so that one load serves neighbouring cells."""
+    for name in workloads:
+        if name not in suite.workloads:
+            raise UsageError(f"{suite.name} has no workload {name!r}; {suggest(name, suite.workloads)}")
+    models = list(suite.models)
+    chosen = [name for name in suite.workloads if name in workloads or not workloads]
+    chosen.sort(key=lambda name: models.index(suite.workloads[name].model))
+    cells = []
+    for target in dict.fromkeys(targets or suite.default_targets):
+        own = suite.target(target).workloads
+        cells += [(workload, target) for workload in chosen if own is None or workload in own]
+        if targets and not any(name == target for _, name in cells):
+            raise UsageError(f"the target {target} runs only {', '.join(own or ())}; choose among those with -w")
+    if not cells:
+        raise UsageError("no target runs the workloads chosen")
+    return cells
+
+
+def overrides(suite: Suite, pins: Sequence[str]) -> Pins:
+    return sources.overrides(pins, (name for target in suite.targets.values() for name in suite.target_pins(target)))
+
+
+def suite_info(suite: Suite, item_digests: dict[str, dict[str, str]]) -> SuiteInfo:
+    return SuiteInfo(
+        name=suite.name,
+        built_in=suite.built_in,
+        workloads=list(suite.workloads),
+        targets=list(suite.default_targets),
+        items=item_digests,
+        timed_items=suite.timing.items,
+    )
+
+
+def plan_target(suite: Suite, name: str, pinned: Pins) -> Target:
+    keys = suite.target(name)
+    own_pins = suite.target_pins(keys)
+    if BACKENDS[keys.backend].own_code:
+        added = set(own_pins)
+    else:
+        added = requirements.parse(keys.pins).keys() - environments.held_packages()
+    pins, tolerances = own_pins | pinned, suite.tolerances
+    paths = {key: str(suite.path(written)) for key in keys.paths if (written := getattr(keys, key))}
+    return Target(
+        name=name,
+        backend=keys.backend,
+        keys=keys.model_dump(by_alias=True) | paths,
+        written=keys.model_dump(exclude_unset=True, by_alias=True),
+        pins=pins,
+        added={package: pin for package, pin in pins.items() if package in added},
+        tolerance=Tolerance(
+            margin=getattr(tolerances, keys.computes_in, None),
+            int8_cell=tolerances.int8_cell,
+            int8_item=tolerances.int8_item,
+        ),
+    )
+
+
+def plan_reference(suite: Suite, file: Accepted | None) -> ReferencePlan:
+    wanted = requirements.parse(suite.reference.pins, "reference.with")
+    pins = requirements.parse(file.pins) if file else wanted
+    return ReferencePlan(
+        pins=pins,
+        device=suite.reference.device,
+        timeout=suite.reference.timeout,
+        tie=suite.tolerances.fp32,
+        accepted=file,
+        accepted_name=accepted.path_of(suite).name,
+        overruled_pins=any(requirements.exact_version(pin) and pins.get(name) != pin for name, pin in wanted.items()),
+    )
+
+
+def plan_timing(suite: Suite) -> TimingPlan:
+    """Unless the suite names a count, slow decodes get fewer samples: each already averages over the noise."""
+    named = "samples" in suite.timing.model_fields_set
+    return TimingPlan(**suite.timing.model_dump(), within_s=None if named else SAMPLING_S)
+
+
+def plan_cases(suite: Suite, items: dict[str, list[Item]]) -> tuple[dict[str, Case], dict[str, str]]:
+    """And for each workload whose model could not be had, why."""
+    found: dict[str, Family | CannotMeasure] = {}
+    cases, unavailable = {}, {}
+    for name, own in items.items():
+        workload = suite.workloads[name]
+        if workload.model not in found:
+            try:
+                found[workload.model] = find_model(suite, workload.model)
+            except CannotMeasure as error:
+                found[workload.model] = error
+        model = found[workload.model]
+        if isinstance(model, Family):
+            cases[name] = plan_case(name, workload, model, own)
+        else:
+            unavailable[name] = str(model)
+    return cases, unavailable
+
+
+def _read_inputs(suite: Suite, planned: list[tuple[str, str]], wanted: Sequence[str]) -> dict[str, list[Item]]:
+    """Every workload's problems are reported at once."""
+    inputs, problems = {}, []
+    for name in dict.fromkeys(workload for workload, _ in planned):
+        try:
+            inputs[name] = read_items(suite, name)
+        except UsageError as error:
+            problems += str(error).splitlines()
+    if problems:
+        raise UsageError("\n".join(dict.fromkeys(problems)))
+    known = [item.id for items in inputs.values() for item in items]
+    for unknown in set(wanted) - set(known):
+        raise UsageError(f"--item: no item {unknown!r}; {suggest(unknown, list(dict.fromkeys(known))[:20])}")
+    return {
+        name: _with_batch_mates(items, wanted, suite.workloads[name].batch_size) if wanted else items
+        for name, items in inputs.items()
+    }
+
+
+def _with_batch_mates(items: list[Item], wanted: Sequence[str], size: int) -> list[Item]:
+    """An item's result can depend on the padding that its neighbours cause."""
+    batches = {at // size for at, item in enumerate(items) if item.id in wanted}
+    return [item for at, item in enumerate(items) if at // size in batches]

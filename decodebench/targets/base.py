@@ -1,0 +1,163 @@
+"""What decodebench needs to know of a backend."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal, get_args
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from .. import environments
+from ..environments import Environment
+from ..errors import Unsupported
+from ..families.inputs import Inputs, Segment
+from ..plan import Pins, Target
+from ..support import cache
+from ..support.registry import Registered, Registry
+from ..support.validation import Table
+from .exports import Exporter
+
+Precision = Literal["fp32", "fp16", "bf16", "int8"]
+
+
+class Keys(Table):
+    """Those that every target takes. Their order is part of a suite's digest, so new ones go last."""
+
+    paths: ClassVar[tuple[str, ...]] = ("requirements", "python")  # the keys that name a file or folder
+
+    backend: str
+    precision: Precision = "fp32"
+    pins: list[str] = Field(default=[], alias="with")
+    requirements: str | None = None
+    python: str | None = None
+    threads: PositiveInt = 1
+    timeout: PositiveFloat = 600
+    workloads: list[str] | None = None
+
+    @property
+    def own_file(self) -> str | None:
+        """The team's own model file, folder or code that the target runs."""
+        return None
+
+    @property
+    def computes_in(self) -> Precision:
+        """Chooses the tolerance."""
+        return self.precision
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What must be started."""
+
+    environment: Environment
+    adapter: str  # module:Class within backends/, or file.py:Class
+    settings: dict[str, Any]  # for the adapter; paths are shared with the worker
+    artifacts: dict[str, str] = field(default_factory=dict)  # name → SHA-256, of the files that run
+    exporter_versions: dict[str, str] = field(default_factory=dict)
+    own_artifact: bool = False
+    core: str | None = None
+    encoder: "Launch | None" = None  # runs the encoder in this one's place
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    why: str
+    fix: str = "change the target's settings"
+
+
+NO_GPU = Obstacle(
+    "no GPU: nvidia-smi finds no CUDA device",
+    "run it where `nvidia-smi` lists a GPU, and `decodebench merge` that store",
+)
+
+
+class Backend(Registered, ABC):
+    """An instance is one target."""
+
+    loop: ClassVar[str]  # who runs the decoding loop, for the docs
+    keys_type: ClassVar[type[Keys]] = Keys
+    precisions: ClassVar[tuple[str, ...]] = get_args(Precision)
+    built_in: ClassVar[bool] = True  # its name alone is a target
+    by_default: ClassVar[bool] = False  # it runs where a suite names no targets
+    exports: ClassVar[bool] = False  # it runs our export, unless it is given a file
+    own_code: ClassVar[bool] = False  # it runs the team's code, so all of its requirements are installed
+    needs_cuda_torch: ClassVar[bool] = False
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.keys = self.keys_type.model_validate(target.keys)
+
+    @property
+    @abstractmethod
+    def runtime(self) -> str:
+        """The environment that decodes, by the name of its pins."""
+
+    @property
+    def runtime_module(self) -> str:
+        """What `doctor` imports to show that an interpreter of the team's own has the runtime."""
+        return self.runtime.replace("-", "_")
+
+    @property
+    def exporters(self) -> list[str]:
+        """The environments that make its files."""
+        return []
+
+    @abstractmethod
+    def launch(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:
+        """Installs and exports what is missing."""
+
+    def baked_in(self, batch: list[Segment]) -> str:
+        """Batches that agree in this share a launch."""
+        return ""
+
+    def obstacle(self) -> Obstacle | None:
+        """Why the target cannot run on this machine, as far as is known without installing anything."""
+        if self.keys.precision not in self.precisions:
+            return Obstacle(f"{self.name} has no {self.keys.precision}; it takes {', '.join(self.precisions)}")
+        return None
+
+    def setup_obstacle(self) -> Obstacle | None:
+        """Why what it needs could not be installed on this machine."""
+        return None
+
+    @property
+    def emulated(self) -> bool:
+        return False
+
+    def require_architecture(self, arch: str) -> None:
+        """Raises CannotMeasure if a worker on this architecture is not what the target stands for."""
+        return
+
+    def uses(self, package: str) -> bool:
+        """Whether a pin of the package would reach this target."""
+        held = (environments.default_pins(name) for name in (self.runtime, *self.exporters))
+        return package in self.target.added or any(package in pins for pins in held)
+
+    def own_interpreter(self) -> Environment | None:
+        return environments.existing(Path(self.keys.python)) if self.keys.python else None
+
+    def environment(self) -> Environment:
+        own = self.own_interpreter()
+        if own is None:
+            return self.install(self.target.pins)
+        # Nothing is installed into a user's interpreter, and a pin must not seem to have been tested.
+        exported = {package for name in self.exporters for package in environments.default_pins(name)}
+        only_there = set(environments.default_pins(self.runtime)) - (exported - {self.runtime_module.replace("_", "-")})
+        if stuck := sorted(pin for package, pin in self.target.pins.items() if package in only_there):
+            raise Unsupported(f"{', '.join(stuck)} cannot be applied to the target's own interpreter; install it there")
+        return own
+
+    def install(self, pins: Pins) -> Environment:
+        return environments.ensure(self.runtime, pins, self.target.added, cuda=self.needs_cuda_torch)
+
+
+BACKENDS = Registry[Backend](__package__)
+
+
+def backend_of(target: Target) -> Backend:
+    return BACKENDS[target.backend](target)
+
+
+def weight_digests(inputs: Inputs) -> dict[str, str]:
+    return {path.name: cache.file_digest(path) for path in inputs.family.checkpoint.weights}

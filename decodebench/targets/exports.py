@@ -1,0 +1,92 @@
+"""Exported model files. Each is made in an environment of its own and cached by all that went into it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from .. import environments
+from ..environments.workers import Worker, code_digest
+from ..errors import CannotMeasure
+from ..families.base import Family
+from ..plan import Pins
+from ..support import cache, progress
+
+MODEL_SUFFIXES = (".onnx", ".data", ".onnx_data", ".tflite")
+
+
+@dataclass(frozen=True)
+class Export:
+    """A function of backends/exporters, and where it runs."""
+
+    task: str  # module:function
+    environment: str
+    also_reads: tuple[str, ...] = ()  # the other files of backends/ that its output depends on
+    unpinned: tuple[str, ...] = ()  # packages whose pins are not meant for it
+
+
+@dataclass(frozen=True)
+class Artifact:
+    folder: Path
+    versions: dict[str, str]  # those that its exporters imported
+
+    @property
+    def digests(self) -> dict[str, str]:
+        files = (path for path in sorted(self.folder.iterdir()) if path.suffix in MODEL_SUFFIXES)
+        return {path.name: cache.file_digest(path) for path in files}
+
+
+TO_SAFETENSORS = Export("to_safetensors:export", "reference")
+
+
+@dataclass(frozen=True)
+class Exporter:
+    """Exports one checkpoint under one set of pins."""
+
+    family: Family
+    pins: Pins
+    before_export: Callable[[], None]  # lets the caller free memory
+
+    @property
+    def model(self) -> dict[str, Any]:
+        """As exporters and adapters take it."""
+        return {"family": self.family.name, "folder": self.family.checkpoint.folder}
+
+    def int8(self, granularity: str) -> dict[str, Any]:
+        return {"granularity": granularity, "spare_output_layer": self.family.spares_output_layer}
+
+    def plain_weights(self) -> Path:
+        """One safetensors file that NumPy can read, with every name in full."""
+        from safetensors import safe_open
+
+        weights = self.family.checkpoint.weights
+        if [path.name for path in weights] == ["model.safetensors"]:
+            with safe_open(weights[0], "numpy") as file:
+                names = file.keys()
+                if all(name.startswith("model.") and file.get_slice(name).get_dtype() == "F32" for name in names):
+                    return weights[0]
+        return replace(self, pins={}).make(TO_SAFETENSORS, "safetensors", **self.model).folder / "model.safetensors"
+
+    def make(self, export: Export, what: str, source: Artifact | None = None, /, **settings: Any) -> Artifact:
+        """From `source`, or else from the checkpoint."""
+        checkpoint = self.family.checkpoint
+        pins = {package: pin for package, pin in self.pins.items() if package not in export.unpinned}
+
+        def build(out: Path) -> dict[str, Any]:
+            self.before_export()
+            arguments = {key: str(value) if isinstance(value, Path) else value for key, value in settings.items()}
+            if source:
+                arguments["source"] = str(source.folder)
+            environment = environments.ensure(export.environment, pins)
+            with progress.bar(f"Exporting {checkpoint.name} to {what}"), Worker(environment) as worker:
+                try:
+                    return dict(worker.task(f"exporters.{export.task}", out=str(out), **arguments))
+                except CannotMeasure as error:
+                    raise CannotMeasure(f"the export to {what} failed: {error}") from error
+
+        code = code_digest(f"exporters/{export.task.partition(':')[0]}.py", *export.also_reads)
+        made_by = (environments.resolve(export.environment, pins, {}).key, export.task, code)
+        made_of = source.folder.name if source else checkpoint.digest
+        values = {key: value for key, value in settings.items() if not isinstance(value, Path)}
+        folder, versions = cache.folder("artifacts", cache.digest(made_by, made_of, values), build)
+        return Artifact(folder, versions | (source.versions if source else {}))

@@ -1,0 +1,26 @@
+"""The launches of one cell."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..errors import Unsupported
+from ..families.inputs import Inputs, Segment
+from ..plan import Target
+from .base import Launch, backend_of
+from .exports import Exporter
+
+
+class Launcher:
+    def __init__(self, target: Target, inputs: Inputs, before_export: Callable[[], None] = lambda: None) -> None:
+        self.backend, self._inputs = backend_of(target), inputs
+        self._exporter = Exporter(inputs.family, target.pins, before_export)
+        self._made: dict[str, Launch] = {}
+
+    def launch(self, batch: list[Segment]) -> Launch:
+        baked = self.backend.baked_in(batch)
+        if baked not in self._made:
+            if obstacle := self.backend.obstacle():
+                raise Unsupported(obstacle.why)
+            launch = self.backend.launch(self._exporter, self._inputs, batch)
+            self._made[baked] = replace(launch, threads=self.backend.keys.threads)
+        return self._made[baked]

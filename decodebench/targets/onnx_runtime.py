@@ -1,0 +1,78 @@
+"""ONNX Runtime, over our export or a folder from optimum."""
+
+from pathlib import Path
+from typing import Literal
+
+from .. import environments
+from ..environments import Environment
+from ..errors import CannotMeasure
+from ..families.inputs import Inputs, Segment
+from ..plan import Pins
+from .base import BACKENDS, NO_GPU, Backend, Keys, Launch, Obstacle
+from .converted import ConvertedKeys
+from .exports import Artifact, Export, Exporter
+
+# Of the two, only the quantiser imports the runtime.
+TO_ONNX = Export("to_onnx:export", "onnx-export", ("exporters/step_graph.py",), unpinned=("onnxruntime",))
+QUANTIZE = Export("quantize_onnx:quantize", "onnx-export")
+
+
+class ProviderKeys(Keys):
+    provider: Literal["cpu", "cuda"] = "cpu"
+
+
+class OnnxKeys(ConvertedKeys, ProviderKeys):
+    pass
+
+
+@BACKENDS.register
+class OnnxRuntime(Backend):
+    name, rank = "onnxruntime", 40
+    loop = "The NumPy decoder, over our export or an optimum folder"
+    keys_type = OnnxKeys
+    keys: OnnxKeys
+    precisions = ("fp32", "fp16", "int8")
+    by_default = exports = True
+
+    @property
+    def runtime(self) -> str:
+        return "onnxruntime-cuda" if self.keys.provider == "cuda" else "onnxruntime"
+
+    @property
+    def runtime_module(self) -> str:
+        return "onnxruntime"
+
+    @property
+    def exporters(self) -> list[str]:
+        return [] if self.keys.artifact else [TO_ONNX.environment]
+
+    def obstacle(self) -> Obstacle | None:
+        lacks_gpu = self.keys.provider == "cuda" and not environments.gpus()
+        return super().obstacle() or (NO_GPU if lacks_gpu else None)
+
+    def uses(self, package: str) -> bool:
+        return package == "onnxruntime" or super().uses(package)
+
+    def install(self, pins: Pins) -> Environment:
+        if self.keys.provider == "cuda" and "onnxruntime" in pins:
+            on_gpu = pins["onnxruntime"].replace("onnxruntime", "onnxruntime-gpu[cuda,cudnn]", 1)
+            pins = {"onnxruntime-gpu": on_gpu} | pins
+        return super().install(pins)
+
+    def launch(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:
+        keys = self.keys
+        if keys.artifact:
+            artifact, adapter = Artifact(Path(keys.artifact), {}), "adapters.optimum_folder:OptimumFolder"
+            if not artifact.folder.is_dir():
+                raise CannotMeasure(f"found the file {keys.artifact}; accepted is the folder that optimum exported")
+        else:
+            artifact, adapter = self._export(exporter), "adapters.onnx_runtime:OnnxRuntime"
+        settings = exporter.model | {"folder": artifact.folder, "provider": keys.provider, "threads": keys.threads}
+        own = bool(keys.artifact)
+        return Launch(self.environment(), adapter, settings, artifact.digests, artifact.versions, own_artifact=own)
+
+    def _export(self, exporter: Exporter) -> Artifact:
+        if self.keys.precision != "int8":
+            return exporter.make(TO_ONNX, "ONNX", **exporter.model, precision=self.keys.precision)
+        in_float = exporter.make(TO_ONNX, "ONNX", **exporter.model, precision="fp32")
+        return exporter.make(QUANTIZE, "int8 ONNX", in_float, **exporter.int8(self.keys.granularity or "channel"))

@@ -1,0 +1,145 @@
+"""TFLite: step graphs under the NumPy decoder, or one file that holds a whole generate()."""
+
+import platform
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from .. import environments
+from ..errors import CannotMeasure, Unsupported
+from ..families.inputs import Inputs, Segment
+from ..support import cache
+from .base import BACKENDS, Backend, Launch, Obstacle, Precision
+from .converted import ConvertedKeys
+from .exports import Artifact, Export, Exporter
+
+FEWEST_SLOTS = 256
+# The converter demands one release of ai-edge-litert, whichever runs its files.
+TO_STEPS = Export("to_tflite:export", "tflite-export", ("exporters/step_graph.py",), unpinned=("ai-edge-litert",))
+TO_WHOLE_GRAPH = Export("whole_generate:export", "tensorflow", ("adapters/tensorflow_model.py",))
+# The quantiser shares an environment with the step exporter, but none of its modelling code.
+QUANTIZE = Export("quantize_tflite:quantize", "tflite-export", unpinned=("torch", "transformers", "ai-edge-litert"))
+
+
+class TFLiteKeys(ConvertedKeys):
+    runtime: Literal["litert", "tflite-runtime"] = "litert"
+    graph: Literal["steps", "generate"] = "steps"
+    keep_inf: bool = False
+    force_fp16: bool = False
+
+    @model_validator(mode="after")
+    def _conversion_applies(self) -> Self:
+        if self.keep_inf and self.graph != "generate":
+            raise ValueError('`keep_inf` needs graph = "generate"')
+        if self.keep_inf and self.artifact:
+            raise ValueError("an `artifact` is not converted again; remove `keep_inf`")
+        if self.force_fp16 and self.runtime != "litert":
+            raise ValueError('`force_fp16` needs runtime = "litert"')
+        return self
+
+    @property
+    def whole_graph(self) -> bool:
+        return self.graph == "generate" or self.artifact is not None
+
+    @property
+    def computes_in(self) -> Precision:
+        return "fp16" if self.force_fp16 and self.precision == "fp32" else self.precision
+
+
+class TFLite(Backend):
+    loop = 'The NumPy decoder, or with `graph = "generate"` the file itself'
+    keys_type = TFLiteKeys
+    keys: TFLiteKeys
+    precisions = ("fp32", "fp16", "int8")
+    by_default = exports = True
+
+    @property
+    def runtime(self) -> str:
+        return self.keys.runtime
+
+    @property
+    def runtime_module(self) -> str:
+        return "ai_edge_litert" if self.runtime == "litert" else "tflite_runtime"
+
+    @property
+    def exporters(self) -> list[str]:
+        if self.keys.artifact:
+            return []
+        if not self.keys.whole_graph:
+            return [TO_STEPS.environment]
+        if self.keys.precision == "int8":
+            return [TO_WHOLE_GRAPH.environment, QUANTIZE.environment]
+        return [TO_WHOLE_GRAPH.environment]
+
+    def obstacle(self) -> Obstacle | None:
+        if self.keys.force_fp16 and self.keys.whole_graph:
+            return Obstacle("XNNPACK cannot force fp16 in a graph with control flow")
+        return super().obstacle()
+
+    def baked_in(self, batch: list[Segment]) -> str:
+        if self.keys.graph == "generate" and not self.keys.artifact:
+            return cache.digest(batch[0].language, batch[0].options.model_dump())
+        return ""
+
+    def launch(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:
+        return self._whole_graph(exporter, inputs, batch) if self.keys.whole_graph else self._steps(exporter, inputs)
+
+    def _steps(self, exporter: Exporter, inputs: Inputs) -> Launch:
+        slots = max(FEWEST_SLOTS, 1 << (inputs.cache_slots - 1).bit_length())
+        artifact = exporter.make(TO_STEPS, "TFLite", **exporter.model, slots=slots)
+        if self.keys.precision != "fp32":
+            artifact = self._quantised(exporter, artifact)
+        environment = self.environment()
+        settings = {"folder": artifact.folder, "emulated": environment.emulated}
+        settings |= self.keys.model_dump(include={"force_fp16", "runtime", "threads"})
+        return Launch(environment, "adapters.tflite_steps:TFLiteSteps", settings, artifact.digests, artifact.versions)
+
+    def _whole_graph(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:
+        keys = self.keys
+        if keys.artifact:
+            path, versions = Path(keys.artifact), dict[str, str]()
+            if not path.is_file():
+                raise CannotMeasure(f"found the folder {keys.artifact}; accepted is one whole-generate .tflite file")
+        else:
+            artifact = self._convert_generate(exporter, inputs, batch)
+            path, versions = artifact.folder / "generate.tflite", artifact.versions
+        return Launch(
+            self.environment(),
+            "adapters.tflite_generate:TFLiteGenerate",
+            {"family": inputs.case.family, "path": path, "runtime": keys.runtime, "threads": keys.threads},
+            {path.name: cache.file_digest(path)},
+            versions,
+            own_artifact=bool(keys.artifact),
+        )
+
+    def _convert_generate(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Artifact:
+        if len(batch) > 1:
+            raise Unsupported("a whole-generate file takes one item at a time, so it cannot honour batch_size")
+        environments.resolve(TO_WHOLE_GRAPH.environment, exporter.pins, {})  # a pin that it cannot take spares the rest
+        artifact = exporter.make(
+            TO_WHOLE_GRAPH,
+            "whole-generate TFLite",
+            folder=inputs.case.folder,
+            weights=exporter.plain_weights(),
+            example=inputs.family.widest(inputs.request(batch), inputs.case),
+            keep_inf=self.keys.keep_inf,
+            fp16=self.keys.precision == "fp16",
+        )
+        return self._quantised(exporter, artifact) if self.keys.precision == "int8" else artifact
+
+    def _quantised(self, exporter: Exporter, source: Artifact) -> Artifact:
+        # tflite-runtime misreads weights quantised by channel.
+        usual = "channel" if self.runtime == "litert" else "tensor"
+        precision, int8 = self.keys.precision, exporter.int8(self.keys.granularity or usual)
+        return exporter.make(QUANTIZE, f"{precision} TFLite", source, precision=precision, **int8)
+
+
+@BACKENDS.register
+class TFLiteX86(TFLite):
+    name, rank = "tflite-x86", 50
+
+    def obstacle(self) -> Obstacle | None:
+        if platform.machine() not in ("x86_64", "AMD64"):
+            return Obstacle(f"this machine is {platform.machine()}; use tflite-arm")
+        return super().obstacle()
