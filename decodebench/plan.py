@@ -52,6 +52,17 @@ class Case:
     inputs_digest: str  # of the items and options, whatever the weights
     digest: str  # of those and the weights
 
+    @property
+    def written(self) -> dict[str, Any]:
+        """Every option of the workload."""
+        own = {
+            "batch_size": self.batch_size,
+            "seed": self.seed,
+            "feed": self.feed,
+            "attention_mask": self.attention_mask,
+        }
+        return self.generate | own
+
 
 @dataclass(frozen=True)
 class Target:

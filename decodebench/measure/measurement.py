@@ -82,6 +82,7 @@ class Measurement:
         except CannotMeasure as error:
             stop = Stop(status="error", reason=self._shareable(str(error)))
         decoded = {segment.item for segment in self._segments}
+        self._facts["options"] = case.written
         self._facts |= {"model": case.model, "inputs_digest": case.inputs_digest, "workload_digest": case.digest}
         return CellEvidence(
             facts=CellFacts(**identity_of(case.name, self._target), **self._facts),

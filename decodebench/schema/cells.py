@@ -22,6 +22,9 @@ class Finding(Record):
     fix: str = ""
     reproduce: str = ""
     follows: int | None = None  # the index, among the cell's findings, of the one that this follows from
+    extent: float | None = None  # how wrong it is, where the item's tokens do not tell; larger is worse
+    output: list[list[int]] | None = None  # the results at fault, where they are not the item's `tokens`
+    wording: str | None = None  # the message without the text of its tokens, where that differs
 
     @property
     def fails(self) -> bool:
@@ -34,6 +37,24 @@ class TextErrors(Record):
     unit: Literal["word", "character"]
     errors: int
     length: int
+
+
+class Regret(Record):
+    """The reference's best score minus its score for the target's token, along the target's own tokens."""
+
+    tokens: int
+    top1: float  # the share of tokens with no regret
+    top1_interval: tuple[float, float]  # at 95%, as is the next
+    mean: float
+    mean_interval: tuple[float, float] | None = None
+    worst: float
+
+
+class Draws(Record):
+    """How much a sampled cell showed of its sampler."""
+
+    tokens: int
+    visible_temperature_error: float | None = None  # the least that would have been caught 9 times in 10
 
 
 class ItemFacts(Record):
@@ -128,6 +149,9 @@ class CellFacts(Record):
     backend: str = ""
     precision: str = "fp32"
     settings: dict[str, Any] = {}  # the target's keys, as written
+    options: dict[str, Any] | None = (
+        None  # the workload's, as written: those of `generate`, and its batch_size and so on
+    )
     model: ModelInfo | None = None
     inputs_digest: str | None = None  # items and options
     workload_digest: str | None = None  # those and the weights
@@ -153,6 +177,9 @@ class Cell(CellFacts):
     token_accuracy: float | None = None
     agreement: float | None = None
     logit_error: float | None = None
+    regret: Regret | None = None
+    kl_divergence: float | None = None  # of the target's scores from the reference's, a token
+    draws: Draws | None = None
     wer: float | None = None
     cer: float | None = None
     items: list[ItemResult] = []
