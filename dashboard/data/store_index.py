@@ -15,6 +15,7 @@ from typing import Any
 import pandas as pd
 
 from decodebench.errors import CannotMeasure
+from decodebench.judge.accuracy import rate_under
 from decodebench.schema import Cell, Run, SuiteInfo
 from decodebench.store import Damaged, Store, read_run
 from decodebench.support import cache
@@ -22,7 +23,7 @@ from decodebench.support import cache
 from .timeline import RunFile, Timeline
 
 KIND = "dashboard"  # of cache entry
-VERSION = 2  # of the columns below
+VERSION = 3  # of the columns below
 TEXTS = ("stamp", "workload", "target", "state", "kinds", "root_kinds", "digest", "where")
 NUMBERS = ("median_s", "fastest_s", "slowest_s", "memory_mb", "token_accuracy", "wer", "cer")
 FLAGS = ("emulated",)
@@ -128,8 +129,8 @@ def _row(stamp: str, run: Run, cell: Cell) -> dict[str, Any]:
         "slowest_s": max(samples, default=None),
         "memory_mb": max((process.peak_memory / 1e6 for process in processes if process.peak_memory), default=None),
         "token_accuracy": cell.token_accuracy,
-        "wer": cell.wer,
-        "cer": cell.cer,
+        "wer": rate_under("whisper", cell, "word"),
+        "cer": rate_under("whisper", cell, "character"),
     }
 
 

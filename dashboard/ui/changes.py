@@ -19,6 +19,7 @@ LOOKS = {
     "new": "fail",
     "worse": "fail",
     "not measured": "error",
+    "in doubt": "error",
     "unverified": "error",
     "fixed": "pass",
     "faster": "pass",
@@ -59,7 +60,7 @@ def warn_if_disjoint(cells: list[CellComparison]) -> None:
 def between(base: Selection, head: Selection) -> Address:
     def address(cell: CellComparison, in_base: bool) -> str:
         side = base if in_base or cell.head_status is None else head
-        return cell_url(side.key, cell.workload, cell.target)
+        return cell_url(side.key, *(cell.base_place if side is base else (cell.workload, cell.target)))
 
     return address
 
@@ -93,6 +94,8 @@ def _changes(cell: CellComparison) -> Iterator[tuple[str, str]]:
             yield change, ", ".join(dict.fromkeys(finding.kind for finding in findings)) + remark
     if cell.worse_figures:
         yield "worse", "; ".join(cell.worse_figures)
+    if cell.doubts:
+        yield "in doubt", "; ".join(cell.doubts)
     if cell.gap:
         yield "not measured", cell.gap
     if cell.latency and cell.latency.verdict == "faster":

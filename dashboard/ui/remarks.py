@@ -9,4 +9,6 @@ def remarks_on(cell: Cell) -> list[str]:
         remarks.append(cell.model.caveat)
     if cell.placement and cell.placement.emulated:
         remarks.append(f"{cell.placement.description}; its times say nothing of a device's speed")
+    if cell.unobserved:
+        remarks.append(f"could not observe {', '.join(cell.unobserved)}")
     return remarks + cell.notes

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from decodebench.compare import CellComparison, compare_cells
-from decodebench.support.text import percent, seconds
+from decodebench.compare import CellComparison, Quality, compare_cells
+from decodebench.support.text import percent, points, seconds
 
 from ..data.timeline import Timeline
 from ..ui import changes, markup
@@ -82,6 +82,11 @@ def _two_targets(timeline: Timeline) -> Result:
     return [compare_cells(*cells[workload, old], *cells[workload, new]) for workload in shared], address
 
 
+def _errors(quality: Quality) -> str:
+    text = f"{MEASURES[quality.measure]} {percent(quality.base)} → {percent(quality.head)}"
+    return f"{text} ({points(quality.interval)})" if quality.interval and any(quality.interval) else text
+
+
 def _cell_row(cell: CellComparison, address: changes.Address) -> dict[str, object]:
     latency, times, ratio = cell.latency, None, None
     if latency and latency.base_s is not None and latency.head_s is not None:
@@ -91,12 +96,11 @@ def _cell_row(cell: CellComparison, address: changes.Address) -> dict[str, objec
         if latency.interval:
             low, high = latency.interval
             ratio += f" ({low:.2f}–{high:.2f})"
-    errors = (f"{MEASURES[each.measure]} {percent(each.base)} → {percent(each.head)}" for each in cell.quality)
     return {
         "Cell": changes.cell_link(cell, address),
         "Base": badge(cell.base_status) if cell.base_status else "absent",
         "Head": badge(cell.head_status) if cell.head_status else "absent",
-        "Errors": "\n".join(errors) or None,
+        "Errors": "\n".join(map(_errors, cell.quality)) or None,
         "Time": times,
         "Ratio": ratio,
         "Latency verdict": latency

@@ -6,6 +6,7 @@ import pandas as pd
 import streamlit as st
 from markupsafe import Markup
 
+from decodebench.compare import wording
 from decodebench.schema import Cell, Run
 from decodebench.support.text import counted, percent, seconds
 
@@ -80,6 +81,8 @@ def _matrix(cells: Shown, disputed: set[tuple[str, str]]) -> Markup:
             return tag("td", "·", css="absent", title="not part of this run")
         run, cell = cells[key]
         details = _details(cell)
+        if unobserved := wording.unobserved(cell):
+            details.append(unobserved)
         if key in disputed:
             details.append("passed in another run")
         content = tag("b", f"{markup.symbol(cell.state)} {cell.state}"), " ", tag("small", " · ".join(details))
@@ -118,6 +121,8 @@ def _cell_row(run: Run, cell: Cell) -> dict[str, object]:
         "cer": cell.cer,
         "median_s": cell.latency and cell.latency.median_s,
         "emulated": cell.latency and cell.latency.emulated,
+        "normaliser": cell.normaliser,
+        "unobserved": " ".join(cell.unobserved),
     }
 
 

@@ -21,6 +21,7 @@ def compare(
     budget: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="For remeasuring each cell. Default: 600.")
     ] = None,
+    no_latency: Annotated[bool, typer.Option("--no-latency", help="Leave times out, as on a shared runner.")] = False,
     store: options.StoreFolder = DEFAULT_STORE,
     as_json: options.Json = False,
 ) -> None:
@@ -33,6 +34,8 @@ def compare(
 
     if budget is not None and not (again and budget > 0):
         raise UsageError("--budget takes a positive number of seconds, and needs --remeasure")
+    if again and no_latency:
+        raise UsageError("--remeasure is for latency, so it cannot go with --no-latency")
     runs, damaged = Store(store).runs()
     for problem in damaged:
         console.print(plain(f"{problem}, so it is left out, whichever side it was of", "yellow"), soft_wrap=True)
@@ -49,6 +52,8 @@ def compare(
             remeasure(old, new, Store(store), targets=targets, workloads=workloads, budget_s=budget or DEFAULT_BUDGET_S)
         new = comparing.side_named(Store(store).runs()[0], head)
     result = comparing.compare(old, new, targets=targets, workloads=workloads)
+    if no_latency:
+        result = result.without_latency()
     print_comparison(result, base, head, remeasured=again, stderr=as_json)
     if as_json:
         typer.echo(result.model_dump_json().encode())

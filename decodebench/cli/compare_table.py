@@ -6,7 +6,8 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from ..compare import CellComparison, Comparison, Difference, LatencyChange
+from ..compare import CellComparison, Comparison, Difference, LatencyChange, Quality
+from ..support.text import points
 from .terminal import MOST_SHOWN, console_on, plain
 
 FINDING_STYLES = {"new": "red", "persisting": "yellow", "unverified": "yellow", "fixed": "green"}
@@ -21,9 +22,12 @@ def print_comparison(result: Comparison, base: str, head: str, remeasured: bool,
         console.print(line, soft_wrap=True)
     worse = sum(bool(cell.regressions) for cell in result.cells)
     outcome = f"{worse} of {len(result.cells)} cells got worse" if worse else "no regression found"
-    if result.incomplete:
-        gaps = sum(bool(cell.gap) for cell in result.cells)
-        outcome += f"; {gaps} not fully measured on the head" if gaps else "; no cell was measured on both sides"
+    if gaps := sum(bool(cell.gap) for cell in result.cells):
+        outcome += f"; {gaps} not fully measured on the head"
+    if doubts := sum(bool(cell.doubts) for cell in result.cells):
+        outcome += f"; {doubts} in doubt"
+    if result.incomplete and not (gaps or doubts):
+        outcome += "; no cell was measured on both sides"
     changes = [cell.latency for cell in result.cells if cell.latency]
     if verdicts := Counter(change.verdict for change in changes):
         outcome += "; latency " + ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
@@ -38,11 +42,7 @@ def _table(result: Comparison) -> Table:
         table.add_column(name, overflow="fold")
     for cell in result.cells:
         counts = ((len(getattr(cell, group)), group, style) for group, style in FINDING_STYLES.items())
-        errors = (
-            Text(f"{each.measure.upper()} {each.base:.1%} → {each.head:.1%}", "red" if each.regressed else "")
-            for each in cell.quality
-            if each.measure != "token_error_rate"
-        )
+        errors = (_errors(each) for each in cell.quality if each.measure != "token_error_rate")
         table.add_row(
             plain(cell.workload),
             plain(cell.target),
@@ -52,6 +52,15 @@ def _table(result: Comparison) -> Table:
             _latency(cell.latency) if cell.latency else "",
         )
     return table
+
+
+def _errors(quality: Quality) -> Text:
+    text = Text(f"{quality.measure.upper()} {quality.base:.1%} → {quality.head:.1%}")
+    if quality.regressed or quality.clips_needed:
+        text.stylize("red" if quality.regressed else "yellow")
+    if quality.interval and any(quality.interval):
+        text.append(f" [{points(quality.interval)}]")
+    return text
 
 
 def _latency(change: LatencyChange) -> Text:
@@ -103,6 +112,7 @@ def _details(cell: CellComparison) -> list[Text]:
         if len(findings) > MOST_SHOWN:
             lines.append(Text(f"  and {len(findings) - MOST_SHOWN} more {group}: see --json", "dim"))
     lines += [plain(f"  {text}", "red") for text in cell.worse_figures]
+    lines += [plain(f"  {text}", "yellow") for text in cell.doubts]
     if cell.new and cell.new[0].reproduce:
         lines.append(plain(f"  reproduce: {cell.new[0].reproduce}", "dim"))
     return [plain(f"{cell.workload} on {cell.target}", "bold"), *lines] if lines else []

@@ -6,6 +6,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from ..compare import wording
 from ..history.bisection import Bisection
 from ..schema import Cell, Run
 from ..support.text import MARKS
@@ -34,7 +35,10 @@ def _result(cell: Cell | None) -> Text:
     if cell is None:
         return Text("")
     mark, style = MARKS[cell.state]
-    return plain(f"{mark} {cell.state}" + (f": {cell.reason}" if cell.reason else ""), style)
+    text = plain(f"{mark} {cell.state}" + (f": {cell.reason}" if cell.reason else ""), style)
+    if unobserved := wording.unobserved(cell):
+        text += Text(f" ({unobserved})", "dim")
+    return text
 
 
 def print_bisection(result: Bisection, slowdown: bool, stderr: bool) -> None:

@@ -6,15 +6,18 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from ..compare import wording
 from ..schema import Cell, Finding, Run
 from ..support.text import MARKS
 from .terminal import MOST_SHOWN, console_on, plain
+
+UNOBSERVED_MARK = "°"
 
 
 def print_run(run: Run, stderr: bool = False) -> None:
     console = console_on(stderr)
     console.print(_matrix(run))
-    lines = _remarks(run)
+    lines = _remarks(run) + _figures(run)
     for cell in run.cells:
         lines += _findings(cell)
     for line in lines:
@@ -40,6 +43,8 @@ def _summary(cell: Cell | None) -> Text:
         return Text("")
     mark, style = MARKS[cell.state]
     text = Text(f"{mark} {cell.state}", style)
+    if wording.unobserved(cell):
+        text.append(UNOBSERVED_MARK, "dim")
     if cell.token_accuracy is not None and cell.token_accuracy < 1:
         text.append(f" {int(cell.token_accuracy * 100)}%")
     if cell.latency:
@@ -54,6 +59,8 @@ def _remarks(run: Run) -> list[Text]:
         texts = list(cell.notes)
         if cell.status in ("error", "skipped"):
             texts.append(f"{cell.status}: {cell.reason}")
+        if wording.unobserved(cell):
+            texts.append(f"{UNOBSERVED_MARK} could not observe {', '.join(cell.unobserved)}")
         if cell.placement and (cell.placement.emulated or cell.placement.remote):
             texts.append(cell.placement.description)
         for text in texts:
@@ -69,6 +76,15 @@ def _remarks(run: Run) -> list[Text]:
             lines.append(f"{target} ({', '.join(workloads)}): {text}")
     lines += dict.fromkeys(cell.model.caveat for cell in run.cells if cell.model and cell.model.caveat)
     return [plain(line, "dim") for line in lines]
+
+
+def _figures(run: Run) -> list[Text]:
+    lines = []
+    for cell in run.cells:
+        if figures := wording.approximation(cell):
+            figures += [f"{name} {rate}" for name, rate in wording.error_rates(cell).items()]
+            lines.append(plain(f"{cell.workload} on {cell.target}: {'; '.join(figures)}"))
+    return lines
 
 
 def _findings(cell: Cell) -> list[Text]:

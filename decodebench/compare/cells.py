@@ -4,10 +4,12 @@ from collections.abc import Collection, Sequence
 
 from ..errors import UsageError
 from ..schema import Cell, Run
+from .blindness import lost_checks
 from .differences import differences
 from .findings import sort_findings
-from .quality import forward_calls, qualities
-from .results import CellComparison, Comparison, Side
+from .quality import decoded, forward_calls, lost_transcripts, qualities
+from .renames import former_places
+from .results import CellComparison, Comparison, Difference, Side
 from .sides import Place, Sighting, item_key, sightings, worst
 from .speed import latency_change
 
@@ -18,13 +20,16 @@ def compare(
     """Each side is the runs of one revision. Every cell of either side is listed, unless the filters leave it out."""
     sides = _side(base, "base"), _side(head, "head")
     before, after = sightings(base), sightings(head)
-    places = _chosen(list(after | before), targets, workloads)
+    former = former_places(before, after)
+    listed = [place for place in after | before if place not in former.values()]
+    places = _chosen(listed, targets, workloads)
     evidence = [run for run in head if run.remeasurements]
     cells = []
     for place in places:
-        old, new = before.get(place, []), after.get(place, [])
+        old, new = before.get(former.get(place, place), []), after.get(place, [])
         gap = _gap(old, new, named=place[1] in targets) if new else _absence(place, old, head)
-        cells.append(_compare(place, old, new, evidence, len(places), gap))
+        cell = _compare(place, old, new, evidence, len(places), gap)
+        cells.append(_renamed(cell, former[place]) if place in former else cell)
     return Comparison(base=sides[0], head=sides[1], cells=cells)
 
 
@@ -44,13 +49,21 @@ def _compare(
         target=place[1],
         base_status=old.cell.status if old else None,
         head_status=new.cell.status if new else None,
+        renamed_from=None,
         gap=gap,
+        lost_checks=lost_checks(base, head),
+        lost_transcripts=lost_transcripts(decoded(base), decoded(head)),
         differences=differences(old, new) if old and new and old.measured and new.measured else [],
         quality=qualities(base, head),
         forward_calls=forward_calls(base, head),
         latency=latency_change(base, head, evidence, cells),
         **sort_findings(base, head),
     )
+
+
+def _renamed(cell: CellComparison, former: Place) -> CellComparison:
+    name = Difference(aspect="name", base=" on ".join(former), head=f"{cell.workload} on {cell.target}")
+    return cell.model_copy(update={"renamed_from": former, "differences": [name, *cell.differences]})
 
 
 def _side(runs: Sequence[Run], name: str) -> Side:

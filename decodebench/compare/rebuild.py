@@ -1,6 +1,7 @@
 """Makes a stored cell runnable again, and refuses unless it is what was measured."""
 
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from ..families.inputs import Inputs, Segment
 from ..measure import provenance
 from ..measure.sessions import Session
 from ..plan import Case
-from ..schema import Cell, Run
+from ..schema import Cell, Run, Trace
+from ..schema.paths import best
 from ..store import Store
 from ..suite.cases import plan_case
 from ..suite.file import Model, Suite, load_suite
@@ -27,11 +29,20 @@ from .sides import Sighting
 from .snapshot import snapshot
 
 
+class WrongOutput(CannotMeasure):
+    """A time of wrong output is no time."""
+
+    def __init__(self, side: Sighting, item: str) -> None:
+        super().__init__(f"item {item} gave other tokens than in run {side.run.id}")
+        self.side = side
+
+
 @dataclass(frozen=True)
 class Rebuilt:
-    cell: Cell
+    side: Sighting
     timeout: float
     work: list[tuple[Launch, dict[str, Any]]]  # each timed batch's launch and request
+    segments: list[Segment]  # of those batches, in order
 
     @contextmanager
     def process(self) -> Iterator[Callable[[], float]]:
@@ -39,20 +50,38 @@ class Rebuilt:
         # Whole-generate files for several languages are the one case of several launches, and so several workers.
         sessions = {id(launch): Session(launch, self.timeout) for launch, _ in self.work}
 
+        def decode() -> list[dict[str, Any]]:
+            return [sessions[id(launch)].call("time", request) for launch, request in self.work]
+
         def sample() -> float:
-            return sum(sessions[id(launch)].call("time", request)["total_s"] for launch, request in self.work)
+            replies = decode()
+            self._require_same_tokens(replies)
+            return sum(reply["total_s"] for reply in replies)
 
         try:
-            sample()
+            warming = decode()
             for session in sessions.values():
                 self._require_same_versions(session.launch.exporter_versions | session.facts["versions"])
+            self._require_same_tokens(warming)
             yield sample
         finally:
             for session in sessions.values():
                 session.close()
 
+    def _require_same_tokens(self, replies: list[dict[str, Any]]) -> None:
+        outputs = [Trace(**output) for reply in replies for output in reply["items"]]
+        windows = defaultdict(list)
+        for segment, output in zip(self.segments, outputs, strict=True):
+            windows[segment.item.id].append(best(output, segment.options))
+        for item in (item for item in self.side.cell.items if item.id in windows):
+            tokens = [token for window in windows[item.id] for token in window]
+            # The last timed batch may end in the middle of a long clip.
+            whole = len(windows[item.id]) >= len(item.traces)
+            if tokens != (item.tokens if whole else item.tokens[: len(tokens)]):
+                raise WrongOutput(self.side, item.id)
+
     def _require_same_versions(self, versions: dict[str, str]) -> None:
-        for package, recorded in self.cell.versions.items():
+        for package, recorded in self.side.cell.versions.items():
             if versions.get(package, recorded) != recorded:
                 raise CannotMeasure(f"a side ran on {package} {recorded}, and its pins now give {versions[package]}")
 
@@ -123,7 +152,7 @@ class Rebuilder:
             own = {} if launch.exporter_versions else launch.artifacts
             for name in (name for name, digest in own.items() if digest not in cell.artifacts.values()):
                 raise CannotMeasure(f"{name} is no longer the file that was measured")
-        return Rebuilt(cell, keys.timeout, work)
+        return Rebuilt(side, keys.timeout, work, [segment for batch in batches for segment in batch])
 
     def _case(self, suite: Suite, cell: Cell) -> Case:
         if cell.workload not in suite.workloads:

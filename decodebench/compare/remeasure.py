@@ -15,7 +15,7 @@ from ..suite import Suite
 from ..support import progress
 from .alternation import Process, Which, further_pairs
 from .cells import compare
-from .rebuild import Rebuilder
+from .rebuild import Rebuilder, WrongOutput
 from .results import Comparison
 from .sides import Sighting, sightings
 from .speed import remeasurements, timed_sightings
@@ -43,8 +43,8 @@ def remeasure(
     head = [*head, *remeasurements_of(head, stored)]
     before = compare(base, head, targets=targets, workloads=workloads)
     chosen = [cell for cell in before.cells if cell.latency and cell.latency.remeasurable]
-    places = [(cell.workload, cell.target) for cell in chosen if cell.latency and cell.latency.unsettled]
-    if not places:
+    unsettled = [cell for cell in chosen if cell.latency and cell.latency.unsettled]
+    if not unsettled:
         return before
     store.prepare()
     old, new = sightings(base), sightings(head)
@@ -52,7 +52,8 @@ def remeasure(
     interrupted = False
     with tempfile.TemporaryDirectory(prefix="decodebench-") as scratch:
         rebuilder = Rebuilder(store, Path(scratch), suite)
-        for sides in filter(None, (timed_sightings(old[place], new[place]) for place in places)):
+        timed = (timed_sightings(old[cell.base_place], new[cell.workload, cell.target]) for cell in unsettled)
+        for sides in filter(None, timed):
             attempt, interrupted = _attempt(rebuilder, *sides, head, len(chosen), budget_s)
             attempts.append(attempt)
             if interrupted:
@@ -73,7 +74,7 @@ def _attempt(
     earlier = [pair for attempt in attempts for pair in attempt.pairs]
     cells = max([cells, *(attempt.cells for attempt in attempts if attempt.pairs)])
     pairs: list[TimedPair] = []
-    problem, interrupted = None, False
+    problem, interrupted, wrong_output = None, False, False
     try:
         sides: dict[Which, Process] = {"base": rebuilder.rebuild(base).process, "head": rebuilder.rebuild(head).process}
         with progress.bar(f"Timing {head.cell.workload} on {head.cell.target}, both sides in turn"):
@@ -83,6 +84,10 @@ def _attempt(
             problem = "that is the most; use a quieter machine"
         elif not earlier + pairs or paired(earlier + pairs, cells).verdict == "inconclusive":
             problem = f"the budget of {budget_s:g} s ran out, and remeasuring again carries on"
+    except WrongOutput as error:
+        problem = f"remeasuring failed: {error}"
+        # Another processor may round otherwise, which is no fault.
+        wrong_output = error.side is head and head.run.machine.id == provenance.this_machine().id
     except (CannotMeasure, Unsupported, Fault) as error:
         problem = f"remeasuring failed: {without_local_paths(str(error), Path.cwd())}"
     except KeyboardInterrupt:
@@ -95,5 +100,6 @@ def _attempt(
         cells=cells,
         pairs=pairs,
         problem=problem,
+        wrong_output=wrong_output,
     )
     return attempt, interrupted

@@ -5,17 +5,31 @@ from typing import Literal
 from pydantic import computed_field
 
 from ..schema import FORMAT, Finding, Record, Revision, Status
+from ..support.text import counted, listed, points
 
 LatencyVerdict = Literal["faster", "same", "slower", "inconclusive"]
 ErrorRate = Literal["wer", "cer", "token_error_rate"]
-Aspect = Literal["version", "reference", "weights", "inputs", "artifact", "setting", "placement", "machine"]
+Aspect = Literal[
+    "name",
+    "version",
+    "reference",
+    "weights",
+    "inputs",
+    "option",
+    "items",
+    "artifact",
+    "setting",
+    "placement",
+    "machine",
+]
+RATE_NAMES = {"wer": "WER", "cer": "CER", "token_error_rate": "token error rate"}
 
 
 class Difference(Record):
     """Something other than the results that is not the same on the two sides."""
 
     aspect: Aspect
-    name: str = ""  # of the package, file or setting
+    name: str = ""  # of the package, option, file or setting
     base: str | None
     head: str | None
 
@@ -27,7 +41,14 @@ class Quality(Record):
     base: float
     head: float
     items: int
-    regressed: bool
+    regressed: bool  # surely
+    interval: tuple[float, float] | None = None  # of head minus base, at 95% over clips
+    clips_needed: int | None = None  # to tell, where the figure is a regression and the clips are too few to be sure
+
+    @property
+    def rise(self) -> str:
+        text = f"{RATE_NAMES[self.measure]} rose from {self.base:.1%} to {self.head:.1%}"
+        return f"{text} ({points(self.interval)})" if self.interval else text
 
 
 class ForwardCalls(Record):
@@ -46,6 +67,8 @@ class LatencyChange(Record):
     head_s: float | None = None
     processes: tuple[int, int] = (0, 0)  # of the base and of the head
     remeasurable: bool = False  # whether timing the sides in turn can give a verdict
+    discounted_ratio: float | None = None  # what is left of a ratio once the machine's drift is taken off
+    wrong_output: bool = False  # the head gave other tokens when it was remeasured
 
     @property
     def unsettled(self) -> bool:
@@ -60,6 +83,9 @@ class CellComparison(Record):
     target: str
     base_status: Status | None  # the worst that a run measured; None where no run has the cell
     head_status: Status | None
+    renamed_from: tuple[str, str] | None = None  # the base's workload and target, where they are not the head's
+    lost_checks: list[str] = []  # that the base could observe and the head cannot
+    lost_transcripts: list[str] = []  # the clips that had an error rate on the base, and have none on the head
     gap: str | None = None  # what the head should have measured and did not
     new: list[Finding] = []
     persisting: list[Finding] = []  # as the head shows them
@@ -80,17 +106,34 @@ class CellComparison(Record):
     @property
     def worse_figures(self) -> list[str]:
         """The regressions other than new findings."""
-        names = {"wer": "WER", "cer": "CER", "token_error_rate": "token error rate"}
-        found = [
-            f"{names[each.measure]} rose from {each.base:.1%} to {each.head:.1%}"
-            for each in self.quality
-            if each.regressed
-        ]
+        found = [each.rise for each in self.quality if each.regressed]
         if self.forward_calls and self.forward_calls.rose:
             found.append(f"forward calls rose from {self.forward_calls.base} to {self.forward_calls.head}")
         if self.latency and self.latency.verdict == "slower":
             found.append(f"slower: {self.latency.ratio:.2f}× the base's time")
         return found
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def doubts(self) -> list[str]:
+        """One phrase for each way in which the head may be worse, and the evidence cannot tell."""
+        found = [
+            f"{each.rise}; {counted(each.items, 'clip')} cannot tell that from chance, and about "
+            f"{each.clips_needed:,} would"
+            for each in self.quality
+            if each.clips_needed
+        ]
+        if self.lost_checks:
+            found.append(f"checks that can no longer be observed: {', '.join(self.lost_checks)}")
+        if self.lost_transcripts:
+            found.append(f"clips that are no longer held to a transcript: {listed(self.lost_transcripts)}")
+        if self.latency and self.latency.wrong_output:
+            found.append("it gave other tokens when it was remeasured")
+        return found
+
+    @property
+    def base_place(self) -> tuple[str, str]:
+        return self.renamed_from or (self.workload, self.target)
 
 
 class Side(Record):
@@ -112,9 +155,12 @@ class Comparison(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def incomplete(self) -> bool:
-        """The head lacks something that it should have, or no cell was measured on both sides."""
+        """The head lacks something that it should have, it may be worse, or no cell was measured on both sides."""
         compared = ({cell.base_status, cell.head_status} <= {"pass", "fail"} for cell in self.cells)
-        return any(cell.gap for cell in self.cells) or not any(compared)
+        return any(cell.gap or cell.doubts for cell in self.cells) or not any(compared)
 
     def cell(self, workload: str, target: str) -> CellComparison | None:
         return next((each for each in self.cells if (each.workload, each.target) == (workload, target)), None)
+
+    def without_latency(self) -> "Comparison":
+        return self.model_copy(update={"cells": [cell.model_copy(update={"latency": None}) for cell in self.cells]})

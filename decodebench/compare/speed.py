@@ -11,6 +11,7 @@ from .results import LatencyChange
 from .sides import Sighting
 
 _WORST_FIRST = ("slower", "same", "faster", "inconclusive")
+_SHORTEST_S = 1e-9  # a coarse clock can give zero
 
 
 def timed_sightings(base: Sequence[Sighting], head: Sequence[Sighting]) -> tuple[Sighting, Sighting] | None:
@@ -56,16 +57,23 @@ def latency_change(
     if chosen is None:
         return None
     if reason := obstacle(*chosen):
-        return LatencyChange(reason=reason)
+        return LatencyChange(reason=reason, discounted_ratio=_rough_ratio(*chosen))
     attempts = list(remeasurements(*chosen, evidence).values())
     changes = [remeasured(each) for each in attempts if any(attempt.pairs for attempt in each)]
     stored = _stored(_alike(base, chosen[0]), _alike(head, chosen[1]), cells)
+    if wrong := [attempt for each in attempts for attempt in each if attempt.wrong_output]:
+        return stored.model_copy(update={"reason": f"{stored.reason}; {wrong[-1].problem}", "wrong_output": True})
     if not changes:
         problem = attempts[-1][-1].problem if attempts else None
         return stored.model_copy(update={"reason": f"{stored.reason}; {problem}"}) if problem else stored
     change = min(changes, key=lambda each: _WORST_FIRST.index(each.verdict))
     # Only a verdict overrules the stored runs: an attempt that was cut short must not clear a slowdown.
-    return stored if (change.verdict, stored.verdict) == ("inconclusive", "slower") else change
+    if (change.verdict, stored.verdict) == ("inconclusive", "slower"):
+        return stored
+    if change.interval is None:
+        ratios = (each.discounted_ratio or 0 for each in (change, stored))
+        return change.model_copy(update={"discounted_ratio": max(ratios)})
+    return change
 
 
 def remeasured(attempts: Sequence[Remeasurement]) -> LatencyChange:
@@ -82,6 +90,7 @@ def remeasured(attempts: Sequence[Remeasurement]) -> LatencyChange:
         interval=estimate.interval,
         base_s=median(median(pair.base_s) for pair in pairs),
         head_s=median(median(pair.head_s) for pair in pairs),
+        discounted_ratio=estimate.ratio if estimate.interval else estimate.ratio / statistics.DRIFT,
         processes=(len(pairs), len(pairs)),
         remeasurable=True,
     )
@@ -89,7 +98,8 @@ def remeasured(attempts: Sequence[Remeasurement]) -> LatencyChange:
 
 def _stored(base: Sequence[Sighting], head: Sequence[Sighting], cells: int) -> LatencyChange:
     if not _same_machine(base[0], head[0]):
-        return LatencyChange(reason="the sides were timed on unlike machines", remeasurable=True)
+        reason = "the sides were timed on unlike machines"
+        return LatencyChange(reason=reason, remeasurable=True, discounted_ratio=_rough_ratio(base[0], head[0]))
     base_s, head_s = _process_times(base), _process_times(head)
     if min(base_s + head_s) <= 0:
         return LatencyChange(reason="a side's time is zero", remeasurable=True)
@@ -108,9 +118,25 @@ def _stored(base: Sequence[Sighting], head: Sequence[Sighting], cells: int) -> L
         interval=estimate.interval,
         base_s=median(base_s),
         head_s=median(head_s),
+        # Noise only adds time, so a slowdown that is real shows in the fastest samples too.
+        discounted_ratio=min(estimate.ratio, _fastest(head) / _fastest(base)) / statistics.DRIFT,
         processes=(len(base_s), len(head_s)),
         remeasurable=True,
     )
+
+
+def _rough_ratio(base: Sighting, head: Sighting) -> float | None:
+    """Of the time a token, where the machines or the inputs differ. That earns a second allowance for drift."""
+    old, new = base.cell.latency, head.cell.latency
+    if not (old and new) or old.emulated or new.emulated:
+        return None
+    return _fastest([head]) / _fastest([base]) * max(1, old.tokens) / max(1, new.tokens) / statistics.DRIFT**2
+
+
+def _fastest(side: Sequence[Sighting]) -> float:
+    latencies = [each.cell.latency for each in side if each.cell.latency]
+    samples = [sample for latency in latencies for process in latency.processes for sample in process.total_s]
+    return max(min(samples or _process_times(side)), _SHORTEST_S)
 
 
 def _alike(side: Sequence[Sighting], chosen: Sighting) -> list[Sighting]:

@@ -47,7 +47,7 @@ def paired(pairs: Sequence[TimedPair], cells: int) -> Estimate:
         pooled = sum((len(each) - 1) * variance(each) for each in orders) / (count - 2)
         error = sqrt(pooled * sum(1 / len(each) for each in orders)) / 2
         centre = fmean(map(fmean, orders))
-        estimate = _estimate(centre, error * _t_quantile(count - 2, FALSE_ALARMS / cells / len(LOOKS)))
+        estimate = _estimate(centre, error * t_quantile(count - 2, FALSE_ALARMS / cells / len(LOOKS)))
         if estimate.verdict != "inconclusive":
             break
     return estimate
@@ -61,7 +61,7 @@ def unpaired(base_s: Sequence[float], head_s: Sequence[float], cells: int) -> Es
         return Estimate(exp(centre))
     shares = [variance(side) / len(side) for side in sides]
     spread = sum(share**2 / (len(side) - 1) for share, side in zip(shares, sides, strict=True))
-    noise = sqrt(sum(shares)) * _t_quantile(sum(shares) ** 2 / spread, FALSE_ALARMS / cells) if spread else 0
+    noise = sqrt(sum(shares)) * t_quantile(sum(shares) ** 2 / spread, FALSE_ALARMS / cells) if spread else 0
     return _estimate(centre, noise + log(DRIFT))
 
 
@@ -78,7 +78,7 @@ def _estimate(centre: float, reach: float) -> Estimate:
     return Estimate(exp(centre), (exp(centre - reach), exp(centre + reach)))
 
 
-def _t_quantile(freedom: float, tail: float) -> float:
+def t_quantile(freedom: float, tail: float) -> float:
     from scipy.special import stdtrit  # slow to import, and most stored runs give no interval
 
     return float(stdtrit(freedom, 1 - tail))

@@ -61,7 +61,7 @@ def search(count: int, verdict_at: Callable[[int], Verdict]) -> tuple[int, int]:
 def signs_of(cell: CellComparison) -> list[str]:
     """What is worse than at the good end, the surest first."""
     signs: list[str] = list(dict.fromkeys(finding.kind for finding in cell.new))
-    signs += [f"higher {each.measure}" for each in cell.quality if each.regressed]
+    signs += [f"higher {each.measure}" for each in cell.quality if each.regressed or each.clips_needed]
     if cell.forward_calls and cell.forward_calls.rose:
         signs.append(MORE_CALLS)
     if cell.latency and cell.latency.verdict == "slower":

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
+from ..judge.accuracy import rate_under
 from ..judge.base import finding_kinds
 from ..judge.mismatch import NEAR_TIE
 from ..schema import Cell, Record, Run, Samples
+from ..schema.cells import Normaliser
 from ..support import cache
 from ..targets.base import BACKENDS, Keys
 
@@ -55,6 +57,7 @@ class Series:
     read: Callable[[Cell], list[float]]  # one number a parameter; if sampled, one a process
     sampled: bool = False
     kinds: Sequence[str] = ()
+    needs_transcripts: bool = False
 
 
 def version_of(workload_digest: str | None, settings: dict[str, Any]) -> str:
@@ -87,12 +90,22 @@ def _counts(cell: Cell) -> list[float]:
     return [] if cell.status == "skipped" else [sum(each.kind == kind for each in cell.findings) for kind in KINDS]
 
 
+def _transcript_series(name: str, unit: str, normaliser: Normaliser) -> Series:
+    def read(cell: Cell) -> list[float]:
+        return _known(rate_under(normaliser, cell, unit))
+
+    return Series("accuracy", name, f"errors a {unit}", read, needs_transcripts=True)
+
+
 SERIES = (
     Series("findings", "count", "findings", _counts, kinds=KINDS),
     Series("findings", "unmeasured", "cells", lambda cell: [int(cell.status in ("error", "skipped"))]),
     Series("accuracy", "token_error_rate", "errors a token", _token_error_rate),
-    Series("accuracy", "wer", "errors a word", lambda cell: _known(cell.wer)),
-    Series("accuracy", "cer", "errors a character", lambda cell: _known(cell.cer)),
+    # A series keeps the normaliser that it was released with.
+    _transcript_series("wer", "word", "plain"),
+    _transcript_series("cer", "character", "plain"),
+    _transcript_series("normalised_wer", "word", "whisper"),
+    _transcript_series("normalised_cer", "character", "whisper"),
     Series("latency", "total", "seconds", _each_process(lambda own: own.total_s), sampled=True),
     Series("latency", "first_token", "seconds", _each_process(lambda own: own.first_token_s), sampled=True),
     Series("latency", "per_token", "seconds", _each_process(lambda own: own.per_token_s), sampled=True),
@@ -111,7 +124,7 @@ def _tracked_series(catalog: Catalog) -> Iterator[tuple[str, Tracked, Series]]:
         if uses[name] > 1:
             name += f"_{cache.digest(cell.workload, cell.target)[:6]}"
         for series in SERIES:
-            if cell.transcribed or series.name not in ("wer", "cer"):
+            if cell.transcribed or not series.needs_transcripts:
                 yield f"{series.group}.{name}.track_{series.name}", cell, series
 
 

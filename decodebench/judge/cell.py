@@ -71,8 +71,7 @@ class _Judging:
             token_accuracy=totals.token_accuracy,
             agreement=totals.agreement,
             logit_error=totals.logit_error,
-            wer=accuracy.error_rate((item.text_errors for item in items), "word"),
-            cer=accuracy.error_rate((item.text_errors for item in items), "character"),
+            **accuracy.error_figures(items),
             items=items,
             findings=self._findings,
             checks=self._checks,
@@ -116,7 +115,9 @@ class _Judging:
         transcript = facts.transcript if self._evidence.conditions.transcribes else None
 
         def text_errors(text: str | None) -> Any:
-            return None if transcript is None or text is None else accuracy.text_errors(transcript, text)
+            if transcript is None or text is None:
+                return None
+            return accuracy.text_errors(transcript, text, facts.language)
 
         return ItemResult(
             **dict(facts),

@@ -6,6 +6,7 @@ from .record import Record
 
 Status = Literal["pass", "fail", "error", "skipped"]
 CheckState = Literal["passed", "failed", "unobservable"]
+Normaliser = Literal["plain", "whisper"]  # of text, before its errors are counted
 
 
 class Finding(Record):
@@ -37,6 +38,7 @@ class TextErrors(Record):
     unit: Literal["word", "character"]
     errors: int
     length: int
+    normaliser: Normaliser = "plain"
 
 
 class Regret(Record):
@@ -182,11 +184,22 @@ class Cell(CellFacts):
     draws: Draws | None = None
     wer: float | None = None
     cer: float | None = None
+    wer_interval: tuple[float, float] | None = None  # at 95% over clips, as is the next
+    cer_interval: tuple[float, float] | None = None
     items: list[ItemResult] = []
     findings: list[Finding] = []
     checks: dict[str, CheckState] = {}
     notes: list[str] = []
     evidence: str | None = None  # what it was judged from, by its hash in the store
+
+    @property
+    def normaliser(self) -> Normaliser | None:
+        """Under which `wer` and `cer` were counted."""
+        return next((item.text_errors.normaliser for item in self.items if item.text_errors), None)
+
+    @property
+    def unobserved(self) -> list[str]:
+        return [name for name, state in self.checks.items() if state == "unobservable"]
 
     @property
     def state(self) -> str:

@@ -71,6 +71,7 @@ class Remeasurement(Record):
     cells: int = 1  # how many were remeasured together, and so share the risk of a false alarm
     pairs: list[TimedPair] = []
     problem: str | None = None  # why it ended without a verdict
+    wrong_output: bool = False  # the head gave other tokens than in its run, on the same kind of machine
 
 
 class Run(Record):

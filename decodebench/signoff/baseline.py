@@ -1,15 +1,16 @@
 """The candidate against its base, through `compare`."""
 
+from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import replace
 
-from ..compare import CellComparison, Difference, Quality, compare
+from ..compare import CellComparison, Difference, compare
+from ..compare.renames import former_places
 from ..compare.sides import Place, Sighting
 from ..schema import Finding
 from ..support.text import listed
 from .candidate import ReleaseCandidate, runs_holding
 from .failures import failures_in
-from .report import Failure, Timed, describe
+from .report import Failure, Reason, Timed, describe
 
 
 class Baseline:
@@ -21,10 +22,16 @@ class Baseline:
         if base.revision.id == head.revision.id:
             head_ids, base_ids = {run.id for run in head.named}, {run.id for run in base.named}
             only_head, only_base = head_ids - base_ids, base_ids - head_ids
-        self._old = {place: [each for each in base.at(place) if each.run.id not in only_head] for place in required}
+        former = former_places(
+            *({place: own for place in side.places if (own := side.at(place))} for side in (base, head))
+        )
+        self._old = {
+            place: [each for each in base.at(former.get(place, place)) if each.run.id not in only_head]
+            for place in required
+        }
         self._new = {place: [each for each in head.at(place) if each.run.id not in only_base] for place in required}
         self.cells: dict[Place, CellComparison] = self._compare(
-            [each for evidence in self._old.values() for each in evidence],
+            list({id(each): each for evidence in self._old.values() for each in evidence}.values()),
             [each for evidence in self._new.values() for each in evidence],
         )
 
@@ -41,26 +48,35 @@ class Baseline:
 
     def remarks(self) -> list[str]:
         """What changed is the first place to look for a cause."""
-        versions = [
+        named = [
             f"{each.name} {each.base or 'none'} → {each.head or 'none'}"
             for each in self.differences
-            if each.aspect == "version"
+            if each.aspect in ("option", "version")
         ]
         others = [each.aspect for each in self.differences if each.aspect in ("weights", "reference", "inputs")]
-        lines = [f"Changed since the base: {listed(others + versions, 6)}"] if others or versions else []
+        lines = [f"Changed since the base: {listed(others + named, 6)}"] if others or named else []
         if rose := [place for place, each in self.cells.items() if each.forward_calls and each.forward_calls.rose]:
             lines.append(f"More forward calls than in the base: {describe(rose)}")
         return lines
 
-    def transcript_errors(self, place: Place, items: Collection[str]) -> list[Quality]:
-        """WER and CER over those of the head's `items` that the base decoded too."""
+    def sides(self, place: Place) -> tuple[list[Sighting], list[Sighting]]:
+        return self._old[place], self._new[place]
 
-        def narrowed(each: Sighting) -> Sighting:
-            kept = [item for item in each.cell.items if item.id in items]
-            return replace(each, cell=each.cell.model_copy(update={"items": kept, "latency": None}))
-
-        compared = self._compare(self._old[place], list(map(narrowed, self._new[place]))).get(place)
-        return [each for each in compared.quality if each.measure != "token_error_rate"] if compared else []
+    def lost_checks(self) -> list[Reason]:
+        alike: dict[str, list[Place]] = defaultdict(list)
+        for place, cell in self.cells.items():
+            if cell.lost_checks:
+                alike[", ".join(cell.lost_checks)].append(place)
+        return [
+            Reason(
+                effect="incomplete",
+                text=f"checks that the base could observe and the head cannot: {checks}",
+                places=places,
+                fix="Have the target show its scores, and be decoded, as it was on the base.",
+                allowance="lost-check",
+            )
+            for checks, places in alike.items()
+        ]
 
     def with_change(self, failure: Failure) -> Failure:
         compared = self.cells.get((failure.workload, failure.target))

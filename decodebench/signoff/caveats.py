@@ -9,7 +9,7 @@ from ..support.text import counted, listed
 from ..targets.base import BACKENDS
 from .candidate import ReleaseCandidate
 from .coverage import Coverage
-from .limits import BASE_MEASURES
+from .limits import BASE_MEASURES, is_merely_untested
 from .policy import Exclusion, Policy
 from .report import Failure, LimitCheck, Reason, Shipped, describe
 from .terms import Terms
@@ -59,7 +59,7 @@ def not_tested(
     unseen = sorted({name for cell in cells for name, state in cell.checks.items() if state == "unobservable"})
     blind = _places(cells, lambda cell: "unobservable" in cell.checks.values())
     found[f"Some of the checks {', '.join(unseen)}, which could not be observed"] = blind
-    undecided = [check for check in limits if not check.written and check.outcome in ("unapplied", "inconclusive")]
+    undecided = list(filter(is_merely_untested, limits))
     if not has_base:  # the report says that once, not for each limit
         undecided = [check for check in undecided if check.measure not in BASE_MEASURES]
     found |= _grouped((_untested_default(check), (check.workload, check.target)) for check in undecided)
@@ -93,7 +93,7 @@ def remarks(candidate: ReleaseCandidate, policy: Policy, coverage: Coverage, fai
 
 def _untested_default(check: LimitCheck) -> str:
     if check.outcome == "inconclusive":
-        return "Latency against the base is inconclusive"
+        return "Latency against the base (no change beyond what noise can do; `compare --remeasure` would tell)"
     what = "Latency against the base" if check.measure == "max_latency_ratio" else "WER"
     return f"{what} ({check.detail})"
 

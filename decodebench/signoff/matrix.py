@@ -1,6 +1,7 @@
 """The outcome of every workload on every target that is required or was run."""
 
 from ..compare.sides import Place, Sighting
+from ..judge.accuracy import rescored
 from .candidate import ReleaseCandidate
 from .coverage import Coverage
 from .report import Entry, Failure, LimitCheck, Outcome
@@ -11,7 +12,8 @@ def matrix_of(
     terms: Terms, candidate: ReleaseCandidate, coverage: Coverage, failures: list[Failure], checks: list[LimitCheck]
 ) -> list[Entry]:
     targets = dict.fromkeys([*terms.targets, *(target for _, target in candidate.places)])
-    against: list[Failure | LimitCheck] = [check for check in checks if check.outcome == "broken"]
+    against: list[Failure | LimitCheck] = [check for check in checks if check.outcome == "broken" or check.waiver]
+    in_doubt = {(check.workload, check.target) for check in checks if check.exceeded and not check.waiver}
     against += [
         failure for failure in failures if failure.required or (failure.workload, failure.target) not in terms.required
     ]
@@ -21,7 +23,7 @@ def matrix_of(
         if any(not each.waiver for each in own):
             return "fail"
         if place in terms.required:
-            if not coverage.complete[place]:
+            if not coverage.complete[place] or place in in_doubt:
                 return "missing"
             return "waived" if own else "pass"
         if shown:
@@ -35,7 +37,7 @@ def matrix_of(
         )
         if shown is None:
             return bare
-        cell = shown.cell.model_copy(update={"items": [], "findings": []})
+        cell = rescored(shown.cell).model_copy(update={"items": [], "findings": []})
         source = {"run": shown.run.id, "machine": shown.run.machine.id, "cell": cell, "items": len(shown.cell.items)}
         return bare.model_copy(update=source)
 

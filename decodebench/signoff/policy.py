@@ -14,7 +14,7 @@ from ..targets.base import Precision
 
 ID_LENGTH = 12
 
-Allowance = Literal["unapplied-limit", "inconclusive-limit", "host-encoder", "uncommitted", "stand-in"]
+Allowance = Literal["unapplied-limit", "inconclusive-limit", "host-encoder", "uncommitted", "stand-in", "lost-check"]
 Measure = Literal[
     "min_token_accuracy", "max_wer", "min_word_accuracy_ratio", "max_wer_increase", "max_latency_s", "max_latency_ratio"
 ]

@@ -76,6 +76,9 @@ class LimitCheck(Record):
     outcome: Literal["met", "broken", "unapplied", "inconclusive"]
     detail: str
     waiver: Waiver | None = None
+    exceeded: bool = False  # the measured figure is beyond the limit: surely if "broken", perhaps if "inconclusive"
+    lost: bool = False  # "unapplied", though the base had what the limit needs
+    fix: str = ""
 
 
 class Timed(Record):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from ..compare.sides import Place, Sighting
+from ..judge.accuracy import rate_under
 from ..schema import Run
 from .candidate import ReleaseCandidate
 from .report import Trend, TrendPoint, release_name
@@ -40,11 +41,12 @@ def _whole(evidence: list[Sighting]) -> list[Sighting]:
 
 def _point(measured: Sighting, last: Sighting) -> TrendPoint:
     cell, latency = measured.cell, measured.cell.latency
+    wer, cer = (rate_under("whisper", cell, unit) for unit in ("word", "character"))
     alike = (measured.run.machine.id, cell.inputs_digest) == (last.run.machine.id, last.cell.inputs_digest)
     return TrendPoint(
         name=release_name(measured.run),
         failed=cell.status == "fail",
         token_accuracy=cell.token_accuracy,
-        error_rate=cell.cer if cell.wer is None else cell.wer,
+        error_rate=cer if wer is None else wer,
         median_s=latency.median_s if latency and alike and not latency.emulated else None,
     )

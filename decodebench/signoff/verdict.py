@@ -66,11 +66,12 @@ def decide(
     if baseline:
         failures = list(map(baseline.with_change, failures))
     limits = Limits(policy, candidate, coverage, baseline)
-    checks = [waivers.applied(check) if check.outcome == "broken" else check for check in limits.checks]
+    checks = [waivers.applied(check) if check.exceeded else check for check in limits.checks]
     shipped = checkout.shipped_files(ship, coverage)
     conflicts = conflicts_of(candidate)
 
     reasons += blocking(failures) + waivers.expired() + reasons_from(checks, _remeasure(candidate, baseline, store))
+    reasons += baseline.lost_checks() if baseline else []
     reasons += checkout.changes_since(candidate, terms, coverage)
     if head is None:
         reasons += checkout.moved_on(candidate.revision, terms, store.folder, coverage)

@@ -18,11 +18,31 @@ CELL_FIELDS = ["status", "reason", "backend", "precision", "token_accuracy", "ag
 LATENCY_FIELDS = ["median_s", "emulated", "tokens", "forward_calls"]
 ITEM_FIELDS = ["language", "prompt", "transcript", "text", "reference_text", "token_accuracy", "agreement"]
 FINDING_FIELDS = ["kind", "item", "window", "step", "stage", "beam", "op", "message"]
+# Columns keep their places, so later ones follow the first release's.
+LATER_CELL_COLUMNS = [
+    *("normaliser", "wer_low", "wer_high", "cer_low", "cer_high", "top1", "top1_low", "top1_high"),
+    *("mean_regret", "mean_regret_low", "mean_regret_high", "worst_regret", "kl_divergence"),
+    *("draws", "visible_temperature_error", "unobserved"),
+]
 PHASES = ["total", "encoder", "prefill", "first_token", "per_token"]
 
 
 def _fields(record: object, names: list[str]) -> TableRow:
     return {name: getattr(record, name, None) for name in names}
+
+
+def _ends(name: str, interval: tuple[float, float] | None) -> TableRow:
+    return {f"{name}_low": interval[0], f"{name}_high": interval[1]} if interval else {}
+
+
+def _closeness(cell: Cell) -> TableRow:
+    row: TableRow = {"kl_divergence": cell.kl_divergence}
+    if regret := cell.regret:
+        row |= {"top1": regret.top1, "mean_regret": regret.mean, "worst_regret": regret.worst}
+        row |= _ends("top1", regret.top1_interval) | _ends("mean_regret", regret.mean_interval)
+    if draws := cell.draws:
+        row |= {"draws": draws.tokens, "visible_temperature_error": draws.visible_temperature_error}
+    return row
 
 
 def _cells(cell: Cell) -> Iterator[TableRow]:
@@ -31,6 +51,11 @@ def _cells(cell: Cell) -> Iterator[TableRow]:
         **_fields(cell.latency, LATENCY_FIELDS),
         "model": cell.model and cell.model.name,
         "failures": sum(finding.fails for finding in cell.findings),
+        "normaliser": cell.normaliser,
+        **_ends("wer", cell.wer_interval),
+        **_ends("cer", cell.cer_interval),
+        **_closeness(cell),
+        "unobserved": " ".join(cell.unobserved),
     }
 
 
@@ -60,14 +85,18 @@ def _versions(cell: Cell) -> Iterator[TableRow]:
 
 
 TABLES: dict[str, tuple[Callable[[Cell], Iterator[TableRow]], list[str]]] = {
-    "cells": (_cells, ["model", *CELL_FIELDS, "failures", *LATENCY_FIELDS]),
-    "items": (_items, ["item", *ITEM_FIELDS, "tokens", "text_unit", "text_errors", "text_length"]),
+    "cells": (_cells, ["model", *CELL_FIELDS, "failures", *LATENCY_FIELDS, *LATER_CELL_COLUMNS]),
+    "items": (_items, ["item", *ITEM_FIELDS, "tokens", "text_unit", "text_errors", "text_length", "text_normaliser"]),
     "findings": (_findings, FINDING_FIELDS),
     "samples": (_samples, ["process", "phase", "sample", "seconds", "emulated"]),
     "versions": (_versions, ["package", "version"]),
 }
 # A gap would otherwise turn a column of counts into floats.
-COUNTS = {"cells": ["tokens", "forward_calls"], "items": ["text_errors", "text_length"], "findings": ["step", "beam"]}
+COUNTS = {
+    "cells": ["tokens", "forward_calls", "draws"],
+    "items": ["text_errors", "text_length"],
+    "findings": ["step", "beam"],
+}
 
 
 def stored_runs(store: Store, names: Sequence[str]) -> tuple[list[Run], list[str]]:

@@ -26,6 +26,15 @@ def percent(share: float) -> str:
     return f"{min(share, 0.999) if share < 1 else share:.1%}".replace(".0%", "%")
 
 
+def share_within(share: float, interval: tuple[float, float] | None) -> str:
+    return f"{percent(share)} ({percent(interval[0])} to {percent(interval[1])})" if interval else percent(share)
+
+
+def points(interval: tuple[float, float]) -> str:
+    """Of a difference between two shares."""
+    return f"{interval[0] * 100:+.1f} to {interval[1] * 100:+.1f} points"
+
+
 def seconds(value: float) -> str:
     return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:,.2f} s"
 

@@ -9,6 +9,7 @@ from decodebench.cli.compare_table import print_comparison
 from decodebench.compare import compare, compare_cells, side_named
 from decodebench.compare.sides import Sighting
 from decodebench.errors import UsageError
+from decodebench.judge.accuracy import scored_against
 from decodebench.measure.latency import latency_of
 from decodebench.schema import (
     Cell,
@@ -144,8 +145,8 @@ def test_differences_name_what_changed():
 
 def transcribed(weights, *errors, unit="word"):
     items = [
-        ItemResult(id=str(at), audio_sha256=str(at), text_errors=TextErrors(unit=unit, errors=each, length=100))
-        for at, each in enumerate(errors)
+        ItemResult(id=str(at), audio_sha256=str(at), text_errors=each)
+        for at, each in enumerate(TextErrors(unit=unit, errors=n, length=100, normaliser="whisper") for n in errors)
     ]
     return cell(items=items, model=ModelInfo(name="m", digest=weights), workload_digest=weights)
 
@@ -153,13 +154,87 @@ def transcribed(weights, *errors, unit="word"):
 @pytest.mark.parametrize(("unit", "name"), [("word", "WER"), ("character", "CER")])
 def test_transcripts_are_compared_across_a_change_of_weights(unit, name):
     good, bad = transcribed("good", 10, 10, unit=unit), transcribed("bad", 10, 50, unit=unit)
-    assert between(good, bad).regressions == [f"{name} rose from 10.0% to 30.0%"]
+    (regression,) = between(good, bad).regressions
+    assert regression.startswith(f"{name} rose from 10.0% to 30.0% (")
     assert between(good, bad, good).regressions
     assert not between(bad, good).regressions
 
 
 def test_neither_one_word_nor_an_added_hard_clip_is_a_regression():
     assert not between(transcribed("a", 10, 10), transcribed("a", 10, 11, 90)).regressions
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "regressed", "in_doubt"),
+    [
+        ([4, 4], [8, 8], False, True),
+        ([4] * 20, [8] * 20, True, False),
+        ([4] * 20, [44, *[4] * 19], False, True),
+        ([4] * 20, [3, 5] * 10, False, False),
+        ([4], [40], True, False),
+        ([0, 1] * 50, [1, 1] * 50, True, False),
+    ],
+)
+def test_a_change_of_wer_is_tested_on_paired_clips(before, after, regressed, in_doubt):
+    result = compare([run("base", transcribed("a", *before))], [run("head", transcribed("b", *after))])
+    assert (result.regressed, result.incomplete) == (regressed, in_doubt)
+
+
+def test_the_clips_that_are_asked_for_are_enough():
+    (quality,) = between(transcribed("a", 4, 4), transcribed("b", 8, 8)).quality
+    many = quality.clips_needed
+    assert between(transcribed("a", *[4] * many), transcribed("b", *[8] * many)).regressions
+
+
+def test_a_transcript_that_is_corrected_or_removed_hides_nothing():
+    def heard(transcript, text):
+        item = ItemResult(id="a", audio_sha256="a", transcript=transcript, text=text)
+        return cell(items=[scored_against(item, transcript, None, "whisper")])
+
+    said = "the ferry leaves at noon"
+    assert between(heard(said, said), heard(f"{said}.", "thank you for watching")).regressions
+    corrected = between(heard(said, said), heard("a very different text here", said))
+    assert (corrected.regressions, corrected.doubts) == ([], [])
+    assert [each.name for each in corrected.differences] == ["with other transcripts"]
+    assert between(heard(said, said), heard(None, said)).lost_transcripts == ["a"]
+
+
+SEEN = {"checks": {"finite-scores": "passed"}, "options": {"num_beams": 2}, "inputs_digest": "in"}
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "lost"),
+    [
+        ({}, {}, False),
+        ({}, {"checks": {"finite-scores": "unobservable"}}, True),
+        ({}, {"checks": {}}, True),
+        ({}, {"checks": {}, "inputs_digest": "another prompt"}, True),
+        ({}, {"checks": {}, "inputs_digest": "greedy", "options": {}}, False),
+        ({"checks": {}}, {"checks": {"finite-scores": "unobservable"}}, False),
+        ({"checks": {"retired": "passed"}}, {}, False),
+    ],
+)
+def test_a_check_that_the_head_cannot_make_is_missing_evidence(base, head, lost, capsys):
+    result = compare([run("base", cell(**SEEN | base))], [run("head", cell(**SEEN | head))])
+    print_comparison(result, "base", "head", remeasured=False)
+    assert (result.regressed, result.incomplete) == (False, lost)
+    assert ("no longer be observed: finite-scores" in capsys.readouterr().out) == lost
+
+
+def test_the_option_and_the_items_that_changed_are_named():
+    base = cell(options={"num_beams": 1, "seed": 0})
+    head = cell(options={"num_beams": 5, "seed": 0}, items=[ITEMS[0], ItemResult(id="1", prompt="c")])
+    found = [(each.aspect, each.name, each.base, each.head) for each in between(base, head).differences]
+    assert found == [("option", "num_beams", "1", "5"), ("items", "on one side only", "'b'", "'c'")]
+    assert between(cell(), base).differences == []
+
+
+def test_a_cell_is_renamed_only_if_its_old_name_left_the_suite():
+    base, head = [run("base", timed(1, 1, 1))], timed(9, 9, 9).model_copy(update={"workload": "v"})
+    (renamed,) = compare(base, [run("head", head, workloads="v")]).cells
+    assert (renamed.renamed_from, renamed.latency.verdict) == (("w", "t"), "slower")
+    assert not compare(base, [run("head", head, workloads="wv")]).regressed
+    assert not compare(base, [run("head", head, workloads="v")]).without_latency().regressed
 
 
 def test_a_persisting_mismatch_that_worsens_is_a_regression():

@@ -103,6 +103,19 @@ def test_a_side_that_is_no_longer_what_was_measured_is_refused(team, tmp_path):
         assert words in latency.reason
 
 
+@pytest.mark.parametrize("side", ["base", "head"])
+def test_a_time_of_other_tokens_is_no_time(team, tmp_path, side):
+    runs = {"base": sides(team)[1][0], "head": sides(team)[1][0]}
+    (cell,) = runs[side].cells
+    items = [cell.items[0], cell.items[1].model_copy(update={"tokens": cell.items[1].tokens[:-1]})]
+    runs[side] = runs[side].model_copy(update={"cells": [cell.model_copy(update={"items": items})]})
+    suite = load_suite(snapshot(team.folder / "decodebench.toml", "v2", tmp_path), to_run=False)
+    result = remeasure([runs["base"]], [runs["head"]], Store(tmp_path), suite=suite)
+    latency = result.cells[0].latency
+    assert (latency.basis, result.incomplete) == ("stored", side == "head")
+    assert "item 1 gave other tokens" in latency.reason
+
+
 def test_ctrl_c_keeps_the_pairs_and_reaches_the_caller(team, tmp_path, monkeypatch):
     def interrupted(*_):
         yield TimedPair(first="base", base_s=[1], head_s=[1])

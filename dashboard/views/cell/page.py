@@ -5,6 +5,7 @@ import io
 import soundfile
 import streamlit as st
 
+from decodebench.compare import wording
 from decodebench.schema import Cell, Finding, ItemResult, Run
 from decodebench.store import Damaged
 from decodebench.support.text import counted, seconds
@@ -40,6 +41,7 @@ def show(timeline: Timeline) -> None:
         item, window = _choose_segment(cell, pointed)
     _heading(run, cell, item, window)
     _findings(cell, item, window)
+    _figures(cell)
     if item:
         _item(timeline, run, item)
         _traces(timeline, cell, item, window, pointed)
@@ -78,7 +80,7 @@ def _heading(run: Run, cell: Cell, item: ItemResult | None, window: int) -> None
     versions = ", ".join(f"{name} {version}" for name, version in cell.versions.items())
     parts = [versions, *links] if versions else links
     write(
-        tag("h2", f"{cell.workload} on {cell.target} ", badge(cell.state)),
+        tag("h2", f"{cell.workload} on {cell.target} ", badge(cell.state), " ", tag("small", wording.unobserved(cell))),
         tag("p", markup.joined(" · ", parts), css="note"),
     )
     if cell.status in ("error", "skipped"):
@@ -112,6 +114,18 @@ def _findings(cell: Cell, item: ItemResult | None, window: int) -> None:
         write(markup.facts({"Reproduce": tag("code", command, css="command")}))
     if elsewhere := len(cell.findings) - len(here):
         markup.note(f"{counted(elsewhere, 'more finding')} in other items or windows, listed further down.")
+
+
+def _figures(cell: Cell) -> None:
+    figures = wording.error_rates(cell) | wording.closeness(cell)
+    if not figures:
+        return
+    st.subheader("Figures", anchor=False)
+    write(markup.facts({name[0].upper() + name[1:]: value for name, value in figures.items()}))
+    if cell.normaliser == "plain":
+        markup.note("These errors were counted without Whisper's normalisers. Compare and Trends count them again.")
+    else:
+        markup.note("Over all the cell's items, with 95% intervals in brackets.")
 
 
 def _item(timeline: Timeline, run: Run, item: ItemResult) -> None:

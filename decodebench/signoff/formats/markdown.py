@@ -4,7 +4,7 @@ import re
 
 from ...support.text import visible
 from ..report import Failure, Reason, Report, Timed
-from .wording import MARKS, MEANINGS, advice, grid, title
+from .wording import MEANINGS, advice, approximations, grid, status, title
 
 MOST_BYTES = 60_000  # GitHub takes 65,536 characters
 MOST_LISTED = 12
@@ -21,7 +21,7 @@ def as_markdown(report: Report) -> str:
     ]
     targets, rows = grid(report)
     table = [["", *map(_text, targets)], ["---"] * (len(targets) + 1)]
-    table += [[_text(name), *(f"{MARKS[each.outcome]} {each.outcome}" for each in row)] for name, row in rows.items()]
+    table += [[_text(name), *map(status, row)] for name, row in rows.items()]
     changed = [timed for timed in report.latency if timed.change.verdict in ("slower", "faster")]
     sections = [
         _list("Why", list(map(_reason, report.reasons))),
@@ -30,6 +30,10 @@ def as_markdown(report: Report) -> str:
         "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",
         _list("Findings", list(map(_failure, report.faults + report.fixed))),
         _list("Latency against the base", [_latency(timed) for timed in changed if timed.change.interval]),
+        _list(
+            "Closeness to the reference",
+            [_text(f"{each.workload} on {each.target}: {text}") for each, text in approximations(report)],
+        ),
     ]
     kept, room = heading, MOST_BYTES - len("".join(heading).encode())
     for section in filter(None, sections):

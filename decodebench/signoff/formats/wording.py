@@ -1,7 +1,9 @@
 """Words and figures that the formats share."""
 
+from ...compare import wording
 from ...support.text import listed, percent, seconds
-from ..report import Entry, Reason, Report
+from ..limits import is_merely_untested
+from ..report import Entry, LimitCheck, Reason, Report
 
 MOST_IDS = 4
 MARKS = {
@@ -41,12 +43,32 @@ def figures(entry: Entry) -> list[str]:
     cell = entry.cell
     if cell is None or cell.status in ("error", "skipped"):
         return [cell.status] if cell and entry.required else []
-    rates = {"tokens": cell.token_accuracy, "WER": cell.wer, "CER": cell.cer}
-    found = [f"{name} {percent(share)}" for name, share in rates.items() if share is not None]
+    found = [] if cell.token_accuracy is None else [f"tokens {percent(cell.token_accuracy)}"]
+    found += [f"{name} {rate}" for name, rate in wording.error_rates(cell).items()]
     if cell.latency:
         time = seconds(cell.latency.median_s)
         found.append(f"{time} emulated" if cell.latency.emulated else time)
+    if unobserved := wording.unobserved(cell):
+        found.append(unobserved)
     return found
+
+
+def status(entry: Entry) -> str:
+    text = f"{MARKS[entry.outcome]} {entry.outcome}"
+    unobserved = entry.cell and wording.unobserved(entry.cell)
+    return f"{text} ({unobserved})" if unobserved else text
+
+
+def approximations(report: Report) -> list[tuple[Entry, str]]:
+    """How close each reduced-precision or sampled cell is to the reference."""
+    found = ((entry, wording.approximation(entry.cell)) for entry in report.matrix if entry.cell)
+    return [(entry, "; ".join(figures)) for entry, figures in found if figures]
+
+
+def limits(report: Report) -> list[LimitCheck]:
+    """The written ones first, and none that "Not tested" lists."""
+    shown = [check for check in report.limits if not is_merely_untested(check)]
+    return sorted(shown, key=lambda check: not check.written)
 
 
 def grid(report: Report) -> tuple[list[str], dict[str, list[Entry]]]:

@@ -1,0 +1,43 @@
+"""What the terminal and the tables say beside a status."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from decodebench.cli.history_table import print_history
+from decodebench.cli.matrix import print_run
+from decodebench.schema import Cell, Machine, Revision, Run, SuiteInfo
+from decodebench.schema.cells import Draws, Regret
+from decodebench.store.tables import frame_of
+
+REGRET = Regret(tokens=99, top1=0.97, top1_interval=(0.9, 0.99), mean=0.012, worst=0.74)
+
+
+def run(**fields):
+    origin = {"revision": Revision(id="r"), "machine": Machine(id="m"), "suite": SuiteInfo(name="s")}
+    cell = Cell(workload="w", target="t", status="pass", **fields)
+    return Run(id="run", created=datetime(2030, 1, 1, tzinfo=UTC), cells=[cell], **origin)
+
+
+@pytest.mark.parametrize("state", ["passed", "unobservable"])
+def test_a_status_says_what_could_not_be_observed(state, capsys):
+    own = run(checks={"finite-scores": state})
+    print_run(own)
+    print_history([own], "", stderr=False)
+    printed = capsys.readouterr().out
+    for words in ("pass°", "° could not observe finite-scores", "pass (1 check unobserved)"):
+        assert (words in printed) == (state == "unobservable")
+
+
+@pytest.mark.parametrize(
+    ("fields", "shown"), [({}, False), ({"precision": "int8"}, True), ({"draws": Draws(tokens=9)}, True)]
+)
+def test_closeness_is_printed_where_tokens_may_differ(fields, shown, capsys):
+    print_run(run(regret=REGRET, kl_divergence=0.004, **fields))
+    words = "top-1 agreement 97% (90% to 99%); mean regret 0.012; worst regret 0.74; KL divergence 0.004"
+    assert (words in capsys.readouterr().out) == shown
+
+
+def test_the_cells_table_has_the_figures_with_their_intervals():
+    row = frame_of([run(regret=REGRET, draws=Draws(tokens=9), wer=0.1, wer_interval=(0.05, 0.2))]).iloc[0]
+    assert list(row[["wer_high", "top1_low", "worst_regret", "draws"]]) == [0.2, 0.9, 0.74, 9]
