@@ -18,6 +18,7 @@ import pytest
 from playwright.sync_api import expect
 
 from decodebench.schema import Cell, Finding, ItemResult, Latency, Machine, MaskResult, Revision, Run, SuiteInfo, Trace
+from decodebench.schema.cells import Regret
 from decodebench.store import Store
 from decodebench.support import bundled, processes
 
@@ -251,6 +252,22 @@ def test_a_store_that_fills_while_the_page_is_open(browser, tmp_path):
 
         page.goto(f"http://127.0.0.1:{port}/cell?run=elsewhere")
         expect(page.get_by_text("no run has the label, id, commit or tag 'elsewhere'")).to_be_visible()
+
+
+def test_a_lost_check_and_a_cells_figures_are_shown(browser, tmp_path):
+    regret = Regret(tokens=99, top1=0.97, top1_interval=(0.9, 0.99), mean=0.012, worst=0.74)
+    figures = {"regret": regret, "wer": 0.1, "wer_interval": (0.05, 0.2)}
+    for day, state in enumerate(("passed", "unobservable"), 1):
+        cell = Cell(workload="w", target="t", status="pass", checks={"finite-scores": state}, **figures)
+        about = {"revision": Revision(id=state), "machine": Machine(id="m"), "suite": SuiteInfo(name="s")}
+        run = Run(id=state, label=state, created=datetime(2030, 1, day, tzinfo=UTC), cells=[cell], **about)
+        Store(tmp_path / ".decodebench").add(run)
+    with serving(COMMAND, tmp_path) as (_, port), visiting(browser, port) as page:
+        expect(table(page, "Matrix")).to_contain_text("1 check unobserved")
+        expect(table(page, "Changes")).to_contain_text("can no longer be observed: finite-scores")
+        page.get_by_role("link", name="w on t: pass").click()
+        for words in ("97% (90% to 99%)", "10% (5% to 20%)", "1 check unobserved"):
+            expect(page.get_by_text(words)).to_be_visible()
 
 
 def assert_nothing_was_rendered(page):
