@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from ..compare import CellComparison, Difference, compare
+from ..compare import CellComparison, Difference, LatencyChange, compare
 from ..compare.renames import former_places
 from ..compare.sides import Place, Sighting
+from ..compare.statistics import SAME_WITHIN
 from ..schema import Finding
 from ..support.text import listed
 from .candidate import ReleaseCandidate, runs_holding
@@ -57,6 +58,8 @@ class Baseline:
         lines = [f"Changed since the base: {listed(others + named, 6)}"] if others or named else []
         if rose := [place for place, each in self.cells.items() if each.forward_calls and each.forward_calls.rose]:
             lines.append(f"More forward calls than in the base: {describe(rose)}")
+        if slower := [place for place, each in self.cells.items() if _looks_slower(each.latency)]:
+            lines.append(f"Looks slower than the base, which only `compare --remeasure` can tell: {describe(slower)}")
         return lines
 
     def sides(self, place: Place) -> tuple[list[Sighting], list[Sighting]]:
@@ -104,6 +107,12 @@ class Baseline:
             return {}
         comparison = compare(runs_holding(old), runs_holding(new) + self._head.remeasurements)
         return {(cell.workload, cell.target): cell for cell in comparison.cells}
+
+
+def _looks_slower(change: LatencyChange | None) -> bool:
+    if change is None or change.ratio is None or not change.unsettled:
+        return False
+    return change.verdict == "inconclusive" and change.ratio > SAME_WITHIN
 
 
 def _finding_key(finding: Finding) -> tuple[str, str | None, int]:

@@ -93,7 +93,7 @@ def remarks(candidate: ReleaseCandidate, policy: Policy, coverage: Coverage, fai
 
 def _untested_default(check: LimitCheck) -> str:
     if check.outcome == "inconclusive":
-        return "Latency against the base (no change beyond what noise can do; `compare --remeasure` would tell)"
+        return "Latency against the base is inconclusive"
     what = "Latency against the base" if check.measure == "max_latency_ratio" else "WER"
     return f"{what} ({check.detail})"
 

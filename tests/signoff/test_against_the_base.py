@@ -78,6 +78,12 @@ def test_one_process_a_side(release, head, verdict):
     assert against(release, [lasting(1), counts], [lasting(1), counts, *head]).verdict == verdict
 
 
+@pytest.mark.parametrize("seconds", [1, 1.5])
+def test_a_slowdown_that_drift_could_explain_is_remarked_on(release, seconds):
+    report = against(release, [timed(1)], [timed(seconds)])
+    assert any("Looks slower" in line for line in report.remarks) == (seconds > 1)
+
+
 def test_what_was_never_timed_is_merely_not_tested(release):
     assert against(release, [setting(latency=None)], [setting(latency=None)]).verdict == "go"
 
