@@ -10,6 +10,8 @@ from contextlib import contextmanager
 _OUT_OF_MEMORY = re.compile(
     r"MemoryError|ResourceExhaustedError|bad_alloc|out of memory|(can't|cannot|failed to) allocate memory", re.I
 )
+_TORCH_TOO_OLD = re.compile(r"torch\.load.*upgrade torch to at least v?([\d.]*\d)", re.S)
+_SAYS_TO_INSTALL = re.compile(r"\binstall\b|not installed|not found in your environment", re.I)
 
 
 class Unsupported(Exception):
@@ -38,7 +40,21 @@ def under_test() -> Iterator[None]:
     except Exception as error:
         if _OUT_OF_MEMORY.search(describe(error)):
             raise CannotMeasure(f"out of memory ({describe(error)}); free some, or use a smaller model") from error
+        if fix := _fix_for_the_set_up(error):
+            raise CannotMeasure(f"the set-up is at fault, not the code: {fix} ({describe(error)})") from error
         raise Fault(describe(error)) from error
+
+
+def _fix_for_the_set_up(error: BaseException) -> str | None:
+    """If the environment was refused, rather than the code going wrong in it."""
+    if needed := _TORCH_TOO_OLD.search(str(error)):
+        return f"save the .bin weights as model.safetensors, or pin torch>={needed[1]}"
+    # A module missing from a package that is there, or a name from a module, is that package's own fault.
+    if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
+        return f"add the package that holds {error.name} to the target's `with`, or install it in its `python`"
+    if isinstance(error, ImportError) and _SAYS_TO_INSTALL.search(str(error)):
+        return "add the package that is asked for to the target's `with`, or install it in its `python`"
+    return _fix_for_the_set_up(error.__cause__) if error.__cause__ else None
 
 
 @contextmanager

@@ -17,7 +17,7 @@ class Request:
     family: str  # "whisper" or "opt"
     prompts: list[list[Any]]  # OPT's ids, or Whisper's forced prefix, where None is a language still to detect
     options: Options  # the rules in force: the checkpoint's defaults with the workload's on top
-    generate: dict[str, Any]  # the workload's own options, for a library's generate()
+    generate: dict[str, Any]  # the workload's own options, with its limits as counts of new tokens
     other_options: list[str] = field(default_factory=list)  # in force, but not among `options`
     features: np.ndarray | None = None  # Whisper: [items, mel bins, frames]
     encoded: list[np.ndarray] | None = None  # Whisper's encoder output, if another worker made it
@@ -25,6 +25,8 @@ class Request:
     feed: str = "ids"
     attention_mask: bool = True
     seed: int = 0
+    # max_length and min_length as written. For a library they go on top of `generate`, and None removes a count.
+    lengths: dict[str, int | None] = field(default_factory=dict)
 
     @classmethod
     def parse(cls, message: dict[str, Any]) -> Request:
@@ -57,6 +59,9 @@ class Output:
     scores: list[float] | None = None
     prefix: list[int] | None = None  # Whisper's prefix as the target really produced it
     baked_limit: int | None = None  # the length limit of a file that has its own
+    scores_asked: list[str] = field(default_factory=list)  # of a library, by the names in its result
+    token_scores: list[list[float | None]] | None = None  # what it returned for each token of each sequence
+    unconfirmed_options: list[str] = field(default_factory=list)  # that a loop of its own may have passed over
 
 
 def split_prefix(sequence: list[int], request: Request) -> tuple[list[int] | None, list[int]]:

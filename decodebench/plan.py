@@ -8,6 +8,8 @@ from .schema import ModelInfo, Options, SuiteInfo, Tolerance
 from .schema.accepted import Accepted
 
 Pins = dict[str, str]  # package name → requirement
+# The limits that count the prompt too, and the count of new tokens that each comes to.
+COUNT_OF = {"max_length": "max_new_tokens", "min_length": "min_new_tokens"}
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Start:
     """How the decoding of one item begins."""
 
     prompt: list[int | None]  # None is a language left to the model
-    options: Options
+    options: Options  # with the counts of new tokens that it has alone
     language: str | None = None  # as its token is spelled
 
 
@@ -45,6 +47,10 @@ class Case:
     generate: dict[str, Any]  # the workload's, as written
     library_options: dict[str, Any]  # the same, as a library's generate() takes them
     other_options: list[str]  # in force, but not among `options`
+    uncompared: list[str]  # options that ask for output which no check reads
+    lengths: dict[str, int]  # max_length and min_length, where the counts of new tokens come from them
+    notes: list[str]  # for each of its cells
+    obstacle: str | None  # why no target can honour the checkpoint's options
     batch_size: int
     seed: int
     feed: str

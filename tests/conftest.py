@@ -51,6 +51,15 @@ def models(workers):
     return cache.folder("models", "tiny-" + cache.files_digest([INSIDE / "tiny_models.py"]), build)[0]
 
 
+@pytest.fixture(scope="session")
+def tied(workers, models):
+    def build(out):
+        workers("torch")("tied_models.py:save_all", models=str(models), out=str(out))
+
+    key = cache.digest(models.name, cache.file_digest(INSIDE / "tied_models.py"))
+    return cache.folder("models", f"tied-{key}", build)[0]
+
+
 class Project:
     """A user's folder, with three clips (a.wav, b.wav, c.wav) and a store."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import transformers
@@ -16,8 +16,11 @@ WHISPER_OPTIONS = {"language", "task", "return_timestamps"}
 
 
 def require_known_options(model: Any, request: Request) -> None:
-    known = {*vars(transformers.GenerationConfig()), *inspect.signature(model.generate).parameters, *WHISPER_OPTIONS}
-    if unknown := sorted(set(request.generate) - known):
+    """The checkpoint's too: a release ignores those that it does not know."""
+    known = {*vars(transformers.GenerationConfig()), *inspect.signature(model.generate).parameters}
+    if request.family == "whisper":
+        known |= WHISPER_OPTIONS
+    if unknown := sorted({*request.generate, *request.other_options} - known):
         raise Unsupported(f"transformers {transformers.__version__} has no option {', '.join(unknown)}")
 
 
@@ -79,33 +82,49 @@ class _Probed(Exception):
 
 
 class Limits:
-    """Some releases generate Whisper's prefix step by step and count those steps against the length limits.
+    """Some releases generate Whisper's prefix step by step and count those steps as new tokens.
 
     Which kind this one is, it shows when asked to `generate` with a request's own options.
     """
 
     def __init__(self, model: Any, generate: Callable[[Request], Any]) -> None:
         self._model, self._generate = model, generate
-        self._forced_steps: dict[tuple[int, bool], int] = {}
+        self._allowances: dict[tuple[int, bool], dict[str, int]] = {}
 
     def options(self, request: Request) -> dict[str, Any]:
-        options = dict(request.generate)
+        options = {key: value for key, value in (request.generate | request.lengths).items() if value is not None}
         if request.family == "whisper":
             key = (request.width, request.detects_language)
-            if key not in self._forced_steps:
-                self._forced_steps[key] = self._probe(request)
-            for limit in ("max_new_tokens", "min_new_tokens"):
+            if key not in self._allowances:
+                self._allowances[key] = self._probe(request)
+            for limit, steps in self._allowances[key].items():
                 if options.get(limit):
-                    options[limit] += self._forced_steps[key]
+                    options[limit] += steps
         return options
 
-    def _probe(self, request: Request) -> int:
-        def stop(plain: Any, processors: Any, ids: Any, scores: Any, length: Any = None) -> None:
-            raise _Probed(ids.shape[1] if length is None else int(length))
+    def _probe(self, request: Request) -> dict[str, int]:
+        """What each count must be raised by."""
+        fed, end = request.width, None
 
-        with watching(self._model, "_get_logits_processor", calling(stop)), under_test():
-            try:
-                self._generate(request)
-            except _Probed as probed:
-                return max(0, request.width - int(probed.args[0]))
-        return 0
+        def note_end(criteria: Any, *_: Any) -> Any:
+            nonlocal end
+            end = criteria.max_length
+            return criteria
+
+        def stop(plain: Any, processors: Any, ids: Any, scores: Any, length: Any = None) -> None:
+            nonlocal fed
+            fed = ids.shape[1] if length is None else int(length)
+            raise _Probed
+
+        with (
+            watching(self._model, "_get_stopping_criteria", note_end),
+            watching(self._model, "_get_logits_processor", calling(stop)),
+            under_test(),
+            suppress(_Probed),
+        ):
+            self._generate(request)
+        forced = max(0, request.width - fed)
+        # Such a release may itself make room for the text of prompt_ids, though not for the rest of the prefix.
+        text = len(request.generate.get("prompt_ids", ())[1:])
+        made_room = forced and end == fed + text + request.generate["max_new_tokens"]
+        return {"max_new_tokens": forced - text if made_room else forced, "min_new_tokens": forced}

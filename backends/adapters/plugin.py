@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,7 @@ class Plugin(Stepped):
             outputs = [_output(result) for result in results]
         if len(outputs) != len(request.prompts):
             raise Fault(f"generate() returned {len(outputs)} results for {len(request.prompts)} items")
-        return outputs
+        return [replace(output, unconfirmed_options=request.other_options) for output in outputs]
 
 
 def _output(result: Any) -> Output:

@@ -11,33 +11,18 @@ import torch
 import transformers
 
 from ..clock import Clock
-from ..errors import CannotMeasure, Fault, Unsupported, under_test
-from ..families import MODEL_CLASSES
+from ..errors import CannotMeasure, Unsupported, under_test
 from ..recorder import Recorder
 from ..request import Output, Request
 from . import library
 from .base import Adapter
 from .pytorch_hooks import Watcher
 from .pytorch_locate import first_bad_op
+from .pytorch_model import load_model
+from .pytorch_scores import with_scores
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-
-
-def load_model(family: str, folder: str, attention: str | None = None) -> Any:
-    """In fp32 whatever the checkpoint holds. By `float()`, since the keyword for a dtype differs between releases."""
-    kind = getattr(transformers, MODEL_CLASSES[family])
-    options = {}
-    if attention and hasattr(kind, "_supports_sdpa"):
-        options["attn_implementation"] = attention
-    if attention == "sdpa" and not getattr(kind, "_supports_sdpa", False):
-        raise Unsupported(f"transformers {transformers.__version__} has no sdpa attention for {kind.__name__}")
-    with under_test():
-        model, report = kind.from_pretrained(folder, output_loading_info=True, **options)
-    if missing := sorted(
-        key for key in report["missing_keys"] if not key.endswith(("lm_head.weight", "proj_out.weight"))
-    ):
-        raise Fault(f"{len(missing)} weights were not loaded and hold random values, such as {missing[0]}")
-    return model.float().eval()
+NEED_A_TOKENIZER = {"stop_strings", "token_healing"}
 
 
 class PyTorch(Adapter):
@@ -58,6 +43,8 @@ class PyTorch(Adapter):
 
     def check(self, request: Request) -> None:
         library.require_known_options(self.model, request)
+        if textual := sorted(NEED_A_TOKENIZER.intersection(request.other_options)):
+            raise Unsupported(f"this target decodes without a tokenizer, so it cannot honour {', '.join(textual)}")
 
     def clock(self) -> Clock:
         def after_the_gpu() -> float:
@@ -69,25 +56,40 @@ class PyTorch(Adapter):
     def decode(self, request: Request, recorder: Recorder | None = None, clock: Clock | None = None) -> list[Output]:
         options = self._limits.options(request)
         if recorder:
-            # Beam scores come only on request; the timed runs make the plain call that users make.
-            options.update(return_dict_in_generate=True, output_scores=request.options.num_beams > 1)
+            # Scores come only on request; the timed runs make the plain call that users make.
+            options.update(return_dict_in_generate=True, output_scores=recorder.along is None)
         watcher = Watcher(self.model, request, recorder, clock)
         with ExitStack() as hooks:
             watcher.attach(hooks)
             with under_test():
                 result = self._generate(request, options)
-        sequences = result if isinstance(result, torch.Tensor) else result["sequences"]
-        scores = None if isinstance(result, torch.Tensor) else result.get("sequences_scores")
-        scores = None if scores is None else scores.float().flatten().tolist()
-        return library.read_outputs(request, sequences.tolist(), scores, watcher.fed)
+        fields = {"sequences": result} if isinstance(result, torch.Tensor) else result
+        totals = fields.get("sequences_scores")
+        totals = None if totals is None else totals.float().flatten().tolist()
+        outputs = library.read_outputs(request, fields["sequences"].tolist(), totals, watcher.fed)
+        if recorder is None or recorder.along is not None:
+            return outputs
+        asked = ["sequences_scores", "scores"] if request.options.num_beams > 1 else ["scores"]
+        return with_scores(outputs, fields, asked, len(watcher.fed or ()), recorder.forced_steps)
 
     def locate(self, request: Request, recorder: Recorder) -> dict[str, Any]:
         if recorder.first_bad_step is None:
             return {}
         return {"origin": first_bad_op(self.model, lambda: self.decode(request))}
 
-    @torch.no_grad()
     def _generate(self, request: Request, options: dict[str, Any]) -> Any:
+        try:
+            return self._call_library(request, options)
+        except ValueError as error:
+            if "trust_remote_code" not in str(error) or not request.other_options:
+                raise
+            raise Unsupported(
+                f"transformers {transformers.__version__} can honour {', '.join(request.other_options)} only with "
+                "code from the hub, which is never run; pin an older release for the target and the reference"
+            ) from error
+
+    @torch.no_grad()
+    def _call_library(self, request: Request, options: dict[str, Any]) -> Any:
         model = self.model
         model.generation_config = copy.deepcopy(self._defaults)  # old releases leave each call's language in it
         torch.manual_seed(request.seed)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -37,8 +38,11 @@ class TensorFlow(Adapter):
                 result = self._loaded.generate(self._loaded.inputs(request), options)
         if isinstance(result, tf.Tensor):
             return library.read_outputs(request, result.numpy().tolist(), None, None)
-        sequences, scores = result.sequences.numpy().tolist(), result.sequences_scores.numpy().tolist()
-        return library.read_outputs(request, sequences, scores, None)
+        # Its scores for each step are not asked for, since they are running totals.
+        scores = result.get("sequences_scores")
+        scores = None if scores is None else scores.numpy().tolist()
+        outputs = library.read_outputs(request, result.sequences.numpy().tolist(), scores, None)
+        return [replace(output, scores_asked=["sequences_scores"]) for output in outputs]
 
 
 class _Watcher:

@@ -10,6 +10,7 @@ import tensorflow as tf
 import transformers
 from safetensors.numpy import load_file
 
+from ..decoder.options import Options
 from ..errors import Fault, Unsupported, under_test
 from ..families import MODEL_CLASSES
 from ..request import Request
@@ -27,7 +28,9 @@ HONOURED = {
 
 def require_honoured(request: Request) -> None:
     require_ids(request)
-    if ignored := sorted({*request.generate, *request.other_options} - HONOURED):
+    usual = vars(Options(request.options.max_new_tokens))
+    in_force = {key for key, value in vars(request.options).items() if value != usual[key]}  # the checkpoint's too
+    if ignored := sorted({*request.generate, *request.other_options, *in_force} - HONOURED):
         raise Unsupported(f"TensorFlow's generate() has no {', '.join(ignored)}")
     if request.options.min_new_tokens and len(request.options.eos_token_id) > 1:
         raise Unsupported("TensorFlow's generate() has no minimum length with several EOS ids")
@@ -49,14 +52,18 @@ class TensorFlowModel:
             )
             if Path(folder, "generation_config.json").exists():
                 self.model.generation_config = transformers.GenerationConfig.from_pretrained(folder)
+                self.model.generation_config._from_model_config = False  # or generate() reverts to config.json
         if missing := report["missing_keys"]:
             raise Fault(f"{len(missing)} weights were not loaded and hold random values, such as {missing[0]}")
         self._defaults = copy.deepcopy(self.model.generation_config)
         self._limits = library.Limits(self.model, lambda request: self.generate(self.inputs(request), request.generate))
 
     def options(self, request: Request) -> dict[str, Any]:
-        options = self._limits.options(request)
-        if options.pop("min_new_tokens", None):
+        options = self._limits.options(request) | {"return_dict_in_generate": False}
+        as_count = options.pop("min_new_tokens", None)
+        if not request.options.min_new_tokens:
+            options["min_length"] = 0  # its processor refuses several EOS ids even where it would ban none
+        elif as_count:
             options["min_length"] = request.width + request.options.min_new_tokens
         if len(request.options.eos_token_id) == 1:
             options["eos_token_id"] = request.options.eos_token_id[0]  # its processors take no list

@@ -44,7 +44,8 @@ class TFLiteGenerate(Adapter):
             clock.forward_calls += 1
         start = request.width if request.family == "whisper" else inputs["ids"].shape[1]
         prefix = sequences[0, :start].tolist() if request.family == "whisper" else None
-        return [Output(sequences[:, start:].tolist(), prefix=prefix, baked_limit=self._baked_limit(signature, start))]
+        tokens, limit = sequences[:, start:].tolist(), self._baked_limit(signature, start)
+        return [Output(tokens, prefix=prefix, baked_limit=limit, unconfirmed_options=request.other_options)]
 
     def locate(self, request: Request, recorder: Recorder) -> dict[str, Any]:
         """Only tokens come out, so any call may be the bad one."""

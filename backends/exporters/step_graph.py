@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import transformers
 
-from ..adapters.pytorch import load_model
+from ..adapters.pytorch_model import load_model
 
 
 def _cache(flat: Sequence[torch.Tensor]) -> Any:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from safetensors.torch import save_file
 
-from ..adapters.pytorch import load_model
+from ..adapters.pytorch_model import load_model
 from ..versions import imported_versions
 
 

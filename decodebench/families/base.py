@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ..plan import Case, Item
+from ..schema import Options
 from ..support.registry import Registered, Registry
 from .checkpoints import Checkpoint
 
@@ -16,6 +17,7 @@ class Family(Registered, ABC):
     title: ClassVar[str]
     items_key: ClassVar[str]  # the workload's key that names its items
     own_keys: ClassVar[tuple[str, ...]] = ()  # of a workload, which only the families that list them take
+    own_fields: ClassVar[tuple[str, ...]] = ()  # of a generation config, which the family itself reads
     tokenizer_class: ClassVar[str]
     has_encoder: ClassVar[bool] = False
     has_prefix: ClassVar[bool] = False
@@ -35,9 +37,25 @@ class Family(Registered, ABC):
     def prompt(self, item: Item, generate: dict[str, Any]) -> tuple[list[int | None], str | None]:
         """The ids that decoding starts from, and their language. Raises ValueError if the item cannot be decoded."""
 
-    def default_limit(self, configured: int, room: int) -> int:
-        """On new tokens, where the workload names none."""
-        return min(configured, room)
+    def default_limit(self, room: int) -> int:
+        """On new tokens, where neither the workload nor the checkpoint names one."""
+        return min(Options().max_new_tokens, room)
+
+    def uncounted(self, width: int) -> int:
+        """How much of a prompt some sound releases leave out of max_length."""
+        return 0
+
+    def transcribes(self, generate: dict[str, Any]) -> bool:
+        """Whether the output can be held against a transcript."""
+        return True
+
+    def obstacle(self, generate: dict[str, Any]) -> str | None:
+        """Why no target can honour `own_fields`."""
+        return None
+
+    def notes(self, generate: dict[str, Any]) -> list[str]:
+        """On those of `own_fields` that have no effect."""
+        return []
 
     def windows(self, item: Item, scratch: Path) -> list[Path | None]:
         """A file of features for each part of the item that is decoded on its own, or None where ids are all."""
@@ -59,12 +77,14 @@ class Family(Registered, ABC):
     def vocabulary(self) -> int:
         return int(self.checkpoint.config["vocab_size"])
 
+    @property
+    def has_tokenizer(self) -> bool:
+        return any((self.checkpoint.folder / name).exists() for name in ("tokenizer.json", "vocab.json"))
+
     @cached_property
     def tokenizer(self) -> Any:
         """None for a checkpoint without one, which takes token ids alone."""
-        if not any((self.checkpoint.folder / name).exists() for name in ("tokenizer.json", "vocab.json")):
-            return None
-        return self.checkpoint.load(self.tokenizer_class)
+        return self.checkpoint.load(self.tokenizer_class) if self.has_tokenizer else None
 
     def text(self, tokens: list[int]) -> str:
         if self.tokenizer is None:

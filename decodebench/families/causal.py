@@ -30,5 +30,7 @@ class Opt(Family):
         return [*ids], None
 
     def widest(self, request: dict[str, Any], case: Case) -> dict[str, Any]:
-        longest = max(len(start.prompt) for start in case.starts.values())
+        # Padding would count towards max_length and min_length.
+        prompts = request["prompts"] if case.lengths else [start.prompt for start in case.starts.values()]
+        longest = max(map(len, prompts))
         return request | {"prompts": [[self.checkpoint.config["bos_token_id"]] * longest]}

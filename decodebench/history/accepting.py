@@ -27,6 +27,8 @@ def accept(suite: Suite) -> Accepted:
         for case in cases.values():
             if case.options.do_sample:
                 continue  # it has no one right output
+            if case.obstacle:
+                continue  # its cells are skipped
             inputs = Inputs(case, Path(scratch))
             with progress.bar(f"Decoding {case.name} with the reference"):
                 decodes += [_decode(reference, inputs, segment) for segment in inputs.segments()]

@@ -28,6 +28,7 @@ from ..support import cache, progress
 from ..targets.base import Launch
 from ..targets.launcher import Launcher
 from .latency import Timing, latency_of, samples_of
+from .lengths import as_the_target_counts
 from .locating import locate, went_astray
 from .probes import Probing
 from .provenance import without_local_paths
@@ -63,7 +64,7 @@ class Measurement:
         self._bench, self._inputs, self._target = bench, inputs, target
         self._launcher = Launcher(target, inputs, bench.close)
         self._segments: list[SegmentEvidence] = []
-        self._notes: list[str] = []
+        self._notes = list(inputs.case.notes)
         self._facts: dict[str, Any] = {}
         self._samples: int | None = None  # of each timed batch; the first one's traced decode settles it
         self._timed: list[tuple[list[Segment], list[Timing]]] = []
@@ -116,6 +117,7 @@ class Measurement:
 
     def _probe(self, batch: list[Segment], timed: bool) -> Probing:
         session = self._session(batch)
+        batch = as_the_target_counts(session, self._inputs, batch)
         asked = session.fresh_replies
         probing = Probing(session, self._bench.reference, self._inputs, batch)
         if self._samples is None:
@@ -242,10 +244,12 @@ class Measurement:
             vocabulary=family.vocabulary,
             tolerance=self._target.tolerance,
             other_options=[option for option in case.other_options if option != "use_cache"],  # it changes no token
+            uncompared=case.uncompared,
+            lengths=case.lengths,
             has_prefix=family.has_prefix,
             language_ids=family.language_ids,
             plain_call_omits_eos=family.plain_call_omits_eos,
-            transcribes=case.generate.get("task") != "translate",
+            transcribes=family.transcribes(case.generate),
         )
 
     def _item_facts(self, item: Item) -> ItemFacts:

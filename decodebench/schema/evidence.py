@@ -25,6 +25,8 @@ class Conditions(Record):
     vocabulary: int
     tolerance: Tolerance = Tolerance()
     other_options: list[str] = []  # that change tokens, but are not among `options`
+    uncompared: list[str] = []  # options that ask for output which no check reads
+    lengths: dict[str, int] = {}  # max_length and min_length, where the counts of new tokens come from them
     has_prefix: bool = False  # the prompt is a forced prefix, which some loops generate, as Whisper's is
     language_ids: list[int] = []
     plain_call_omits_eos: bool = False

@@ -74,6 +74,9 @@ class Trace(Record):
     scores: list[float | None] | None = None
     prefix: list[int] | None = None
     baked_limit: int | None = None
+    scores_asked: list[str] = []  # of a library, by the names in its result
+    token_scores: list[list[float | None]] | None = None  # what it returned for each token of each sequence
+    unconfirmed_options: list[str] = []  # that a loop of the target's own may have passed over
     steps: list[Step] = []  # empty where only tokens can be seen
     forced_steps: int = 0  # tokens of Whisper's prefix that were generated rather than fed
     scores_traceable: bool = True

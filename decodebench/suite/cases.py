@@ -7,11 +7,13 @@ from pydantic import ValidationError
 
 from ..errors import UsageError
 from ..families.base import FAMILIES, Family
-from ..plan import Case, Item, Start
+from ..plan import COUNT_OF, Case, Item, Start
 from ..schema import ModelInfo, Options
 from ..support import cache
+from .effects import effects_of
 from .file import Workload
-from .options import library_options, options_in_force, other_options
+from .lengths import Lengths, NoRoom
+from .options import library_options, options_in_force
 
 
 def plan_case(name: str, workload: Workload, family: Family, items: list[Item]) -> Case:
@@ -22,7 +24,10 @@ def plan_case(name: str, workload: Workload, family: Family, items: list[Item]) 
     except ValidationError as error:
         raise UsageError(f"{checkpoint.name} has generation options that cannot be used: {error}") from None
     _check_ids(name, generate, family.vocabulary)
-    starts = _starts(family, items, options, generate)
+    _check_transcripts(name, family, items, generate)
+    lengths = Lengths(family, generate)
+    starts, no_room = _starts(family, items, options, generate, lengths)
+    effects = effects_of(family, generate, options, min(len(start.prompt) for start in starts.values()))
     inputs_digest = _inputs_digest(workload, items, starts)
     return Case(
         name=name,
@@ -34,7 +39,11 @@ def plan_case(name: str, workload: Workload, family: Family, items: list[Item]) 
         options=options,
         generate=generate,
         library_options=library_options(options, generate),
-        other_options=other_options(checkpoint.generation, generate),
+        other_options=effects.other_options,
+        uncompared=effects.uncompared,
+        lengths=lengths.ruling,
+        notes=effects.notes,
+        obstacle=no_room or family.obstacle(generate),
         inputs_digest=inputs_digest,
         digest=cache.digest(checkpoint.digest, inputs_digest),
         **workload.model_dump(include={"batch_size", "seed", "feed", "attention_mask"}),
@@ -47,6 +56,9 @@ def _inputs_digest(workload: Workload, items: list[Item], starts: dict[str, Star
         (each.audio and cache.file_digest(each.audio), each.transcript, starts[each.id].prompt) for each in items
     ]
     settings = workload.model_dump(exclude={"model", "inputs", "prompts"}, exclude_defaults=True)
+    uneven = workload.batch_size > 1 and len({len(start.prompt) for start in starts.values()}) > 1
+    if uneven and any(key in workload.generate and count not in workload.generate for key, count in COUNT_OF.items()):
+        settings["lengths_count_padding"] = True  # stored runs without this decoded each length of prompt apart
     return cache.digest(contents, {**settings, "generate": sorted(workload.generate.items())})
 
 
@@ -68,34 +80,29 @@ def _check_ids(name: str, generate: dict[str, Any], vocabulary: int) -> None:
                 )
 
 
-def _starts(family: Family, items: list[Item], options: Options, generate: dict[str, Any]) -> dict[str, Start]:
-    starts, problems = {}, []
+def _check_transcripts(name: str, family: Family, items: list[Item], generate: dict[str, Any]) -> None:
+    scored = family.transcribes(generate) and any(item.transcript is not None for item in items)
+    if scored and not family.has_tokenizer:
+        raise UsageError(
+            f"workloads.{name}: {family.checkpoint.name} has no tokenizer, so no text can be held against the "
+            "transcripts; add tokenizer.json (or vocab.json and merges.txt) and tokenizer_config.json from the model "
+            "that it was trained from"
+        )
+
+
+def _starts(
+    family: Family, items: list[Item], options: Options, generate: dict[str, Any], lengths: Lengths
+) -> tuple[dict[str, Start], str | None]:
+    """And why the checkpoint's own limit cannot be met, if so."""
+    starts, problems, no_room = {}, [], None
     for item in items:
         try:
             prompt, language = family.prompt(item, generate)
-            starts[item.id] = Start(prompt, _with_limits(family, options, generate, len(prompt)), language)
+            starts[item.id] = Start(prompt, lengths.counted(options, len(prompt)), language)
+        except NoRoom as error:
+            starts[item.id], no_room = Start(prompt, options, language), str(error)
         except ValueError as error:
             problems.append(f"{item.where}: {error}")
     if problems:
         raise UsageError("\n".join(dict.fromkeys(problems)))
-    return starts
-
-
-def _with_limits(family: Family, options: Options, generate: dict[str, Any], length: int) -> Options:
-    """Every limit as a count of new tokens, which means the same in every release and every batch."""
-    room = family.context - length
-    if "max_new_tokens" in generate:
-        most = options.max_new_tokens
-    elif "max_length" in generate:
-        most = generate["max_length"] - length
-    else:
-        most = family.default_limit(options.max_new_tokens, room)
-    if not 0 < most <= room:
-        raise ValueError(
-            f"{length} tokens and {max(most, 1)} new ones do not fit the model's context of "
-            f"{family.context} or max_length; shorten the prompt or change the limit"
-        )
-    least = options.min_new_tokens or max(0, generate.get("min_length", 0) - length)
-    if least > most:
-        raise ValueError(f"the minimum of {least} new tokens exceeds the maximum of {most}; lower it")
-    return options.model_copy(update={"max_new_tokens": most, "min_new_tokens": least})
+    return starts, no_room

@@ -4,12 +4,13 @@ from typing import Any, Literal
 
 from pydantic import NonNegativeInt, PositiveInt, ValidationError
 
+from ..plan import COUNT_OF
 from ..schema import Options
 from ..support.validation import Table, explain, suggest
 
 
 class _HostOptions(Table):
-    """Options that become Whisper's prefix or a limit on new tokens."""
+    """Options that become Whisper's prefix or a limit on length."""
 
     language: str | None = None
     task: Literal["transcribe", "translate"] | None = None
@@ -17,20 +18,27 @@ class _HostOptions(Table):
     min_length: NonNegativeInt | None = None
 
 
-# Options that change which tokens come out and that only a library's generate() implements, with their idle values.
+HOST_OPTIONS = tuple(_HostOptions.model_fields)
+# Options that only a library's generate() implements, from transformers 4.28 on, with their idle values.
 LIBRARY_OPTIONS: dict[str, Any] = {
     **dict.fromkeys(
         ("sequence_bias", "exponential_decay_length_penalty", "min_p", "top_h", "penalty_alpha", "max_time")
     ),
     **dict.fromkeys(("guidance_scale", "force_words_ids", "prompt_lookup_num_tokens", "dola_layers", "prompt_ids")),
     **dict.fromkeys(("compression_ratio_threshold", "logprob_threshold", "no_speech_threshold")),
+    **dict.fromkeys(("stop_strings", "constraints", "watermarking_config", "max_matching_ngram_size")),
+    **dict.fromkeys(("cache_implementation", "cache_config", "max_cache_len", "return_legacy_cache")),
+    **dict.fromkeys(("compile_config", "continuous_batching_config", "prefill_chunk_size")),
+    **dict.fromkeys(("assistant_early_exit", "speculation_type")),
     **dict.fromkeys(("typical_p", "encoder_repetition_penalty", "num_beam_groups"), 1),
     **dict.fromkeys(("epsilon_cutoff", "eta_cutoff", "diversity_penalty", "encoder_no_repeat_ngram_size"), 0),
     **dict.fromkeys(("remove_invalid_values", "return_timestamps", "return_token_timestamps"), False),
     **dict.fromkeys(("condition_on_prev_tokens", "force_unique_generate_call", "low_memory"), False),
+    **dict.fromkeys(("token_healing", "disable_compile", "is_assistant", "use_mtp"), False),
     "use_cache": True,
 }
-_OUTPUT_OPTIONS = ("return_dict_in_generate", "output_scores", "output_logits", "return_segments")
+REMOVED_OPTIONS: dict[str, Any] = {"forced_decoder_ids": [], "generation_kwargs": {}}  # checkpoints still hold them
+OUTPUT_OPTIONS = ("return_dict_in_generate", "output_scores", "output_logits", "return_segments")
 
 
 def check_generate(generate: dict[str, Any], where: str) -> list[str]:
@@ -44,7 +52,7 @@ def check_generate(generate: dict[str, Any], where: str) -> list[str]:
             problems += explain(model, error, where)
     known = [*Options.model_fields, *_HostOptions.model_fields, *LIBRARY_OPTIONS]
     for key in generate:
-        if key in _OUTPUT_OPTIONS:
+        if key in OUTPUT_OPTIONS:
             problems.append(f"{where}.{key}: decodebench sets this itself; remove it")
         elif key not in known and key not in _library_option_names():
             problems.append(f"{where}.{key}: unknown option; {suggest(key, known)}")
@@ -74,6 +82,7 @@ def options_in_force(defaults: dict[str, Any], generate: dict[str, Any], tempera
     merged = {key: value for key, value in (defaults | generate).items() if value is not None}
     if temperature_samples and "temperature" in generate:
         merged["do_sample"] = True
+    _HostOptions.model_validate({key: merged[key] for key in COUNT_OF if key in merged})
     options = Options.model_validate(merged)
     if "pad_token_id" not in merged and options.eos_token_id:
         return options.model_copy(update={"pad_token_id": options.eos_token_id[0]})
@@ -87,14 +96,3 @@ def library_options(options: Options, generate: dict[str, Any]) -> dict[str, Any
     if options.do_sample:
         passed |= {"do_sample": True, "temperature": options.temperature}
     return {key: value for key, value in passed.items() if not (key == "bad_words_ids" and not value)}
-
-
-def other_options(defaults: dict[str, Any], generate: dict[str, Any]) -> list[str]:
-    """Options in force that the NumPy decoder and the judge do not cover."""
-    inherited = {key: value for key, value in defaults.items() if key in LIBRARY_OPTIONS}
-    return sorted(
-        key
-        for key, value in (inherited | generate).items()
-        if key not in Options.model_fields and key not in _HostOptions.model_fields
-        if value is not None and value != LIBRARY_OPTIONS.get(key)
-    )

@@ -36,7 +36,8 @@ class Artifact:
         return {path.name: cache.file_digest(path) for path in files}
 
 
-TO_SAFETENSORS = Export("to_safetensors:export", "reference")
+LOADER = "adapters/pytorch_model.py"
+TO_SAFETENSORS = Export("to_safetensors:export", "reference", (LOADER,))
 
 
 @dataclass(frozen=True)

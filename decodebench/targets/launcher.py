@@ -17,6 +17,8 @@ class Launcher:
         self._made: dict[str, Launch] = {}
 
     def launch(self, batch: list[Segment]) -> Launch:
+        if self._inputs.case.obstacle:
+            raise Unsupported(self._inputs.case.obstacle)
         baked = self.backend.baked_in(batch)
         if baked not in self._made:
             if obstacle := self.backend.obstacle():

@@ -10,10 +10,10 @@ from ..families.inputs import Inputs, Segment
 from ..plan import Pins
 from .base import BACKENDS, NO_GPU, Backend, Keys, Launch, Obstacle
 from .converted import ConvertedKeys
-from .exports import Artifact, Export, Exporter
+from .exports import LOADER, Artifact, Export, Exporter
 
 # Of the two, only the quantiser imports the runtime.
-TO_ONNX = Export("to_onnx:export", "onnx-export", ("exporters/step_graph.py",), unpinned=("onnxruntime",))
+TO_ONNX = Export("to_onnx:export", "onnx-export", ("exporters/step_graph.py", LOADER), unpinned=("onnxruntime",))
 QUANTIZE = Export("quantize_onnx:quantize", "onnx-export")
 
 

@@ -12,12 +12,16 @@ from ..families.inputs import Inputs, Segment
 from ..support import cache
 from .base import BACKENDS, Backend, Launch, Obstacle, Precision
 from .converted import ConvertedKeys
-from .exports import Artifact, Export, Exporter
+from .exports import LOADER, Artifact, Export, Exporter
 
 FEWEST_SLOTS = 256
 # The converter demands one release of ai-edge-litert, whichever runs its files.
-TO_STEPS = Export("to_tflite:export", "tflite-export", ("exporters/step_graph.py",), unpinned=("ai-edge-litert",))
-TO_WHOLE_GRAPH = Export("whole_generate:export", "tensorflow", ("adapters/tensorflow_model.py",))
+TO_STEPS = Export(
+    "to_tflite:export", "tflite-export", ("exporters/step_graph.py", LOADER), unpinned=("ai-edge-litert",)
+)
+TO_WHOLE_GRAPH = Export(
+    "whole_generate:export", "tensorflow", ("adapters/tensorflow_model.py", "adapters/library.py", LOADER)
+)
 # The quantiser shares an environment with the step exporter, but none of its modelling code.
 QUANTIZE = Export("quantize_tflite:quantize", "tflite-export", unpinned=("torch", "transformers", "ai-edge-litert"))
 
@@ -79,7 +83,8 @@ class TFLite(Backend):
 
     def baked_in(self, batch: list[Segment]) -> str:
         if self.keys.graph == "generate" and not self.keys.artifact:
-            return cache.digest(batch[0].language, batch[0].options.model_dump())
+            first = batch[0]
+            return cache.digest(first.language, first.options.model_dump(), first.lengths and len(first.prompt))
         return ""
 
     def launch(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:

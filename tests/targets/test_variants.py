@@ -5,7 +5,6 @@ import shutil
 import socket
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
@@ -53,15 +52,6 @@ def assert_all_equal_the_reference(cells):
 def cached_file(cell, name):
     files = (cache.root() / "artifacts").glob(f"*/{name}")
     return next(path for path in files if cache.file_digest(path) == cell.artifacts[name])
-
-
-@pytest.fixture(scope="module")
-def tied(workers, models):
-    def build(out):
-        workers("torch")("tied_models.py:save_all", models=str(models), out=str(out))
-
-    key = cache.digest(models.name, cache.file_digest(Path(__file__).parents[1] / "inside/tied_models.py"))
-    return cache.folder("models", f"tied-{key}", build)[0]
 
 
 def test_tensorflow_is_caught_ignoring_an_untied_output_layer(project):

@@ -66,14 +66,13 @@ def _length(evidence: Evidence, beam: int, sequence: list[int]) -> Iterator[Find
     has_eos, most = len(ended) > len(tokens), options.max_new_tokens
     baked = f"; the file has a limit of {trace.baked_limit} baked in" if trace.baked_limit not in (None, most) else ""
     if len(tokens) > most and not trace.restarted:
-        yield violation(
-            f"{len(tokens)} tokens came back, over max_new_tokens = {most}{baked}", most, beam, length=len(tokens)
-        )
+        message = f"{len(tokens)} tokens came back, over max_new_tokens = {most}{baked}"
+        yield _from_max_length(violation(message, most, beam, length=len(tokens)), evidence)
     if not has_eos and len(tokens) < most and not evidence.conditions.other_options:
         message = (
             f"the output stops after {len(tokens)} tokens, without EOS and short of max_new_tokens = {most}{baked}"
         )
-        yield violation(message, len(tokens), beam, length=len(tokens))
+        yield _from_max_length(violation(message, len(tokens), beam, length=len(tokens)), evidence)
     if options.forced_eos_token_id and len(ended) == most and ended[-1] not in options.forced_eos_token_id:
         yield violation(f"the last token is {ended[-1]}, not the forced EOS", most - 1, beam, token=ended[-1])
     if (
@@ -88,3 +87,14 @@ def _length(evidence: Evidence, beam: int, sequence: list[int]) -> Iterator[Find
         token for token in sequence[len(ended) :] if token not in (options.pad_token_id, 0, *options.eos_token_id)
     ]:
         yield violation(f"decoding went on after EOS at step {len(tokens)}", len(ended), beam, tokens=stray[:16])
+
+
+def _from_max_length(finding: Finding, evidence: Evidence) -> Finding:
+    """Says where the count comes from, outside the message, which is part of a waiver's id."""
+    length, most = evidence.conditions.lengths.get("max_length"), evidence.options.max_new_tokens
+    if length is None:
+        return finding
+    cause = f"max_length = {length} leaves {most} new tokens after the prompt, and the loop counted otherwise."
+    fix = "Count the prompt in max_length, with its padding and also when it is embedded; or set max_new_tokens."
+    facts = finding.evidence | {"max_length": length}
+    return finding.model_copy(update={"cause": cause, "fix": fix, "evidence": facts})

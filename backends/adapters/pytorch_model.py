@@ -1,0 +1,30 @@
+"""Loads a checkpoint into transformers' PyTorch classes. Exports are cached by this file's bytes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+import transformers
+
+from ..errors import CannotMeasure, Fault, Unsupported, under_test
+from ..families import MODEL_CLASSES
+
+
+def load_model(family: str, folder: str, attention: str | None = None) -> Any:
+    """In fp32. Left to itself, transformers 5 rounds the weights to the dtype that config.json names."""
+    kind = getattr(transformers, MODEL_CLASSES[family])
+    options = {}
+    if attention and hasattr(kind, "_supports_sdpa"):
+        options["attn_implementation"] = attention
+    if attention == "sdpa" and not getattr(kind, "_supports_sdpa", False):
+        raise Unsupported(f"transformers {transformers.__version__} has no sdpa attention for {kind.__name__}")
+    with under_test():
+        model, report = kind.from_pretrained(folder, output_loading_info=True, torch_dtype=torch.float32, **options)
+    if missing := sorted(
+        key for key in report["missing_keys"] if not key.endswith(("lm_head.weight", "proj_out.weight"))
+    ):
+        raise Fault(f"{len(missing)} weights were not loaded and hold random values, such as {missing[0]}")
+    if model.dtype != torch.float32:
+        raise CannotMeasure(f"fp32 was asked for, and {model.dtype} was loaded; name float32 in config.json")
+    return model.eval()
