@@ -18,6 +18,7 @@ from .adapters.base import Adapter
 from .errors import CannotMeasure, Fault, Unsupported, describe
 from .request import Request
 from .versions import imported_versions
+from .watching import Watch
 
 
 def resolve(name: str) -> Any:
@@ -39,6 +40,12 @@ class Session:
 
     def task(self, name: str, arguments: dict[str, Any]) -> Any:
         return resolve(name)(**arguments)
+
+    def watch(self) -> None:
+        self._watch = Watch()
+
+    def touched(self) -> dict[str, Any]:
+        return self._watch.news()
 
     def prepare(self, adapter: str) -> None:
         """Import the framework apart from loading, so that a broken environment is not taken for a broken file."""

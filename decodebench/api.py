@@ -44,12 +44,16 @@ def run(
 
 def run_suite(suite: Suite, store: Store, label: str | None = None, **choices: Any) -> Run:
     """`choices` are those of `make_plan`."""
+    from .environments.sources import local_sources
     from .runner import run_plan
     from .signoff.terms import read_policy
     from .suite.planning import make_plan
+    from .support.folders import project_tree
 
     read_policy(suite)  # a typo there should not wait for the day of the release
-    return run_plan(make_plan(suite, **choices), store, label)
+    tree = project_tree(suite.project, suite.file, store.folder)
+    sources = local_sources(choices.get("pins", ()), tree)  # before they are built, so that no edit slips between
+    return run_plan(make_plan(suite, **choices), store, label, sources)
 
 
 def judge_again(run: Run, *, store: str | Path = DEFAULT_STORE) -> list[Cell]:

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from .errors import CannotMeasure, UsageError
 from .families.base import Family, family_of
@@ -13,18 +14,20 @@ from .families.inputs import Inputs
 from .judge.base import probes_needed
 from .judge.cell import judge_cell
 from .measure import provenance
+from .measure.footprints import Footprints
 from .measure.measurement import Bench, Measurement, identity_of
 from .measure.reference import Reference
 from .plan import Plan
-from .schema import Cell, Revision, Run
+from .schema import Cell, Revision, Run, Source
 from .store import Store
 from .support import progress
 
 
-def run_plan(plan: Plan, store: Store, label: str | None = None) -> Run:
+def run_plan(plan: Plan, store: Store, label: str | None = None, sources: Sequence[Source] = ()) -> Run:
     """Ctrl-C ends the run early; it is stored with the cells that were finished, and marked as interrupted."""
     store.prepare()
     revision = provenance.revision_at(plan.project, plan.suite_digest, plan.pins)
+    footprints = Footprints(plan, revision, store.folder)
     cells: list[Cell] = []
     interrupted = False
     with (
@@ -35,21 +38,19 @@ def run_plan(plan: Plan, store: Store, label: str | None = None) -> Run:
         try:
             with progress.bar("Cells", len(plan.cells)) as advance:
                 for workload, target in plan.cells:
-                    cells.append(_cell(bench, inputs, workload, target))
+                    cells.append(_cell(bench, footprints, inputs, workload, target))
                     if not progress.console.is_terminal:
                         progress.notice(f"[{len(cells)}/{len(plan.cells)}] {workload} on {target}: {cells[-1].status}")
                     advance()
         except KeyboardInterrupt:
             interrupted = True
-    return _add_run(plan, store, revision, label, cells, interrupted)
+    return _add_run(plan, store, revision, label, cells=cells, interrupted=interrupted, sources=sources)
 
 
 def store_as_unmeasurable(plan: Plan, store: Store, label: str, reason: str) -> Run:
     """A run with every cell in error."""
     cells = [_in_error(plan, workload, target, reason) for workload, target in plan.cells]
-    return _add_run(
-        plan, store, provenance.revision_at(plan.project, plan.suite_digest, plan.pins), label, cells, False
-    )
+    return _add_run(plan, store, provenance.revision_at(plan.project, plan.suite_digest, plan.pins), label, cells=cells)
 
 
 def judge_stored(store: Store, evidence: str) -> Cell:
@@ -65,12 +66,14 @@ def _prepare_inputs(plan: Plan, scratch: Path) -> dict[str, Inputs]:
     return inputs
 
 
-def _cell(bench: Bench, inputs: dict[str, Inputs], workload: str, target: str) -> Cell:
+def _cell(bench: Bench, footprints: Footprints, inputs: dict[str, Inputs], workload: str, target: str) -> Cell:
     plan, store = bench.plan, bench.store
     if workload in plan.unavailable:
         return _in_error(plan, workload, target, plan.unavailable[workload])
     try:
         evidence = Measurement(bench, inputs[workload], plan.targets[target]).run()
+        footprint = footprints.of(plan.cases[workload], plan.targets[target], bench.sessions.take_touched())
+        evidence = evidence.model_copy(update={"facts": evidence.facts.model_copy(update={"footprint": footprint})})
         return judge_stored(store, store.add_evidence(evidence))
     except UsageError:
         raise
@@ -86,12 +89,10 @@ def _in_error(plan: Plan, workload: str, target: str, reason: str) -> Cell:
     return Cell(**identity_of(workload, plan.targets[target]), status="error", reason=reason)
 
 
-def _add_run(
-    plan: Plan, store: Store, revision: Revision, label: str | None, cells: list[Cell], interrupted: bool
-) -> Run:
+def _add_run(plan: Plan, store: Store, revision: Revision, label: str | None, **contents: Any) -> Run:
     from_store = None if plan.suite.built_in else os.path.relpath(plan.suite_file, store.folder.resolve())
     suite = plan.suite.model_copy(update={"from_store": from_store})
-    run = provenance.new_run(suite, revision, label, cells=cells, interrupted=interrupted, shard=plan.shard)
+    run = provenance.new_run(suite, revision, label, shard=plan.shard, **contents)
     store.add(run)
     return run
 

@@ -106,7 +106,7 @@ def _stamps(folder: Path) -> set[str]:
 
 def _head(run: Run) -> Run:
     """Without anything that grows with the suite."""
-    suite = SuiteInfo(name=run.suite.name, built_in=run.suite.built_in)
+    suite = SuiteInfo(name=run.suite.name, built_in=run.suite.built_in, from_store=run.suite.from_store)
     remeasured = [each.model_copy(update={"pairs": []}) for each in run.remeasurements[:1]]  # enough to tell its kind
     return Run(suite=suite, remeasurements=remeasured, **{key: getattr(run, key) for key in HEAD_KEYS})
 

@@ -1,14 +1,15 @@
 """The verdict of `decodebench signoff`, with its report to download. Looking at it signs nothing off."""
 
 import functools
+from contextlib import suppress
 
 import streamlit as st
 from markupsafe import Markup
 
 from decodebench.errors import UsageError
-from decodebench.schema import Run
 from decodebench.signoff.formats import FILES, wording
 from decodebench.signoff.report import Entry, Reason, Report
+from decodebench.store.names import runs_fitting
 from decodebench.support.text import command
 
 from ..data.signoff_evidence import report_on
@@ -23,16 +24,15 @@ DOWNLOADS = {"report.html": "HTML", "report.md": "Markdown", "report.json": "JSO
 def show(timeline: Timeline) -> None:
     left, right = st.columns(2)
     with left:
-        head = _run_of(choose_head(timeline, "Release"))
+        head = _release(timeline)
     with right:
         chosen = choose_run(timeline, "Base (by default, the last release signed off)", "base", None)
-    base = _run_of(chosen) if chosen else None
+    base = _name_of(chosen) if chosen else None
     try:
         report = report_on(timeline, head, base, with_trends=False)
     except UsageError as error:
         raise NothingToShow(f"No verdict can be given: {error}") from None
-    heading = tag("strong", f"{report.verdict.upper()}: {wording.title(report)}")
-    notice(heading, tag("div", wording.MEANINGS[report.verdict], " ", report.summary), state=STATES[report.verdict])
+    _verdict(report)
 
     def file(name: str) -> str:
         return FILES[name](report_on(timeline, head, base, with_trends=True))
@@ -41,21 +41,48 @@ def show(timeline: Timeline) -> None:
         for name in FILES:
             content = functools.partial(file, name)
             st.download_button(DOWNLOADS[name], content, name, on_click="ignore", icon=":material/download:")
+    _details(report)
+    for other in report.other_suites:
+        _verdict(other)
+        _details(other)
+    options = [("--base", base)] if base else []
+    options.append(("--out", "report"))
+    same = command("signoff", *filter(None, [head]), options=options, store=timeline.store.folder)
+    note("The same on the command line: ", tag("code", same))
+
+
+def _release(timeline: Timeline) -> str | None:
+    """As the command would name it. The revision measured last needs no name, and then means the checkout."""
+    written = st.query_params.get("run")
+    if written and written not in timeline.selections and runs_fitting(timeline.heads, written):
+        with suppress(NothingToShow):  # a tag may cover several suites, which other pages cannot show as one
+            choose_head(timeline, "Release")
+        return written
+    chosen = choose_head(timeline, "Release")
+    return None if chosen == timeline.newest else _name_of(chosen)
+
+
+def _name_of(selection: Selection) -> str:
+    """The label or tag that it is shown under, or else the id of a run."""
+    measuring = [head for head in selection.heads if not head.remeasurements]
+    run = (measuring or selection.heads)[-1]
+    return selection.name if selection.name in (run.label, *run.revision.tags) else run.id
+
+
+def _verdict(report: Report) -> None:
+    heading = tag("strong", f"{report.verdict.upper()}: {wording.title(report)}")
+    lines = [f"{wording.MEANINGS[report.verdict]} {report.summary}", wording.suites(report)]
+    if report.head:
+        lines.append(f"For {report.suite} at {wording.revision(report)}.")
+    notice(heading, *(tag("div", line) for line in lines if line), state=STATES[report.verdict])
+
+
+def _details(report: Report) -> None:
     lists = {"Why": map(_reason, report.reasons), "Not tested": report.not_tested, "Also note": report.remarks}
     for title, lines in lists.items():
         if entries := [tag("li", line) for line in lines]:
             write(tag("h3", title), tag("ul", entries, style="overflow-wrap: anywhere"))
     write(tag("h3", "Matrix"), _matrix(report))
-    options = [("--base", base.id)] if base else []
-    options.append(("--out", "report"))
-    same = command("signoff", head.id, options=options, store=timeline.store.folder)
-    note("The same on the command line: ", tag("code", same))
-
-
-def _run_of(selection: Selection) -> Run:
-    """Sign-off finds the other runs of a revision from any one of them."""
-    measuring = [head for head in selection.heads if not head.remeasurements]
-    return (measuring or selection.heads)[-1]
 
 
 def _reason(reason: Reason) -> list[object]:

@@ -10,6 +10,8 @@ from ..defaults import DEFAULT_STORE
 from . import options
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from ..signoff.report import Report
 
 STYLES = {"go": "bold green", "no-go": "bold red", "incomplete": "bold yellow"}
@@ -24,7 +26,7 @@ def signoff(
         Path | None, typer.Option("--out", metavar="DIR", help="Write the report as HTML, Markdown, JSON and JUnit.")
     ] = None,
     suite: Annotated[
-        str | None, typer.Option("--suite", help="The suite whose policy applies. Default: the one that the run names.")
+        str | None, typer.Option("--suite", help="Where a suite is now. Others of the release still count.")
     ] = None,
     ship: Annotated[
         list[Path] | None,
@@ -53,10 +55,24 @@ def signoff(
 def _print(report: "Report", out: Path | None, stderr: bool) -> None:
     from rich.console import Console
 
-    from ..signoff.formats.wording import advice, title
+    from ..signoff.formats.wording import suites
     from .terminal import plain
 
     console = Console(stderr=stderr, highlight=False, soft_wrap=True)
+    if report.other_suites:
+        console.print(plain(report.verdict, STYLES[report.verdict]) + plain(f": {suites(report)}"))
+    for each in report.suites:
+        if report.other_suites:
+            console.print(plain(each.suite, "bold underline"))
+        _print_suite(each, console)
+    if out:
+        console.print(plain(f"Report: {out / 'report.html'}"))
+
+
+def _print_suite(report: "Report", console: "Console") -> None:
+    from ..signoff.formats.wording import advice, title
+    from .terminal import plain
+
     console.print(plain(report.verdict, STYLES[report.verdict]) + plain(f": {title(report)}. {report.summary}"))
     for reason in report.reasons:
         console.print(plain(f"  {reason.headline}"))
@@ -65,5 +81,3 @@ def _print(report: "Report", out: Path | None, stderr: bool) -> None:
     for heading, lines in (("Not tested", report.not_tested), ("Also note", report.remarks)):
         if lines:
             console.print(plain(heading, "bold"), *(plain(f"  {line}") for line in lines), sep="\n")
-    if out:
-        console.print(plain(f"Report: {out / 'report.html'}"))

@@ -1,5 +1,6 @@
 """A library's own source as a pin. It is built into a cached wheel, and named by its commit and content."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -9,7 +10,9 @@ from pathlib import Path
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from ..errors import CannotMeasure, UsageError
+from ..schema import Source
 from ..support import cache, processes, progress
+from ..support.folders import Tree, digest_of, is_litter
 from ..support.git import git
 from ..support.validation import suggest
 from . import installs
@@ -36,11 +39,37 @@ def as_pin(text: str) -> str:
         return text
     if path.suffix == ".whl" and path.is_file():
         return _of_wheel(path)
-    if any((path / name).is_file() for name in ("pyproject.toml", "setup.py")):
+    if _is_project(path):
         return _of_folder(path.resolve())
     if "/" in text or text.startswith("."):
         raise UsageError(f"--with: {text} is neither a wheel nor a folder with a pyproject.toml or setup.py")
     return text
+
+
+def local_sources(given: Iterable[str], tree: Tree) -> list[Source]:
+    """The folders and wheels among what `--with` was given, as they are now."""
+    paths = (Path(os.path.normpath(Path(text).expanduser().absolute())) for text in given)
+    return [
+        Source(path=tree.name(path), digest=digest, committed=path.is_dir() and _is_committed(path))
+        for path in paths
+        if (digest := source_digest(path, tree))
+    ]
+
+
+def source_digest(path: Path, tree: Tree) -> str | None:
+    """None unless it is a wheel or a folder that can be built."""
+    if not _is_project(path):
+        return digest_of(path) if path.suffix == ".whl" else None
+    files = (file for file in _files(path) if not is_litter(str(file)))
+    return cache.digest([(str(file), digest_of(path / file)) for file in files if not tree.leaves_out(path / file)])
+
+
+def _is_project(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("pyproject.toml", "setup.py"))
+
+
+def _is_committed(folder: Path) -> bool:
+    return bool(git(folder, "ls-files")) and git(folder, "status", "--porcelain", "--untracked-files=normal", ".") == ""
 
 
 def pin_of_commit(package: str, commit: str) -> str:

@@ -13,7 +13,7 @@ from .. import environments
 from ..plan import Pins
 from ..schema import Machine, Revision, Run, SuiteInfo
 from ..support import cache
-from ..support.git import git
+from ..support.git import Refused, changes_from, git, top_of
 
 
 def new_run(suite: SuiteInfo, revision: Revision, label: str | None, **contents: Any) -> Run:
@@ -26,6 +26,12 @@ def revision_at(folder: Path, suite_digest: str, pins: Pins) -> Revision:
     commit = git(folder, "rev-parse", "--verify", "HEAD")
     changes = commit and git(folder, "diff", "--binary", "--no-ext-diff", "HEAD")
     uncommitted = cache.digest(changes) if changes else None
+    changed, refused = None, False
+    try:
+        if (top := top_of(folder)) and commit:
+            changed = changes_from(top, commit)
+    except Refused:
+        refused = True
     return Revision(
         id=cache.digest(commit, uncommitted, suite_digest, sorted(pins.values())),
         commit=commit,
@@ -33,6 +39,8 @@ def revision_at(folder: Path, suite_digest: str, pins: Pins) -> Revision:
         uncommitted=uncommitted,
         suite_digest=suite_digest,
         pins=sorted(pins.values()),
+        changes=changed,
+        git_refused=refused,
     )
 
 

@@ -1,15 +1,31 @@
 """A launch made live: a worker that starts on first need, holds its model, and is started again if it dies."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..environments.workers import START_TIMEOUT_S, Worker, code_digest
-from ..errors import CannotMeasure, Fault
+from ..errors import CannotMeasure, Fault, Unsupported
 from ..support import cache
+from ..targets import plugin
 from ..targets.base import Launch
 from . import provenance
 
 DECODING_CODE = ("*.py", "adapters/*.py", "decoder/*.py")
+
+Stamp = tuple[int, int]  # a file's size and time of change
+
+
+@dataclass
+class Touched:
+    """The files that workers used, by absolute path."""
+
+    read: dict[str, Stamp] = field(default_factory=dict)  # as each was when it was first opened
+    written: set[str] = field(default_factory=set)
+
+    def add(self, other: "Touched") -> None:
+        self.read = other.read | self.read
+        self.written |= other.written
 
 
 class Session:
@@ -21,6 +37,10 @@ class Session:
         self._encoder = Session(launch.encoder, timeout) if launch.encoder else None
         self.facts: dict[str, Any] = {}  # arch, device, load_s and versions, of the worker that last answered
         self.fresh_replies = 0
+        self.touched = Touched()
+        # Our own adapters in our own environments load nothing but what the launch names.
+        environment = launch.environment
+        self._watched = not environment.remote and (launch.adapter == plugin.ADAPTER or not environment.isolated)
 
     def close(self) -> None:
         if self._worker:
@@ -36,7 +56,12 @@ class Session:
             if self._encoder:
                 sent = {**request, "features": None, "encoded": self._encoder.call("encode", request)}
             self.fresh_replies += 1
-            reply = worker.call(op, self._timeout * len(request["prompts"]), request=sent, **arguments)
+            try:
+                reply = worker.call(op, self._timeout * len(request["prompts"]), request=sent, **arguments)
+            except (Fault, Unsupported):
+                self._note_touched(worker)
+                raise
+            self._note_touched(worker)
             return {"reply": reply, "facts": self.facts}
 
         if self._remember:
@@ -53,6 +78,8 @@ class Session:
         worker = self._worker = Worker(self.launch.environment, self.launch.threads)
         try:
             try:
+                if self._watched:
+                    worker.call("watch", START_TIMEOUT_S)
                 worker.call("prepare", START_TIMEOUT_S, adapter=self.launch.adapter)
                 settings = {
                     key: worker.share(value) if isinstance(value, Path) else value
@@ -68,10 +95,19 @@ class Session:
             finally:
                 if worker.alive:
                     self.facts["versions"] = worker.call("versions", START_TIMEOUT_S)
+                    self._note_touched(worker)
         except BaseException:
             self.close()
             raise
         return worker
+
+    def _note_touched(self, worker: Worker) -> None:
+        """After every call, since the next may be the worker's last."""
+        if self._watched and worker.alive:
+            news = worker.call("touched", START_TIMEOUT_S)
+            if news["read"] or news["written"]:
+                read = {path: (size, changed) for path, (size, changed) in news["read"].items()}
+                self.touched.add(Touched(read, set(news["written"])))
 
 
 def _identity(launch: Launch) -> Any:
@@ -96,12 +132,21 @@ class Sessions:
     def __init__(self) -> None:
         self._session: Session | None = None
         self._key: tuple[Launch, float, bool] | None = None
+        self._used: set[Session] = set()
 
     def get(self, launch: Launch, timeout: float, remember: bool = False) -> Session:
         if self._session is None or self._key != (launch, timeout, remember):
             self.close()
             self._session, self._key = Session(launch, timeout, remember), (launch, timeout, remember)
+        self._used.add(self._session)
         return self._session
+
+    def take_touched(self) -> Touched:
+        """All that was ever touched by the sessions which were handed out since the last call."""
+        touched = Touched()
+        while self._used:
+            touched.add(self._used.pop().touched)
+        return touched
 
     def close(self) -> None:
         if self._session:

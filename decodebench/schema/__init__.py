@@ -18,6 +18,7 @@ from .cells import (
     TextErrors,
 )
 from .evidence import CellEvidence, Conditions, Probe, SegmentEvidence, Stop, Tolerance
+from .footprints import FileSet, Footprint, Source
 from .options import Options
 from .record import Record
 from .runs import FORMAT, Machine, MaskResult, Remeasurement, Revision, Run, SuiteInfo, TimedPair
@@ -32,7 +33,9 @@ __all__ = [
     "CheckState",
     "Conditions",
     "Draws",
+    "FileSet",
     "Finding",
+    "Footprint",
     "ItemFacts",
     "ItemResult",
     "Latency",
@@ -52,6 +55,7 @@ __all__ = [
     "Run",
     "Samples",
     "SegmentEvidence",
+    "Source",
     "Stage",
     "Status",
     "Step",

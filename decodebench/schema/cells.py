@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from .footprints import Footprint
 from .record import Record
 
 Status = Literal["pass", "fail", "error", "skipped"]
@@ -161,6 +162,7 @@ class CellFacts(Record):
     exporter_versions: dict[str, str] = {}
     artifacts: dict[str, str] = {}  # file name → SHA-256, of the files that ran
     own_artifact: bool = False  # the user's file rather than our export
+    footprint: Footprint | None = None
     placement: Placement | None = None
     reference: ReferenceInfo | None = None
     latency: Latency | None = None

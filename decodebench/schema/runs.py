@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from .cells import Cell
+from .footprints import Source
 from .record import Record
 
 FORMAT = 1
@@ -18,6 +19,12 @@ class Revision(Record):
     uncommitted: str | None = None  # a hash of the changes to tracked files
     suite_digest: str = ""
     pins: list[str] = []  # from --with
+    changes: dict[str, str] | None = None  # each tracked file that was not as in the commit → a digest of it
+    git_refused: bool = False  # there was a repository, but git did not say what it held
+
+    @property
+    def is_dirty(self) -> bool:
+        return bool(self.uncommitted or self.changes)
 
 
 class Machine(Record):
@@ -84,6 +91,7 @@ class Run(Record):
     suite: SuiteInfo
     interrupted: bool = False
     shard: str | None = None  # as in 2/3
+    sources: list[Source] = []
     cells: list[Cell] = []
     masks: list[MaskResult] = []
     remeasurements: list[Remeasurement] = []

@@ -7,8 +7,9 @@ from collections import defaultdict
 from functools import cached_property
 
 from ..compare.sides import Place, Sighting
-from ..schema import Cell, Revision, Run
+from ..schema import Cell, FileSet, Footprint, Revision, Run
 from ..support import cache
+from ..support.folders import is_litter, matches
 from ..targets.base import BACKENDS
 from .report import release_name
 from .terms import Terms
@@ -20,7 +21,7 @@ class ReleaseCandidate:
     """The runs that were named say what it is, the latest first; every run of their revision may add evidence."""
 
     def __init__(self, named: list[Run], runs: list[Run], terms: Terms) -> None:
-        self.named, self._terms = named, terms
+        self.named, self.terms = named, terms
         self.latest = next((run for run in reversed(named) if run.cells), named[-1])
         self.revision: Revision = self.latest.revision
         own = set(map(id, named))  # not by run id: a merge keeps both of two differing files with one id
@@ -51,7 +52,8 @@ class ReleaseCandidate:
 
     def differences(self, measured: Sighting) -> list[str]:
         """Which of "weights", "inputs" and "files" were not the candidate's."""
-        return [whose[0] for whose, digest in self._facts_of(measured).items() if self._facts[whose] != digest]
+        facts = self._facts_of(measured).items()
+        return list(dict.fromkeys(whose[0] for whose, digest in facts if self._facts[whose] != digest))
 
     def at(self, place: Place) -> list[Sighting]:
         """The evidence, with the most authoritative last."""
@@ -74,8 +76,8 @@ class ReleaseCandidate:
         cell, facts = measured.cell, Facts()
         # Workloads that share a model must have shared its weights. An older suite may have paired them otherwise.
         model = cell.workload
-        if self.revision.suite_digest == self._terms.digest and cell.workload in self._terms.workloads:
-            model = self._terms.workloads[cell.workload].model
+        if self.revision.suite_digest == self.terms.digest and cell.workload in self.terms.workloads:
+            model = self.terms.workloads[cell.workload].model
         if cell.model and cell.model.digest:
             facts["weights", model] = cell.model.digest
         if measured.item_digests:
@@ -83,6 +85,18 @@ class ReleaseCandidate:
         own_code = cell.backend in BACKENDS and BACKENDS[cell.backend].own_code
         if cell.artifacts and (cell.own_artifact or own_code):
             facts["files", cell.target, model] = cache.digest(sorted(cell.artifacts.values()))
+        if cell.footprint:
+            facts |= self._file_facts(cell.footprint.checkpoint, cell.footprint, "weights", model)
+            facts |= self._file_facts(cell.footprint.target, cell.footprint, "files", cell.target, model)
+        return facts
+
+    def _file_facts(self, recorded: FileSet, footprint: Footprint, *whose: str) -> Facts:
+        """File by file, since a run of one item need not load all that a full run does."""
+        files = {name: sha for name, sha in recorded.files.items() if not matches(name, self.terms.policy.ignore)}
+        facts: Facts = {(*whose, name): sha for name, sha in files.items() if name not in footprint.unsteady}
+        for folder in recorded.folders:
+            inside = (name for name in files if name.startswith(f"{folder}/"))
+            facts[*whose, folder] = cache.digest(sorted(name for name in inside if not is_litter(name[len(folder) :])))
         return facts
 
 

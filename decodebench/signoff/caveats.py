@@ -18,7 +18,7 @@ from .terms import Terms
 def substitutes(candidate: ReleaseCandidate, cells: list[Cell]) -> list[Reason]:
     """Evidence about something other than the release. Each blocks unless the policy allows it."""
     reasons = []
-    if candidate.revision.uncommitted:
+    if candidate.revision.is_dirty:
         text, fix = "tracked files had uncommitted changes when they were measured", "Commit, and measure again."
         reasons.append(Reason(effect="incomplete", text=text, fix=fix, allowance="uncommitted"))
     if places := _places(cells, lambda cell: cell.encoder_elsewhere):
@@ -65,6 +65,8 @@ def not_tested(
     found |= _grouped((_untested_default(check), (check.workload, check.target)) for check in undecided)
     lines = [f"{text}: {describe(places)}" for text, places in found.items() if places]
     lines += map(_excluded, terms.policy.exclude)
+    if terms.policy.ignore:
+        lines.append(f"Changes to files that the policy ignores: {listed(terms.policy.ignore)}")
     if terms.optional_targets:
         lines.append(f"Targets that the policy does not require: {', '.join(terms.optional_targets)}")
     return lines

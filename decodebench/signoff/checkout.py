@@ -1,4 +1,4 @@
-"""Whether the files at hand are those that were measured. What this machine lacks cannot contradict the runs."""
+"""Whether the suite, what it points to and what ships are what was measured."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -8,10 +8,8 @@ from pathlib import Path
 from ..compare.sides import Place
 from ..errors import UsageError
 from ..families.checkpoints import Checkpoint
-from ..schema import Cell, Revision
+from ..schema import Cell
 from ..support import cache
-from ..support.git import git
-from ..support.text import listed
 from ..targets.exports import MODEL_SUFFIXES
 from .candidate import ReleaseCandidate
 from .coverage import Coverage
@@ -42,33 +40,9 @@ def changes_since(candidate: ReleaseCandidate, terms: Terms, coverage: Coverage)
     ]
 
 
-def moved_on(revision: Revision, terms: Terms, store: Path, coverage: Coverage) -> list[Reason]:
-    """For a sign-off that names no run, and so means the checkout. Editing the policy does not move it."""
-    folder = terms.project
-    top = git(folder, "rev-parse", "--show-toplevel")
-    if not top or not git(folder, "rev-parse", "--verify", "HEAD"):
-        return []
-    # Uncommitted changes in the measured tree are a reason of their own, which the policy may allow.
-    compared_with = ["HEAD"] if revision.uncommitted else []
-    names = None
-    if revision.commit:
-        sides = ["--end-of-options", revision.commit, *compared_with, "--"]
-        names = git(Path(top), "diff", "--name-only", "--no-renames", "-z", *sides)
-    if names is None:
-        text = "the latest run was not made at a commit of this checkout"
-    else:
-        ignored = [terms.file.resolve(), store.resolve()]
-        changed = [name for name in names.split("\0") if name and not any(map(Path(top, name).is_relative_to, ignored))]
-        if not changed:
-            return []
-        text = f"the latest run is of another revision: {listed(changed)} changed since"
-    fix = "Measure this checkout, or name the run, commit or tag to sign off."
-    return [Reason(effect="incomplete", text=text, fix=fix, command=coverage.command())]
-
-
-def shipped_files(paths: Sequence[Path], coverage: Coverage) -> list[Shipped]:
+def shipped_files(paths: Sequence[Path], coverages: list[Coverage]) -> list[Shipped]:
     def measured_by(digest: str) -> list[Place]:
-        cells = (each for complete in coverage.complete.values() for each in complete)
+        cells = (each for coverage in coverages for complete in coverage.complete.values() for each in complete)
         return list(dict.fromkeys(each.place for each in cells if digest in each.cell.artifacts.values()))
 
     shipped = []

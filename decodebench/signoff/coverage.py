@@ -7,6 +7,7 @@ from functools import cache as remember
 from ..compare.sides import Place, Sighting
 from ..schema import Run
 from ..store import Store
+from ..support.folders import matches
 from ..support.text import command, counted, listed
 from .candidate import ReleaseCandidate
 from .report import Reason
@@ -50,6 +51,9 @@ class Coverage:
             return "every item is excluded; exclude the workload instead"
         if missing := self.missing_items(measured):
             return f"{len(missing)} of {counted(len(wanted), 'item')} not decoded ({listed(missing)})"
+        unsteady = cell.footprint.unsteady if cell.footprint else []
+        if changed := [name for name in unsteady if not matches(name, self._terms.policy.ignore)]:
+            return f"changed while the run went on: {listed(changed)}"
         if cell.cut_short:
             return cell.cut_short
         if (cell.status == "fail" or "failed" in cell.checks.values()) and not any(f.fails for f in cell.findings):

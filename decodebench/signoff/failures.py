@@ -1,30 +1,36 @@
 """The candidate's failing findings, each with an id that a waiver can name, and the runs that disagree."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import reduce
 
 from ..compare.sides import Sighting
 from ..schema import Cell, Finding
-from ..support import cache
 from ..support.text import counted
 from .candidate import ReleaseCandidate
 from .coverage import Coverage
-from .policy import ID_LENGTH, Policy
+from .identity import ids_of, stem_of, worst_of
+from .policy import Policy
 from .report import Conflict, Failure, Reason
 
 
 def failures_of(candidate: ReleaseCandidate, policy: Policy, coverage: Coverage) -> list[Failure]:
     """From every run of the candidate, so that a later pass hides nothing."""
-    found: dict[str, Failure] = {}
+    alike: dict[str, list[Failure]] = defaultdict(list)
     for place in candidate.places:
         for measured in candidate.all_at(place):
             for failure in failures_in(measured):
                 if _is_about(candidate, coverage, measured, failure.finding):
                     required = place in coverage.required and failure.finding.item not in policy.excluded_items(*place)
-                    runs = found[failure.id].runs if failure.id in found else []
-                    found[failure.id] = failure.model_copy(update={"required": required, "runs": runs + failure.runs})
-    return list(found.values())
+                    alike[stem_of(failure.id)].append(failure.model_copy(update={"required": required}))
+    return list(map(_worst, alike.values()))
+
+
+def _worst(alike: list[Failure]) -> Failure:
+    """One failure as several runs saw it, under an id that covers them all."""
+    ids, runs = [each.id for each in alike], [run for each in alike for run in each.runs]
+    worst = max(reversed(alike), key=lambda each: each.id)  # extents are written in order of size
+    return worst.model_copy(update={"id": reduce(worst_of, ids), "runs": runs})
 
 
 def failures_in(measured: Sighting) -> Iterator[Failure]:
@@ -40,17 +46,11 @@ def failures_in(measured: Sighting) -> Iterator[Failure]:
             consequences[at] = []
     for at, following in consequences.items():
         finding, item = failing[at], items.get(failing[at].item or "")
-        concerned = [item] if item else cell.items
-        # The output is part of the id: the same kind of failure with other tokens is another failure.
-        identity = cache.digest(
-            *measured.place,
-            cell.model and cell.model.digest,
-            [[each.id, measured.item_digests.get(each.id), each.tokens] for each in concerned],
-            [_signature(each) for each in (finding, *following)],
-        )
-        texts = item.model_dump(include={"prompt", "text", "reference_text"}) if item else {}
+        identity, short_id = ids_of(measured, finding, following)
+        texts = item.model_dump(include={"prompt", "text", "reference_text", "logit_error"}) if item else {}
         yield Failure(
-            id=identity[:ID_LENGTH],
+            id=identity,
+            short_id=short_id,
             workload=cell.workload,
             target=cell.target,
             finding=finding,
@@ -118,10 +118,3 @@ def _is_about(candidate: ReleaseCandidate, coverage: Coverage, measured: Sightin
     # Adding or dropping other items does not undo a failure on this one.
     same_item = measured.item_digests.get(finding.item) == candidate.items.get(measured.place[0], {}).get(finding.item)
     return not differences or (differences == ["inputs"] and same_item)
-
-
-def _signature(finding: Finding) -> list[object]:
-    """Other messages hold scores, which vary between machines. These two kinds have little else to go by."""
-    telling = finding.kind in ("crash", "constraint-violated")
-    message = re.sub(r"0x[0-9a-f]+|\d+", "", finding.message) if telling else ""
-    return [finding.kind, finding.window, finding.step, finding.stage, finding.beam, finding.op, message]

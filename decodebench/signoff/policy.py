@@ -14,7 +14,16 @@ from ..targets.base import Precision
 
 ID_LENGTH = 12
 
-Allowance = Literal["unapplied-limit", "inconclusive-limit", "host-encoder", "uncommitted", "stand-in", "lost-check"]
+Allowance = Literal[
+    "unapplied-limit",
+    "inconclusive-limit",
+    "host-encoder",
+    "uncommitted",
+    "stand-in",
+    "lost-check",
+    "absent-files",
+    "no-git",
+]
 Measure = Literal[
     "min_token_accuracy", "max_wer", "min_word_accuracy_ratio", "max_wer_increase", "max_latency_s", "max_latency_ratio"
 ]
@@ -76,7 +85,7 @@ class Waiver(Table):
     @classmethod
     def _are_ids(cls, findings: list[str]) -> list[str]:
         for each in findings:
-            if not re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}", each):
+            if not re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}(-([0-9a-f]{{3}})+)?", each):
                 raise ValueError(f"{each!r} is not a finding's id; copy it from the output of `decodebench signoff`")
         return findings
 
@@ -98,6 +107,7 @@ class Waiver(Table):
 class Policy(Table):
     require: Annotated[list[str], Field(min_length=1)] | None = None
     allow: list[Allowance] = []
+    ignore: list[str] = []  # patterns for files whose bytes do not matter
     exclude: list[Exclusion] = []
     limits: list[Limit] = []
     waivers: list[Waiver] = []

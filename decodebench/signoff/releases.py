@@ -3,18 +3,19 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ..compare.sides import Place
 from ..errors import UsageError
 from ..schema import Record
 from ..store import Damaged, Store
 from ..support.cache import write_atomically
 from .candidate import ReleaseCandidate
-from .report import Report
+from .report import Release, Report
+from .terms import Terms
 
 
 class SignedOff(Record):
     key: str
     name: str
+    suite: str | None = None
     signed: datetime
     runs: list[str]
     named: list[str]  # those of the runs that said which weights and inputs were meant
@@ -28,31 +29,36 @@ def read_record(path: Path) -> SignedOff:
         raise Damaged(f"{path.parent.name}/{path.name} is damaged") from error
 
 
-def last_before(store: Store, head: ReleaseCandidate, places: list[Place]) -> SignedOff | None:
-    """A release that is signed off keeps its base, whatever is signed off later. Other suites' releases don't count."""
+def last_before(store: Store, head: ReleaseCandidate, terms: Terms) -> SignedOff | None:
+    """A release that is signed off keeps its base, whatever is signed off later.
+
+    The suite's own releases come first, and then those of a suite that shares a workload with it.
+    """
     records = sorted(map(read_record, store.signoff_paths()), key=lambda record: (record.signed, record.key))
-    workloads = {workload for workload, _ in places}
-    last = None
-    for record in records:
-        if record.key == head.key or head.is_all_of(record.runs):
-            break
-        if any(workload in workloads for workload, _ in record.places):
-            last = record
-    return last
+    if own := next((each for each in records if each.key == head.key or head.is_all_of(each.runs)), None):
+        records = [each for each in records if each.signed < own.signed]
+    workloads = {workload for workload, _ in terms.required}
+    records = [each for each in records if any(workload in workloads for workload, _ in each.places)]
+    of_suite = [each for each in records if each.suite == terms.file.name]
+    return next(reversed(of_suite or records), None)
 
 
 def record(store: Store, report: Report) -> None:
-    """Only a `go` is recorded, and only once."""
-    if report.verdict != "go" or report.head is None:
-        return
-    if any(path.stem.endswith(f"-{report.head.key}") for path in store.signoff_paths()):
-        return
+    """Only a `go` is recorded, and only once. Its suites are signed at one moment, so none is another's base."""
+    now = datetime.now(UTC)
+    for each in report.suites if report.verdict == "go" else ():
+        if each.head and not any(path.stem.endswith(f"-{each.head.key}") for path in store.signoff_paths()):
+            _write(store, each, each.head, now)
+
+
+def _write(store: Store, report: Report, head: Release, now: datetime) -> None:
     signed = SignedOff(
-        key=report.head.key,
-        name=report.head.name,
-        signed=datetime.now(UTC),
-        runs=[run.id for run in report.head.runs],
-        named=[run.id for run in report.head.runs if run.named],
+        key=head.key,
+        name=head.name,
+        suite=report.suite,
+        signed=now,
+        runs=[run.id for run in head.runs],
+        named=[run.id for run in head.runs if run.named],
         places=[(entry.workload, entry.target) for entry in report.matrix if entry.required],
     )
     path = store.signoff_path(f"{signed.signed:%Y%m%d-%H%M%S-%f}-{signed.key}")

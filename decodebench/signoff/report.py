@@ -53,6 +53,7 @@ class Failure(Record):
     """A failing finding, with those that follow from it."""
 
     id: str
+    short_id: str = ""  # as it was before findings had an extent or an output
     workload: str
     target: str
     finding: Finding
@@ -64,6 +65,7 @@ class Failure(Record):
     prompt: str | None = None
     text: str | None = None
     reference_text: str | None = None
+    logit_error: float | None = None
 
 
 class LimitCheck(Record):
@@ -153,6 +155,11 @@ class Report(Record):
     shipped: list[Shipped] = []
     machines: list[Machine] = []
     policy: Policy
+    other_suites: list["Report"] = []  # that were run under the release's name. None has a worse verdict
+
+    @property
+    def suites(self) -> list["Report"]:
+        return [self, *self.other_suites]
 
     @property
     def exit_code(self) -> int:

@@ -1,42 +1,166 @@
-"""From the names on a command line to the candidate's runs and its base."""
+"""From the names on a command line to the release's suites, the runs of each, and its base."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache as remember
+from pathlib import Path
 
 from ..errors import UsageError
 from ..schema import Run
 from ..store import Damaged, Store
-from ..store.names import runs_named
+from ..store.names import ambiguous, runs_fitting, runs_named, state_of
 from . import releases
 from .candidate import ReleaseCandidate
-from .terms import Terms
+from .report import Reason
+from .repository import Repository
+from .terms import Terms, suite_file, terms_named_by
 
 
-def head_runs(runs: list[Run], name: str | None, suite_digest: str | None) -> list[Run]:
-    """Without a name, the latest run: of the suite, if one is given and has any."""
-    if name is not None:
-        return _named(runs, name, suite_digest)
-    measuring = [run for run in runs if run.cells or not (run.masks or run.remeasurements)]
-    of_suite = [run for run in measuring if run.revision.suite_digest == suite_digest]
-    return (of_suite or measuring)[-1:]
+@dataclass(frozen=True)
+class SuiteRuns:
+    terms: Terms
+    named: list[Run]  # of one revision
 
 
-def _named(runs: list[Run], name: str, suite_digest: str | None) -> list[Run]:
-    """A tag or label that several suites share is clear enough once the suite is known."""
-    return runs_named(runs, name, suite_digest).of_one_revision(suite_digest).runs
+@dataclass
+class Head:
+    """The suites that were run under the release's name. The first is the one asked for, or else the latest."""
+
+    suites: list[SuiteRuns] = field(default_factory=list)
+    reasons: list[Reason] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
 
-def base_of(
-    head: ReleaseCandidate, name: str | None, runs: list[Run], terms: Terms, store: Store
-) -> ReleaseCandidate | None:
-    """None for a first release. Raises Damaged if the store cannot tell which was the last, or has lost its runs."""
-    if name is not None:
-        named = _named(runs, name, terms.digest)
-        if {run.id for run in named} >= {run.id for run in head.named}:
-            raise UsageError(f"--base {name} names the release itself; name an earlier one, or leave it out")
-        return ReleaseCandidate(named, runs, terms)
-    last = releases.last_before(store, head, terms.required)
-    if last is None:
-        return None
-    by_id = {run.id: run for run in runs}
-    if not last.runs or (set(last.runs) - by_id.keys()):
-        raise Damaged(f"the store has lost runs of {last.name}, the last release signed off")
-    own = sorted((by_id[run] for run in last.runs), key=lambda run: (run.id in last.named, run.created))
-    return ReleaseCandidate(own, own, terms)
+class Selection:
+    def __init__(self, runs: list[Run], store: Store) -> None:
+        self._runs, self._store = runs, store
+        self._measuring = [run for run in runs if run.cells or not (run.masks or run.remeasurements)]
+        self._file = remember(lambda *written: suite_file(store, *written))
+
+    def repository(self, folder: Path, *suites: Path) -> Repository:
+        left_out = {self._store.folder, *suites, *map(self._file_of, self._measuring)}
+        return Repository(folder, [path.resolve() for path in left_out])
+
+    def head(self, name: str | None, given: Terms | None) -> Head:
+        """`given` stands in for one suite's file. It hides no other suite."""
+        named = self._latest(given) if name is None else self._named(name, given)
+        head = Head()
+        if not named:
+            return head
+        groups = self._by_file(self._with_other_suites(named, name))
+        first = self._asked_for(groups, given) or self._file_of(named[-1])
+        lost: dict[Path, UsageError] = {}
+        for file in dict.fromkeys([first, *groups]):
+            try:
+                terms = given if given and file == first else terms_named_by(groups[file], self._store)
+            except UsageError as error:
+                lost[file] = error
+            else:
+                self._add(head, terms, groups[file], named)
+        if not head.suites:
+            raise lost[first]
+        counted = {each.named[-1].revision.suite_digest for each in head.suites}
+        for file, problem in lost.items():
+            if groups[file][-1].revision.suite_digest not in counted:  # else it was only moved or renamed
+                fix = "Restore it, or give the release's runs a --label of their own and name that."
+                head.reasons.append(Reason(effect="incomplete", text=f"another suite was run too: {problem}", fix=fix))
+        elsewhere = self._by_file(self._measuring if name is None else runs_fitting(self._measuring, name))
+        for file, own in elsewhere.items():
+            if file not in groups and own[-1].revision.suite_digest not in counted:
+                self._add_from_elsewhere(head, file, own[-1], name)
+        return head
+
+    def base(self, head: ReleaseCandidate, name: str | None, alone: bool) -> ReleaseCandidate | None:
+        """None for a first release. Raises Damaged if the store cannot tell which was the last, or lost its runs."""
+        terms = head.terms
+        if name is not None:
+            named = self._of_suite(runs_named(self._runs, name, terms.digest).runs, name, head, alone)
+            if {run.id for run in named} >= {run.id for run in head.named}:
+                raise UsageError(f"--base {name} names the release itself; name an earlier one, or leave it out")
+            if named:
+                return ReleaseCandidate(named, self._runs, terms)
+        last = releases.last_before(self._store, head, terms)
+        if last is None:
+            return None
+        by_id = {run.id: run for run in self._runs}
+        if not last.runs or (set(last.runs) - by_id.keys()):
+            raise Damaged(f"the store has lost runs of {last.name}, the last release signed off")
+        own = sorted((by_id[run] for run in last.runs), key=lambda run: (run.id in last.named, run.created))
+        return ReleaseCandidate(own, own, terms)
+
+    def _of_suite(self, runs: list[Run], name: str, head: ReleaseCandidate, alone: bool) -> list[Run]:
+        """A release of one suite may be held against another suite's runs. In one of several, each keeps to its own."""
+        own = [run for run in runs if run.revision.suite_digest == head.terms.digest]
+        own = own or [run for run in runs if self._file_of(run) == self._file_of(head.latest)]
+        if own:
+            return [run for run in own if run.revision.id == own[-1].revision.id]
+        if alone and len({run.revision.id for run in runs}) > 1:
+            raise ambiguous(name, runs)
+        return runs if alone else []
+
+    def _latest(self, given: Terms | None) -> list[Run]:
+        of_suite = [run for run in self._measuring if given and run.revision.suite_digest == given.digest]
+        return (of_suite or self._measuring)[-1:]
+
+    def _named(self, name: str, given: Terms | None) -> list[Run]:
+        """A tag that was moved and measured again means the commit that it points to now."""
+        fitting = runs_fitting(self._runs, name)
+        if len({run.revision.commit for run in fitting}) > 1:
+            with suppress(UsageError):
+                commit = Repository((given or terms_named_by(fitting, self._store)).project, ()).commit_named(name)
+                fitting = [run for run in fitting if commit and run.revision.commit == commit] or fitting
+        named = runs_named(fitting, name, given.digest if given else None).runs
+        return [run for run in named if not run.masks] or named
+
+    def _with_other_suites(self, named: list[Run], name: str | None) -> list[Run]:
+        """A label, or the id of a labelled run, brings the runs with that label. Any other name brings them all."""
+        revision, labels = named[-1].revision, {run.label for run in named}
+        tags = {tag for run in named for tag in run.revision.tags}
+        of_commit = name is not None and name not in labels and (revision.commit or "").startswith(name)
+        everything = name is None or None in labels or name in tags or of_commit
+        state = state_of(named[-1])
+        alike = (run for run in self._measuring if state_of(run) == state and (everything or run.label in labels))
+        chosen = set(map(id, [*named, *alike]))
+        return [run for run in self._runs if id(run) in chosen]
+
+    def _asked_for(self, groups: dict[Path, list[Run]], given: Terms | None) -> Path | None:
+        if given is None:
+            return None
+        if given.file.resolve() in groups:
+            return given.file.resolve()
+        measured = (file for file, own in groups.items() if any(r.revision.suite_digest == given.digest for r in own))
+        return next(measured, None)
+
+    def _add(self, head: Head, terms: Terms, runs: list[Run], named: list[Run]) -> None:
+        """Of a file that was edited between runs, the version at hand counts, or else the latest."""
+        current = [run for run in runs if run.revision.suite_digest == terms.digest] or runs
+        own = [run for run in runs if run.revision.id == current[-1].revision.id]
+        by_name = set(map(id, named))
+        head.suites.append(SuiteRuns(terms, [run for run in own if id(run) in by_name] or own[-1:]))
+        superseded = (run for run in runs if run.revision.id != own[-1].revision.id)
+        if any(cell.status == "fail" for run in superseded for cell in run.cells):
+            head.remarks.append(f"Another version of {terms.file.name} failed on this code, and does not count")
+
+    def _add_from_elsewhere(self, head: Head, file: Path, latest: Run, name: str | None) -> None:
+        """A suite that was run only at another state of the code."""
+        if name is not None:
+            text = f"{file.name} was run as {name} too, but only on another revision"
+            head.reasons.append(Reason(effect="incomplete", text=text, fix="Measure it on this one."))
+            return
+        with suppress(UsageError):
+            terms = terms_named_by([latest], self._store)
+            same_pins = latest.revision.pins == head.suites[0].named[-1].revision.pins
+            if same_pins and self.repository(terms.project).is_at(latest.revision):  # only suite files differ
+                head.suites.append(SuiteRuns(terms, [latest]))
+            elif any(cell.status == "fail" for cell in latest.cells):
+                head.remarks.append(f"{file.name} failed when it was last run, on another revision, and does not count")
+
+    def _by_file(self, runs: list[Run]) -> dict[Path, list[Run]]:
+        groups = defaultdict(list)
+        for run in runs:
+            groups[self._file_of(run)].append(run)
+        return dict(groups)
+
+    def _file_of(self, run: Run) -> Path:
+        return self._file(run.suite.name, run.suite.from_store, run.suite.built_in)

@@ -85,6 +85,14 @@ def terms_named_by(runs: list[Run], store: Store) -> Terms:
     return terms_of(_find_suite(runs, store) if runs else load_suite(to_run=False))
 
 
+def suite_file(store: Store, name: str, from_store: str | None, built_in: bool) -> Path:
+    """What tells one suite from another, whatever edits it has had. It need not exist."""
+    if built_in:
+        return (BUILT_IN / f"{name}.toml").resolve()
+    beside = store.folder.resolve() / (from_store or "")
+    return (beside if beside.is_file() else Path(name)).resolve()
+
+
 def _find_suite(runs: list[Run], store: Store) -> Suite:
     """As seen from the store or from here; of several files, the one that was measured."""
     info, measured_digest = runs[-1].suite, runs[-1].revision.suite_digest

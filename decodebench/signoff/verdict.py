@@ -1,6 +1,7 @@
 """Weighs a store's evidence against the policy. Anything short of full evidence is a reason, and `go` has none."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -8,17 +9,37 @@ from ..errors import UsageError
 from ..schema import Run
 from ..store import Damaged, Store
 from ..support.text import command, listed
-from . import caveats, checkout, selection
+from . import caveats, checkout
 from .baseline import Baseline
 from .candidate import ReleaseCandidate
 from .coverage import Coverage
 from .failures import blocking, conflicts_of, failures_of
+from .footprints import AtHand, not_vouched_for
 from .limits import Limits, reasons_from
 from .matrix import matrix_of
-from .report import Reason, Release, Report, RunSummary, Verdict, describe
+from .report import Reason, Release, Report, RunSummary, Shipped, Verdict, describe
+from .repository import UNKNOWN_COMMIT
+from .selection import Head, Selection
 from .terms import Terms, terms_named_by
 from .trends import trends_of
 from .waivers import Waivers
+
+WORST_FIRST: list[Verdict] = ["no-go", "incomplete", "go"]
+
+
+@dataclass(frozen=True)
+class _Case:
+    """What the suites of a release share."""
+
+    store: Store
+    runs: list[Run]
+    selection: Selection
+    found: Head
+    head: str | None
+    base: str | None
+    today: date
+    shipped: list[Shipped]
+    reasons: list[Reason]
 
 
 def decide(
@@ -30,52 +51,60 @@ def decide(
     ship: Sequence[Path] = (),
     today: date | None = None,
 ) -> Report:
-    """By default, on the terms of the suite that the head's runs name. Writes nothing: see `releases.record`."""
+    """Each suite of the release is held to its own policy, and the worst leads. Writes nothing: see `releases`."""
     runs, unreadable = store.runs()
     today = today or datetime.now(UTC).date()
+    selection = Selection(runs, store)
     try:
-        named = selection.head_runs(runs, head, terms.digest if terms else None)
+        found = selection.head(head, terms)
     except UsageError:
         if not unreadable:
             raise
-        named = []  # the name may be that of a run that cannot be read
-    if not named and not unreadable:
+        found = Head()  # the name may be that of a run that cannot be read
+    if not found.suites and not unreadable:
         raise UsageError(f"the store {store.folder} holds no run of a suite; make one with `decodebench run`")
-    terms = terms or terms_named_by(named, store)
-    policy = terms.policy
-    reasons = _unreadable(unreadable)
-    if not named:
-        return Report(
-            verdict="incomplete", date=today, suite=terms.file.name, head=None, reasons=reasons, policy=policy
-        )
+    reasons = _unreadable(unreadable) + found.reasons
+    if not found.suites:
+        terms = terms or terms_named_by([], store)
+        suite, policy = terms.file.name, terms.policy
+        return Report(verdict="incomplete", date=today, suite=suite, head=None, reasons=reasons, policy=policy)
 
-    candidate = ReleaseCandidate(named, runs, terms)
-    coverage = Coverage(candidate, terms, store, runs)
+    candidates = [ReleaseCandidate(each.named, runs, each.terms) for each in found.suites]
+    coverages = [Coverage(own, own.terms, store, runs) for own in candidates]
+    shipped = checkout.shipped_files(ship, coverages)
+    reasons += checkout.unmeasured(shipped)
+    case = _Case(store, runs, selection, found, head, base, today, shipped, reasons)
+    reports = [_weigh(case, *each) for each in zip(candidates, coverages, strict=True)]
+    worst, *others = sorted(reports, key=lambda report: WORST_FIRST.index(report.verdict))
+    return worst.model_copy(update={"other_suites": others, "remarks": found.remarks + worst.remarks})
+
+
+def _weigh(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> Report:
+    store, runs, today, shipped = case.store, case.runs, case.today, case.shipped
+    terms, policy, reasons = candidate.terms, candidate.terms.policy, list(case.reasons)
     cells = [chosen.cell for place in coverage.required if (chosen := coverage.chosen(place))]
     baseline, untested = None, []
     try:
-        if earlier := selection.base_of(candidate, base, runs, terms, store):
+        if earlier := case.selection.base(candidate, case.base, alone=len(case.found.suites) == 1):
             baseline = Baseline(earlier, candidate, coverage.required)
         else:
             untested.append("No base: this is a first release, so WER and latency were held to no earlier one")
     except Damaged as error:
         reasons.append(Reason(effect="incomplete", text=str(error), fix="Restore the files, or name one with --base."))
 
-    waivers = Waivers(policy.waivers, today)
+    waivers = Waivers(policy.waivers, today, runs)
     failures = [waivers.applied(failure) for failure in failures_of(candidate, policy, coverage)]
     if baseline:
         failures = list(map(baseline.with_change, failures))
     limits = Limits(policy, candidate, coverage, baseline)
     checks = [waivers.applied(check) if check.exceeded else check for check in limits.checks]
-    shipped = checkout.shipped_files(ship, coverage)
     conflicts = conflicts_of(candidate)
 
     reasons += blocking(failures) + waivers.expired() + reasons_from(checks, _remeasure(candidate, baseline, store))
     reasons += baseline.lost_checks() if baseline else []
-    reasons += checkout.changes_since(candidate, terms, coverage)
-    if head is None:
-        reasons += checkout.moved_on(candidate.revision, terms, store.folder, coverage)
-    reasons += coverage.gaps() + limits.idle() + caveats.substitutes(candidate, cells) + checkout.unmeasured(shipped)
+    reasons += _changes(case, candidate, coverage)
+    reasons += coverage.gaps() + limits.idle() + caveats.substitutes(candidate, cells)
+    untested += not_vouched_for(coverage)
     untested += [f"Allowed by the policy: {each.headline}" for each in reasons if each.allowance in policy.allow]
     reasons = [each for each in reasons if each.allowance not in policy.allow]
     reasons.sort(key=lambda each: each.effect != "no-go")
@@ -106,6 +135,20 @@ def decide(
         machines=list({run.machine.id: run.machine for run in _sources(candidate)}.values()),
         policy=policy,
     )
+
+
+def _changes(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> list[Reason]:
+    """Why the release at hand may not be the one that was measured."""
+    terms, name, revision = candidate.terms, case.head, candidate.revision
+    repository = case.selection.repository(terms.project, terms.file)
+    reasons = checkout.changes_since(candidate, terms, coverage)
+    if terms.digest == revision.suite_digest:
+        reasons += AtHand(candidate, case.store.folder, repository, on_purpose=name is not None).reasons(coverage)
+    if revision.git_refused:
+        reasons.append(UNKNOWN_COMMIT)
+    elif name is None or any(name in (run.label, *run.revision.tags) for run in candidate.runs):
+        reasons += repository.reasons(revision, name, coverage.command())
+    return reasons
 
 
 def _unreadable(problems: list[str]) -> list[Reason]:

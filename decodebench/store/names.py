@@ -48,18 +48,24 @@ class Named:
 def runs_named(runs: Iterable[Run], name: str, suite_digest: str | None = None) -> Named:
     """If the name fits several states of the code, it means the one at which the suite of `suite_digest` was run."""
     runs = list(runs)
+    found = runs_fitting(runs, name)
+    if not found:
+        raise UsageError(f"no run has the label, id, commit or tag {name!r}")
+    states = set(map(state_of, found))
+    if len(states) > 1:
+        states = set(map(state_of, _of_suite(found, suite_digest)))
+    if len(states) != 1:
+        raise ambiguous(name, found)
+    found = [run for run in found if state_of(run) in states]
+    return Named(name, found, remeasurements_of(found, runs))
+
+
+def runs_fitting(runs: list[Run], name: str) -> list[Run]:
+    """At any state of the code."""
     found = [run for run in runs if name in (run.label, run.id, run.revision.id, *run.revision.tags)]
     if not found and len(name) >= SHORTEST_PREFIX:
         found = [run for run in runs if run.id.startswith(name) or (run.revision.commit or "").startswith(name)]
-    if not found:
-        raise UsageError(f"no run has the label, id, commit or tag {name!r}")
-    states = set(map(_state_of, found))
-    if len(states) > 1:
-        states = set(map(_state_of, _of_suite(found, suite_digest)))
-    if len(states) != 1:
-        raise ambiguous(name, found)
-    found = [run for run in found if _state_of(run) in states]
-    return Named(name, found, remeasurements_of(found, runs))
+    return found
 
 
 def remeasurements_of(chosen: Iterable[Run], runs: Iterable[Run]) -> list[Run]:
@@ -78,7 +84,7 @@ def history_steps(runs: Iterable[Run]) -> list[list[Run]]:
     labelled: dict[tuple[str | None, CodeState], list[Run]] = {}
     for own in by_revision.values():
         label = next((run.label for run in own if run.label), None)
-        key = label, _state_of(own[0])
+        key = label, state_of(own[0])
         if label and key in labelled and all(run.suite.name != own[0].suite.name for run in labelled[key]):
             labelled[key].extend(own)
         else:
@@ -92,7 +98,7 @@ def ambiguous(name: str, runs: list[Run]) -> UsageError:
     return UsageError(f"{name!r} fits several revisions; name one run: {ids}")
 
 
-def _state_of(run: Run) -> CodeState:
+def state_of(run: Run) -> CodeState:
     return CodeState(run.revision.commit, run.revision.uncommitted, tuple(run.revision.pins))
 
 

@@ -1,9 +1,11 @@
 """Asking git a question."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
-from . import processes
+from . import cache, processes
+from .folders import digest_of
 
 
 def git(folder: Path, *arguments: str) -> str | None:
@@ -13,3 +15,55 @@ def git(folder: Path, *arguments: str) -> str | None:
         if not done.returncode:
             return done.stdout.strip()
     return None
+
+
+class Refused(Exception):
+    """There is a repository, but git is missing or does not answer."""
+
+
+def ask(folder: Path, *arguments: str) -> str:
+    try:
+        done = processes.run(["git", *arguments], cwd=folder)
+    except OSError as error:
+        raise Refused(f"git cannot be started: {error.strerror}") from None
+    if done.returncode:
+        raise Refused(done.stderr.strip().partition("\n")[0])
+    return done.stdout
+
+
+def top_of(folder: Path) -> Path | None:
+    """None outside a repository. Raises Refused."""
+    try:
+        return Path(ask(folder, "rev-parse", "--show-toplevel").rstrip("\n"))
+    except Refused:
+        marks = (each / ".git" for each in (folder.resolve(), *folder.resolve().parents))
+        if any(os.path.isfile(mark) or os.path.exists(mark / "HEAD") for mark in marks):  # noqa: PTH110, PTH113
+            raise
+        return None
+
+
+def commit_of(folder: Path, name: str) -> str | None:
+    return git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+
+
+def differing(top: Path, *sides: str) -> list[str]:
+    """The names that `git diff` lists for these sides. Raises Refused."""
+    options = ["--name-only", "--no-renames", "--ignore-submodules=untracked", "-z"]
+    return list(filter(None, ask(top, "diff", *options, *sides, "--").split("\0")))
+
+
+def changes_from(top: Path, commit: str) -> dict[str, str]:
+    """The tracked files that are not as in the commit, each with a digest of what it is now. Raises Refused."""
+
+    def state(path: Path) -> str:
+        if path.is_symlink():
+            return cache.digest(str(path.readlink()))
+        if (path / ".git").exists():
+            return cache.digest(commit_of(path, "HEAD"), changes_from(path, "HEAD"))
+        return digest_of(path) or "absent"
+
+    return {name: state(top / name) for name in differing(top, "--end-of-options", commit)}
+
+
+def tracked_in(top: Path) -> set[Path]:
+    return {top / name for name in (git(top, "ls-files", "-z", "--recurse-submodules") or "").split("\0") if name}

@@ -106,11 +106,11 @@ def test_the_dashboard_reads_few_runs_and_still_gives_the_whole_report(tmp_path,
     timeline = StoreIndex(release.store.folder).timeline()
     whole = release.decide(head.id, today=None)
     assert whole.base.name == "released"
-    assert report_on(timeline, timeline.heads[-1], None, with_trends=True) == whole
+    assert report_on(timeline, None, None, with_trends=True) == whole
 
     read, real = set(), timeline.run
     monkeypatch.setattr(timeline, "run", lambda run_id: read.add(real(run_id).label) or real(run_id))
-    brief = report_on(timeline, timeline.heads[-1], None, with_trends=False)
+    brief = report_on(timeline, None, None, with_trends=False)
     assert brief.model_copy(update={"trends": whole.trends}) == whole
     assert read == {"head", "released"}
 

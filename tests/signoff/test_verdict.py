@@ -263,14 +263,15 @@ def test_a_mistake_in_the_policy_names_its_key(release, policy, message):
     assert message in str(raised.value)
 
 
-def test_a_label_that_two_suites_share_needs_the_suite(release):
+def test_of_a_suite_that_was_edited_and_run_again_the_version_at_hand_counts(release):
     release.run("1.0")
     release.policy("", SUITE.replace("Once", "Twice"))
     release.run("1.0", failing())
-    with pytest.raises(UsageError, match="several revisions"):
-        release.decide("1.0")
+    assert [each.verdict for each in release.decide("1.0").suites] == ["no-go"]
     release.policy("")
-    assert release.decide("1.0", suite=load_suite(release.file)).verdict == "go"
+    for report in (release.decide(), release.decide("1.0"), release.decide("1.0", suite=load_suite(release.file))):
+        assert [each.verdict for each in report.suites] == ["go"]
+        assert "Another version of suite.toml failed on this code, and does not count" in report.remarks
 
 
 def test_a_release_that_shares_cells_with_its_base_is_never_its_own_base(release):

@@ -74,9 +74,9 @@ def test_a_name_covers_several_suites_and_a_reader_of_one_revision_must_be_told_
     second = release.run("1.0")
     find = readers(release)
     assert find["export"]("1.0") == find["dashboard"]("1.0") == {first.id, second.id}
-    for reader in ("compare", "signoff"):
-        with pytest.raises(UsageError, match="fits several revisions"):
-            find[reader]("1.0")
+    with pytest.raises(UsageError, match="fits several revisions"):
+        find["compare"]("1.0")
+    assert ids(run for each in release.decide("1.0").suites for run in each.head.runs) == {first.id, second.id}
     assert ids(release.decide("1.0", suite=first_suite).head.runs) == {first.id}
 
 

@@ -10,10 +10,11 @@ from markupsafe import Markup
 
 from ...schema import Cell
 from ...support.text import percent, seconds, visible
-from ..report import Report, describe
+from ..report import Failure, Report, describe
 from . import charts, wording
 
 MOST_FAILURES = 50  # of one group; the JSON holds them all
+MOST_FILES = 50  # of one cell
 MOST_TARGETS = 6  # side by side on a printed page
 
 
@@ -31,6 +32,21 @@ def as_html(report: Report) -> str:
         "seconds": seconds,
         "json": lambda value: json.dumps(value, ensure_ascii=False),
     }
+    return environment.get_template("report.html.jinja").render(
+        whole=report,
+        wording=wording,
+        charts=charts,
+        percent=percent,
+        seconds=seconds,
+        failure_groups=_failure_groups,
+        notes=_notes,
+        provenance=_provenance,
+        most_failures=MOST_FAILURES,
+        most_targets=MOST_TARGETS,
+    )
+
+
+def _failure_groups(report: Report) -> dict[str, list[Failure]]:
     unwaived = [failure for failure in report.faults if not failure.waiver]
     open_failures = [failure for failure in unwaived if failure.required]
     groups = {
@@ -42,18 +58,7 @@ def as_html(report: Report) -> str:
         "Fixed since the base": [failure for failure in report.fixed if failure.change == "fixed"],
         "In the base, and not checked again": [failure for failure in report.fixed if failure.change == "unverified"],
     }
-    return environment.get_template("report.html.jinja").render(
-        report=report,
-        wording=wording,
-        charts=charts,
-        percent=percent,
-        seconds=seconds,
-        failure_groups={name: failures for name, failures in groups.items() if failures},
-        notes=_notes(report),
-        provenance=_provenance(report),
-        most_failures=MOST_FAILURES,
-        most_targets=MOST_TARGETS,
-    )
+    return {name: failures for name, failures in groups.items() if failures}
 
 
 def _notes(report: Report) -> dict[str, str]:
@@ -80,15 +85,20 @@ def _provenance(report: Report) -> dict[str, list[tuple[str, str, str]]]:
     def versions(packages: dict[str, str]) -> str:
         return ", ".join(f"{name} {version}" for name, version in sorted(packages.items()))
 
+    def own_files(cell: Cell) -> Iterable[tuple[str, str]]:
+        return list(cell.footprint.target.files.items())[:MOST_FILES] if cell.footprint else []
+
     return {
         "Packages": table(
             lambda cell: [
                 ("ran with", versions(cell.versions)),
+                ("imported", versions(cell.footprint.packages) if cell.footprint else None),
                 ("exported with", versions(cell.exporter_versions)),
                 ("reference", f"{versions(cell.reference.versions)} ({cell.reference.id})" if cell.reference else None),
             ]
         ),
         "Models": table(lambda cell: [(cell.model.name, cell.model.digest)] if cell.model else []),
         "Files that ran (SHA-256)": table(lambda cell: cell.artifacts.items()),
+        "Files of the target's own (SHA-256)": table(own_files),
         "Inputs and options": table(lambda cell: [(cell.workload, cell.inputs_digest)]),
     }

@@ -8,7 +8,19 @@ from .wording import advice, title
 
 
 def as_junit(report: Report) -> str:
-    suite = ElementTree.Element("testsuite", name=visible(f"decodebench sign-off: {title(report)}"))
+    root = ElementTree.Element("testsuites")
+    for each in report.suites:
+        name = f"{title(each)}, {each.suite}" if report.other_suites else title(each)
+        root.append(_suite(each, f"decodebench sign-off: {name}"))
+    for name, path in {"tests": "testcase", "failures": "testcase/failure", "errors": "testcase/error"}.items():
+        for element in (root, *root):
+            element.set(name, str(len(element.findall(f".//{path}"))))
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _suite(report: Report, name: str) -> ElementTree.Element:
+    suite = ElementTree.Element("testsuite", name=visible(name))
     suite.set("timestamp", f"{report.date}T00:00:00")
     overall = _case(suite, "release", "verdict", report.reasons)
     notes = [f"Verdict: {report.verdict}", *(f"Not tested: {line}" for line in report.not_tested), *report.remarks]
@@ -19,13 +31,7 @@ def as_junit(report: Report) -> str:
         lines = [_line(failure) for failure in report.faults if (failure.workload, failure.target) == place]
         if lines:
             ElementTree.SubElement(case, "system-out").text = "\n".join(map(visible, lines))
-    root = ElementTree.Element("testsuites")
-    root.append(suite)
-    for name, path in {"tests": "testcase", "failures": "testcase/failure", "errors": "testcase/error"}.items():
-        for element in (root, suite):
-            element.set(name, str(len(suite.findall(path))))
-    ElementTree.indent(root)
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+    return suite
 
 
 def _line(failure: Failure) -> str:

@@ -4,7 +4,7 @@ import re
 
 from ...support.text import visible
 from ..report import Failure, Reason, Report, Timed
-from .wording import MEANINGS, advice, approximations, grid, status, title
+from .wording import MEANINGS, advice, approximations, grid, status, suites, title
 
 MOST_BYTES = 60_000  # GitHub takes 65,536 characters
 MOST_LISTED = 12
@@ -15,10 +15,15 @@ MARKUP = re.compile(r"([\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\
 
 
 def as_markdown(report: Report) -> str:
-    heading = [
-        f"## Sign-off: {report.verdict}",
-        f"{_text(title(report))}, {report.date}. {MEANINGS[report.verdict]} {report.summary}",
-    ]
+    if not report.other_suites:
+        return _suite(report, f"## Sign-off: {report.verdict}", MOST_BYTES)
+    room = MOST_BYTES // len(report.suites)
+    parts = [_suite(each, f"## {_text(each.suite)}: {each.verdict}", room) for each in report.suites]
+    return "\n".join([f"## Sign-off: {report.verdict}\n\n{_text(suites(report))}\n", *parts])
+
+
+def _suite(report: Report, headline: str, most_bytes: int) -> str:
+    heading = [headline, f"{_text(title(report))}, {report.date}. {MEANINGS[report.verdict]} {report.summary}"]
     targets, rows = grid(report)
     table = [["", *map(_text, targets)], ["---"] * (len(targets) + 1)]
     table += [[_text(name), *map(status, row)] for name, row in rows.items()]
@@ -35,7 +40,7 @@ def as_markdown(report: Report) -> str:
             [_text(f"{each.workload} on {each.target}: {text}") for each, text in approximations(report)],
         ),
     ]
-    kept, room = heading, MOST_BYTES - len("".join(heading).encode())
+    kept, room = heading, most_bytes - len("".join(heading).encode())
     for section in filter(None, sections):
         size = len(section.encode())
         if size <= room:

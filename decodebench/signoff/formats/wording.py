@@ -28,6 +28,22 @@ def title(report: Report) -> str:
     return f"{name} against {report.base.name}" if report.base else name
 
 
+def suites(report: Report) -> str:
+    """Empty for a release of one suite."""
+    verdicts = ", ".join(f"{each.suite} is {each.verdict}" for each in report.suites)
+    return f"The worst of {len(report.suites)} suites rules: {verdicts}." if report.other_suites else ""
+
+
+def revision(report: Report) -> str:
+    if report.head is None:
+        return ""
+    measured = report.head.revision
+    source = f"commit {measured.commit[:10]}" if measured.commit else "no commit"
+    if measured.is_dirty:
+        source += " with uncommitted changes"
+    return ", ".join([source, *measured.pins])
+
+
 def advice(reason: Reason) -> str:
     """What to do, apart from any command."""
     ways = [reason.fix]

@@ -1,0 +1,27 @@
+"""The files and packages that a cell ran on. Paths are relative to the suite file, unless they share no folder."""
+
+from .record import Record
+
+
+class FileSet(Record):
+    files: dict[str, str] = {}  # path → SHA-256
+    folders: list[str] = []  # those that count whole, so that a new file in one is a change
+
+
+class Footprint(Record):
+    checkpoint: FileSet = FileSet()
+    fetched: bool = False  # the checkpoint is the hub's or a stand-in, and its files go by their names alone
+    target: FileSet = FileSet()  # what the target's keys name, and what its worker imported or read
+    outputs: list[str] = []  # patterns for the files that the worker wrote
+    committed: list[str] = []  # the files that the run's commit holds as they ran
+    unsteady: list[str] = []  # the files that changed while the run went on
+    packages: dict[str, str] = {}  # name → version, of all that a plugin or a team's own interpreter imported
+    installed: dict[str, dict[str, str]] = {}  # a folder of the team's own interpreter → those packages → their digests
+
+
+class Source(Record):
+    """A folder or wheel that was given to --with."""
+
+    path: str
+    digest: str
+    committed: bool = False

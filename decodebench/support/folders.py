@@ -1,0 +1,69 @@
+"""The files of a team's project, by names that hold on another machine."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from . import cache
+
+# Hidden files, bytecode, logs and our own reports decide nothing, and come and go.
+LITTER = (".*", "__pycache__", "*.pyc", "*.log", "*.lock", "*~", "report.html", "report.md", "report.json", "junit.xml")
+
+
+@dataclass(frozen=True)
+class Tree:
+    root: Path
+    left_out: Collection[Path] = ()  # resolved
+
+    def name(self, path: Path) -> str:
+        if path.is_relative_to(self.root):
+            name = os.path.relpath(path, self.root)
+        elif path.parts[:2] == self.root.resolve().parts[:2]:
+            name = os.path.relpath(path, self.root.resolve())
+        else:
+            name = str(path)
+        return os.fsencode(name).decode(errors="replace")
+
+    def path(self, name: str) -> Path:
+        return Path(os.path.normpath(self.root.resolve() / name))
+
+    def leaves_out(self, path: Path) -> bool:
+        return any(map(Path(os.path.realpath(path)).is_relative_to, self.left_out))
+
+    def files_in(self, folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+        """At any depth, through links."""
+        real = folder.resolve()
+        if real in above or not os.access(folder, os.R_OK | os.X_OK) or not folder.is_dir():
+            return
+        for path in sorted(folder.iterdir()):
+            if matches(path.name, LITTER) or self.leaves_out(path):
+                continue
+            if path.is_file():
+                yield path
+            elif path.is_dir():
+                yield from self.files_in(path, (*above, real))
+
+
+def project_tree(root: Path, suite_file: Path, store: Path) -> Tree:
+    """Without what is ours, unless the project lies within that."""
+    ours = (path.resolve() for path in (suite_file, store, cache.root()))
+    return Tree(root, [path for path in ours if not root.resolve().is_relative_to(path)])
+
+
+def is_litter(name: str) -> bool:
+    return any(matches(part, LITTER) for part in Path(name).parts)
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def digest_of(path: Path) -> str | None:
+    """None unless it is a file that can be read."""
+    with suppress(OSError):
+        if path.is_file():
+            return cache.file_digest(path)
+    return None
