@@ -184,7 +184,7 @@ class _Item:
                     "parent": row.parent,
                     "token": None if row.parent is None else row.ids[-1],
                     "score": _rounded(row.score),
-                    "top": [[token, _rounded(row.scores[token])] for token in _best(usable[-1], TOP_TOKENS)],
+                    **ranked(usable[-1]),
                     "unmasked": tokens[row.scores[tokens] > recorder._masked][:MOST_LISTED].tolist(),
                     "unpenalised": row.awaiting_penalty[:MOST_LISTED].tolist(),
                 }
@@ -216,6 +216,13 @@ class _Item:
         row = self.rows[parent]
         eos = token in recorder.request.options.eos_token_id
         return {"parent": parent, "token": token, "score": _rounded(row.score + float(row.scores[token])), "eos": eos}
+
+
+def ranked(usable: np.ndarray) -> dict[str, Any]:
+    """A row's best tokens, and what turns their scores into log-probabilities. Masked scores are −inf."""
+    top = [[token, _rounded(usable[token])] for token in _best(usable, TOP_TOKENS)]
+    highest = usable.max()
+    return {"top": top, "normaliser": _rounded(highest + np.log(np.exp(usable - highest).sum())) if top else None}
 
 
 def _is_bad(stage: dict[str, Any]) -> bool:

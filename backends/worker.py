@@ -68,6 +68,9 @@ class Session:
     def time(self, request: dict[str, Any]) -> dict[str, Any]:
         return measure.time(self.adapter, self._accepted(request))
 
+    def replay(self, request: dict[str, Any], outputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return self.adapter.replay(self._accepted(request), outputs)  # type: ignore[attr-defined]
+
     def _accepted(self, message: dict[str, Any]) -> Request:
         request = Request.parse(message)
         self.adapter.check(request)

@@ -119,3 +119,4 @@ class Plan:
     reference: ReferencePlan
     timing: TimingPlan
     shard: str | None = None
+    sampled_tokens: int | None = None  # to draw for a sampled cell; None goes by the size of its model

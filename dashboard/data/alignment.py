@@ -1,19 +1,15 @@
 """Two token sequences side by side, in pieces that can be read even where one character spans tokens."""
 
 import codecs
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, zip_longest
 
 from rapidfuzz.distance import Levenshtein
 
-# Byte-level BPE spells printable bytes as themselves, and the others, in order, from U+0100 up.
-_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-_UNPRINTABLE = [byte for byte in range(256) if byte not in _PRINTABLE]
-_BYTES = {chr(byte): byte for byte in _PRINTABLE} | {chr(0x100 + at): byte for at, byte in enumerate(_UNPRINTABLE)}
-LONGEST_GROUP = 8  # broken output may never finish a character
+from decodebench.schema.spelling import Pieces, bytes_of, spell
 
-Pieces = Mapping[int, str]
+LONGEST_GROUP = 8  # broken output may never finish a character
 
 
 @dataclass(frozen=True)
@@ -28,16 +24,6 @@ class Group:
 Pair = tuple[Group | None, Group | None]  # the reference's and the target's
 
 
-def _bytes_of(token: int, pieces: Pieces) -> bytes:
-    piece = pieces.get(token) or f"⟨{token}⟩"
-    return bytes(_BYTES[each] for each in piece) if all(each in _BYTES for each in piece) else piece.encode()
-
-
-def spell(tokens: Iterable[int], pieces: Pieces) -> str:
-    """Bytes that make no character are written as \\xe5."""
-    return b"".join(_bytes_of(token, pieces) for token in tokens).decode(errors="backslashreplace")
-
-
 def mark_spaces(text: str) -> str:
     """For a single token, whose white space matters."""
     return text.replace(" ", "␣").replace("\n", "↵").replace("\t", "⇥")
@@ -47,7 +33,7 @@ def groups(tokens: Sequence[int], pieces: Pieces, first_step: int = 0) -> list[G
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     found, start = [], 0
     for end, token in enumerate(tokens, 1):
-        decoder.decode(_bytes_of(token, pieces))
+        decoder.decode(bytes_of(token, pieces))
         if not decoder.getstate()[0] or end - start == LONGEST_GROUP or end == len(tokens):
             found.append(Group(first_step + start, tuple(tokens[start:end]), spell(tokens[start:end], pieces)))
             decoder.reset()

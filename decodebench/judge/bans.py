@@ -35,6 +35,14 @@ def violation(message: str, step: int | None, beam: int | None = None, **evidenc
     return CONSTRAINT_VIOLATED.finding(message=message, step=step, beam=beam, evidence=evidence)
 
 
+def spelled(finding: Finding, evidence: Evidence, *tokens: int) -> Finding:
+    """With text beside each token's id. The words without it stay, since they are part of a waiver's id."""
+    message = finding.message
+    for token in tokens:
+        message = message.replace(f"token {token}", f"token {evidence.spell(token)}", 1)
+    return finding.model_copy(update={"message": message, "wording": finding.message})
+
+
 def missed_prompt(evidence: Evidence, rule: str, what: str, step: int, tokens: list[int]) -> Finding:
     warning = next((text for text in evidence.trace.warnings if rule in text), None)
     said = "warned" if warning else "gave no warning"
@@ -76,13 +84,11 @@ def _ban(
         return None  # a forced token overrides the bans
     rule = _banning_rule(options, prompt, before, token)
     if rule and not from_prompt:
-        return violation(
-            f"at step {step} token {token} {what}, though {rule} bans it", step, beam, token=token, rule=rule
-        )
+        message = f"at step {step} token {token} {what}, though {rule} bans it"
+        return spelled(violation(message, step, beam, token=token, rule=rule), evidence, token)
     if not rule and from_prompt and _repeats(options, [*prompt, *before, token]):
-        return missed_prompt(
-            evidence, "no_repeat_ngram_size", f"token {token} repeats one of its n-grams and {what}", step, [token]
-        )
+        repeat = f"token {evidence.spell(token)} repeats one of its n-grams and {what}"
+        return missed_prompt(evidence, "no_repeat_ngram_size", repeat, step, [token])
     return None
 
 

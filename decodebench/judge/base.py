@@ -1,7 +1,7 @@
 """What a check is."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from ..schema import CheckState, Conditions, Finding, Probe
@@ -20,6 +20,7 @@ class Kind:
     ends_decoding: bool = False  # so it may hide other findings
     spoils_scores: bool = False  # so anything after it may follow from it
     stands_alone: bool = False  # only spoiled scores can account for it
+    last_resort: bool = False  # it is reported only where nothing else is
     sways_beams: bool = False  # however late, it can change which beam wins, and so the very first token
 
     def finding(self, **fields: Any) -> Finding:
@@ -32,6 +33,7 @@ class Outcome:
     observable: bool = True
     explains_error: bool = False  # the exception that ended the decode is then no finding of its own
     notes: tuple[str, ...] = ()
+    figures: dict[str, Any] = field(default_factory=dict)  # fields of the cell, from `judge_together`
 
     @property
     def state(self) -> CheckState:
@@ -55,7 +57,7 @@ class Check(Registered):
         return None
 
     def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
-        """What shows only over a whole cell. Its findings name their items themselves."""
+        """What shows only over a whole cell. Its findings name their items themselves. `segments` can be read again."""
         return None
 
 

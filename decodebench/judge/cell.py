@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -33,6 +34,8 @@ class _Judging:
         self._checks: dict[str, CheckState] = {}
         self._notes: list[str] = []
         self._totals = Totals()
+        self._figures: dict[str, Any] = {}
+        self._faulted: list[bool] = []
         self._traces: dict[str, list[str]] = defaultdict(list)
         self._reference_traces: dict[str, list[str]] = defaultdict(list)
 
@@ -49,7 +52,8 @@ class _Judging:
             if reading.problem and not self._stop:
                 self._stop = Stop(status="error", reason=reading.problem)
             self._totals.add(reading.evidence)
-            self._traces[segment.item].append(reading.trace_name)
+            self._traces[segment.item] += segment.decodes["traced"]
+            self._faulted.append(any(finding.fails for finding in judgement.findings))
             if reading.evidence.reference:
                 self._reference_traces[segment.item] += segment.decodes["reference"]
 
@@ -57,17 +61,19 @@ class _Judging:
         if not self._evidence.segments:
             return
         for name, check in CHECKS.items():
-            if outcome := check().judge_together(self._evidence.conditions, self._segments()):
+            if outcome := check().judge_together(self._evidence.conditions, self):
                 for finding in outcome.findings:
                     self._add(finding, follows=self._root_for(finding))
                 self._note_state(name, outcome.state)
                 self._notes += outcome.notes
+                self._figures |= outcome.figures
 
     def cell(self) -> Cell:
         items, totals = list(map(self._item, self._evidence.items)), self._totals
         return Cell(
             **dict(self._evidence.facts),
             **self._verdict(),
+            **self._figures,
             token_accuracy=totals.token_accuracy,
             agreement=totals.agreement,
             logit_error=totals.logit_error,
@@ -77,9 +83,10 @@ class _Judging:
             checks=self._checks,
         )
 
-    def _segments(self) -> Iterator[Evidence]:
-        for segment in self._evidence.segments:
-            yield read_segment(segment, self._evidence.conditions, self._read).evidence
+    def __iter__(self) -> Iterator[Evidence]:
+        """The segments, for checks that judge them together."""
+        for segment, faulted in zip(self._evidence.segments, self._faulted, strict=True):
+            yield replace(read_segment(segment, self._evidence.conditions, self._read).evidence, faulted=faulted)
 
     def _add(self, finding: Finding, **place: Any) -> None:
         facts, item = self._evidence.facts, place.get("item", finding.item)

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from ..schema import Options, Row, Trace
 from ..schema.paths import Tree, content, first_difference, margin_of, through_eos
 
-LEAST_DRIFT = 0.05  # far above fp32's rounding between runtimes
-
 
 @dataclass(frozen=True)
 class Divergence:
@@ -49,15 +47,6 @@ def score_error(expected: Row, found: Row) -> float | None:
     """The largest difference among the top tokens that both rows list."""
     scores = dict(expected.top)
     return max((abs(score - scores[token]) for token, score in found.top if token in scores), default=None)
-
-
-def first_drift(expected: Trace, found: Trace, margin: float) -> tuple[int, float] | None:
-    """The first step at which equal contexts get plainly different scores. Tokens may hold for a while after it."""
-    rows, limit = Tree(expected).rows, max(LEAST_DRIFT, 5 * margin)
-    for path, row in Tree(found).rows.items():
-        if path in rows and (error := score_error(rows[path], row)) and error > limit:
-            return len(path), error
-    return None
 
 
 def _at(tokens: list[int], index: int) -> int | None:

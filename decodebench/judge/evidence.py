@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..schema import Conditions, Options, Probe, Trace
+from ..schema import Conditions, Options, Probe, Replay, Tolerance, Trace
+from ..schema.paths import replayed_part, with_final_eos
+from ..schema.spelling import with_text
 
 
 @dataclass(frozen=True)
@@ -14,14 +16,20 @@ class Evidence:
     decodes: Mapping[str, list[Trace]] = field(default_factory=dict)  # the others, by probe
     item: str = ""
     window: int = 0
+    row: int = 0  # in its batch
+    faulted: bool = False  # when a cell is judged together: this segment has a finding of its own
 
     @property
     def options(self) -> Options:
         return self.conditions.options
 
     @property
+    def tolerance(self) -> Tolerance:
+        return self.conditions.tolerance
+
+    @property
     def margin(self) -> float | None:
-        return self.conditions.tolerance.margin
+        return self.tolerance.margin
 
     @property
     def reference(self) -> Trace | None:
@@ -30,17 +38,18 @@ class Evidence:
     def decode(self, probe: Probe) -> Trace | None:
         return next(iter(self.decodes.get(probe, ())), None)
 
+    def plain_calls(self, probe: Probe) -> list[Trace]:
+        """With any EOS that the call left off, which must not read as a cut-off output."""
+        calls = self.decodes.get(probe, [])
+        if self.conditions.plain_call_omits_eos:
+            return [with_final_eos(trace, self.options) for trace in calls]
+        return calls
 
-def as_tokens_only(untraced: Trace, evidence: Evidence) -> Trace:
-    """Whisper's plain generate() leaves EOS off in some releases, which must not read as a cut-off output."""
-    options = evidence.options
-    if not evidence.conditions.plain_call_omits_eos or untraced.baked_limit:
-        return untraced
-    eos = options.eos_token_id[:1]
-    ended = [each + eos if len(each) < options.max_new_tokens else each for each in untraced.sequences]
-    return untraced.model_copy(update={"sequences": ended})
+    def replay_of(self, trace: Trace, result: int = 0) -> Replay | None:
+        tokens = replayed_part(trace.sequences[result], self.options)
+        replays = (replay for each in self.decodes.get("replayed", ()) for replay in each.replays)
+        return next((each for each in replays if (each.tokens, each.prefix) == (tokens, trace.prefix)), None)
 
-
-def odd_one(repeats: list[Trace]) -> Trace:
-    """If repeats disagree, the odd one is the one worth judging."""
-    return min(repeats, key=repeats.count)
+    def spell(self, token: int) -> str:
+        traces = (self.trace, *(trace for traces in self.decodes.values() for trace in traces))
+        return with_text(token, next((trace.pieces for trace in traces if token in trace.pieces), {}))

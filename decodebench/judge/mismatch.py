@@ -1,18 +1,22 @@
-"""The finding for two decodes that part."""
+"""The findings for tokens that are not those expected."""
 
 import math
+from typing import Any
 
 from ..schema import Finding, Trace
 from ..schema.paths import best
 from .base import Kind
-from .divergence import Divergence, first_drift
+from .diagnosis import diagnose
+from .divergence import Divergence
+from .drift import first_drift
 from .evidence import Evidence
+from .regrets import Choice
 
 TOKEN_MISMATCH = Kind(
     "token-mismatch",
     meaning="Differs from the reference beyond tolerance",
     cause="The target ranks tokens differently from the reference, by more than rounding explains.",
-    fix="Compare with the last good release (`decodebench bisect`), or try a higher precision.",
+    fix="Compare with the last good release (`decodebench bisect`).",
 )
 NEAR_TIE = Kind(
     "near-tie",
@@ -23,34 +27,55 @@ NEAR_TIE = Kind(
 
 
 def mismatch(evidence: Evidence, other: Trace, divergence: Divergence, kind: Kind, name: str) -> Finding:
-    pieces = evidence.trace.pieces | other.pieces
-    margin = divergence.margin if math.isfinite(divergence.margin) else None
-    which = f"result {divergence.beam}" if divergence.beam else "the target"
-    message = f"at step {divergence.step} {which} gives {spell(divergence.found, pieces)}"
-    message += f" where {name} gives {spell(divergence.expected, pieces)}"
-    if margin is not None:
-        message += f" (margin {margin:.3g}, tolerance {evidence.margin:g})"
-    drift = first_drift(other, evidence.trace, evidence.margin or 0)
-    if drift and drift[0] < divergence.step:
-        message += f"; the scores part from step {drift[0]} on, by {drift[1]:.3g}"
+    """Between two decodes. `name` is the other's."""
     if divergence.is_tie(evidence.margin or 0):
         kind = NEAR_TIE
-    return kind.finding(
-        step=divergence.step,
-        beam=divergence.beam if evidence.options.num_beams > 1 else None,
-        evidence={
-            "expected": divergence.expected,
-            "found": divergence.found,
-            "margin": margin,
-            "scores_part_at": drift and drift[0],
-            "expected_tokens": best(other, evidence.options)[:64],
-        },
-        message=message,
+    margin = divergence.margin if math.isfinite(divergence.margin) else None
+    which = f"result {divergence.beam}" if divergence.beam else "the target"
+    message = f"at step {divergence.step} {which} gives {_spell(evidence, divergence.found)}"
+    message += f" where {name} gives {_spell(evidence, divergence.expected)}"
+    if margin is not None:
+        message += f" (margin {margin:.3g}, tolerance {evidence.margin:g})"
+    facts: dict[str, Any] = {"expected": divergence.expected, "found": divergence.found, "margin": margin}
+    facts_of_other = {"expected_tokens": best(other, evidence.options)[:64]}
+    return _finding(
+        evidence, kind, divergence.step, divergence.beam, message, facts | facts_of_other, divergence.margin
     )
 
 
-def spell(token: int | None, pieces: dict[int, str]) -> str:
-    if token is None:
-        return "the end"
-    readable = pieces.get(token, "").replace("Ġ", " ").replace("Ċ", "\n")
-    return f"{token} {readable!r}" if readable and readable.isascii() else f"token {token}"
+def regretted(evidence: Evidence, choice: Choice, kind: Kind) -> Finding:
+    """For a token that the reference, given the target's own tokens so far, would not have allowed."""
+    options, tolerance = evidence.options, evidence.tolerance.worst_regret
+    which = f"result {choice.result}" if choice.result else "the target"
+    message = f"at step {choice.step} {which} gives {_spell(evidence, choice.token)}, which the reference, "
+    message += "given the same tokens so far, "
+    regret = choice.regret if math.isfinite(choice.regret) else None
+    if regret is None:
+        message += "does not allow at all"
+    elif options.num_beams > 1:
+        message += f"scores {regret:.3g} too low for any of {options.num_beams} beams (tolerance {tolerance:g})"
+    else:
+        ahead = "its best" if choice.best is None else _spell(evidence, choice.best)
+        message += f"scores {regret:.3g} below {ahead} (tolerance {tolerance:g})"
+    facts = {"expected": choice.best, "found": choice.token, "margin": regret}
+    return _finding(evidence, kind, choice.step, choice.result, message, facts, choice.regret)
+
+
+def _finding(
+    evidence: Evidence, kind: Kind, step: int, result: int, message: str, facts: dict[str, Any], size: float
+) -> Finding:
+    drift, sequences = first_drift(evidence, evidence.trace), evidence.trace.sequences
+    if drift and drift.step < step:
+        message += f"; the scores part from step {drift.step} on, by {drift.error:.3g}"
+    return kind.finding(
+        step=step,
+        beam=result if evidence.options.num_beams > 1 else None,
+        evidence=facts | {"scores_part_at": drift and drift.step},
+        message=message,
+        output=sequences if len(sequences) > 1 else None,
+        **(diagnose(evidence, size) if kind is TOKEN_MISMATCH else {}),
+    )
+
+
+def _spell(evidence: Evidence, token: int | None) -> str:
+    return "the end" if token is None else f"token {evidence.spell(token)}"

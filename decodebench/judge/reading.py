@@ -1,10 +1,10 @@
-"""From a stored segment to what checks see: the decode that stands for the target, and the reference if it is sound."""
+"""From a stored segment to what checks see: the target's decodes, and the reference's if that is sound."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from ..schema import Conditions, SegmentEvidence, Tolerance, Trace
-from .evidence import Evidence, as_tokens_only, odd_one
+from .evidence import Evidence
 from .segment import broken_invariants
 
 ReadTrace = Callable[[str], Trace]
@@ -13,7 +13,6 @@ ReadTrace = Callable[[str], Trace]
 @dataclass
 class Reading:
     evidence: Evidence
-    trace_name: str
     notes: list[str] = field(default_factory=list)
     problem: str | None = None  # why the cell cannot pass, though the target is not at fault
 
@@ -21,13 +20,18 @@ class Reading:
 def read_segment(segment: SegmentEvidence, conditions: Conditions, read: ReadTrace) -> Reading:
     limits = segment.model_dump(include={"max_new_tokens", "min_new_tokens"})
     own = conditions.model_copy(update={"options": conditions.options.model_copy(update=limits)})
-    decodes = {probe: [read(name) for name in names] for probe, names in segment.decodes.items()}
-    evidence = Evidence(decodes.pop("traced")[0], own, segment.prompt, decodes, segment.item, segment.window)
-    reading = Reading(evidence, segment.decodes["traced"][0])
+    decodes = {probe: _unpacked(map(read, names)) for probe, names in segment.decodes.items()}
+    evidence = Evidence(
+        decodes.pop("traced")[0], own, segment.prompt, decodes, segment.item, segment.window, segment.row
+    )
+    reading = Reading(evidence)
     _examine_reference(reading, segment)
-    _fall_back_on_plain_call(reading, segment)
     _note_baked_limit(reading)
     return reading
+
+
+def _unpacked(traces: Iterable[Trace]) -> list[Trace]:
+    return [call.model_copy(update={"pieces": each.pieces}) for each in traces for call in each.calls or [each]]
 
 
 def _examine_reference(reading: Reading, segment: SegmentEvidence) -> None:
@@ -37,7 +41,7 @@ def _examine_reference(reading: Reading, segment: SegmentEvidence) -> None:
     exact = evidence.conditions.model_copy(update={"tolerance": Tolerance(margin=0.0)})
     if broken := broken_invariants(reference, replace(evidence, conditions=exact)):
         reading.notes.append(
-            f"item {segment.item} is judged on invariants alone: the reference has a {broken[0].kind} of its own"
+            f"item {segment.item} is not held to the reference's tokens: it has a {broken[0].kind} of its own"
         )
         if segment.accepted_in:
             reading.problem = (
@@ -49,18 +53,6 @@ def _examine_reference(reading: Reading, segment: SegmentEvidence) -> None:
     else:
         return
     reading.evidence = _without(evidence, "reference")
-
-
-def _fall_back_on_plain_call(reading: Reading, segment: SegmentEvidence) -> None:
-    evidence, repeats = reading.evidence, reading.evidence.decodes.get("untraced")
-    if not evidence.trace.error or not repeats or repeats[0].error or broken_invariants(evidence.trace, evidence):
-        return
-    plain = odd_one(repeats)
-    reading.notes.append(
-        f"item {segment.item} is judged on its tokens alone: tracing it failed ({evidence.trace.error})"
-    )
-    reading.trace_name = segment.decodes["untraced"][repeats.index(plain)]
-    reading.evidence = replace(_without(evidence, "untraced"), trace=as_tokens_only(plain, evidence))
 
 
 def _note_baked_limit(reading: Reading) -> None:

@@ -21,7 +21,7 @@ def judge_segment(evidence: Evidence) -> Judgement:
     outcomes = {name: outcome for name, check in CHECKS.items() if (outcome := check().judge(evidence))}
     explained = any(outcome.explains_error for outcome in outcomes.values()) and not evidence.trace.timed_out
     kept = [outcome for name, outcome in outcomes.items() if not (explained and name == "completes")]
-    findings = _without_repeats([finding for outcome in kept for finding in outcome.findings])
+    findings = _without_last_resorts(_without_repeats([finding for outcome in kept for finding in outcome.findings]))
     checks = {name: outcome.state for name, outcome in outcomes.items()}
     return Judgement(_linked(findings, evidence), checks, [note for outcome in kept for note in outcome.notes])
 
@@ -34,13 +34,34 @@ def broken_invariants(trace: Trace, evidence: Evidence) -> list[Finding]:
 
 
 def _without_repeats(findings: list[Finding]) -> list[Finding]:
-    """One of each kind: the earliest."""
-    earliest: dict[str, Finding] = {}
+    """One of each kind: the earliest, which answers for the others."""
+    alike: dict[str, list[Finding]] = {}
     for finding in findings:
-        held = earliest.setdefault(finding.kind, finding)
-        if finding.step is not None and held.step is not None and finding.step < held.step:
-            earliest[finding.kind] = finding
-    return list(earliest.values())
+        alike.setdefault(finding.kind, []).append(finding)
+    kept = []
+    for first, *others in alike.values():
+        earlier = [
+            each for each in others if None not in (each.step, first.step) and (each.step or 0) < (first.step or 0)
+        ]
+        kept.append(_answering_for(min(earlier, key=lambda each: each.step or 0, default=first), [first, *others]))
+    return kept
+
+
+def _without_last_resorts(findings: list[Finding]) -> list[Finding]:
+    kinds = finding_kinds()
+    resorts = [each for each in findings if kinds[each.kind].last_resort]
+    root = next((each for each in findings if each.fails and each not in resorts), None)
+    if root is None or not resorts:
+        return findings
+    return [_answering_for(each, resorts) if each is root else each for each in findings if each not in resorts]
+
+
+def _answering_for(finding: Finding, others: list[Finding]) -> Finding:
+    """With their extent and outputs, so that a waiver for it covers nothing that goes unlisted."""
+    every = [finding, *others]
+    outputs = sorted({tuple(sequence) for each in every for sequence in each.output or ()})
+    extent = max((each.extent for each in every if each.extent is not None), default=None)
+    return finding.model_copy(update={"extent": extent, "output": list(map(list, outputs)) or None})
 
 
 def _linked(findings: list[Finding], evidence: Evidence) -> list[Finding]:

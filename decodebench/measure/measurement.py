@@ -4,9 +4,10 @@ import os
 import platform
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
-from ..errors import CannotMeasure, Fault, Unsupported
+from ..errors import CannotMeasure, Unsupported
 from ..families.inputs import Inputs, Segment
 from ..plan import Item, Plan, Target
 from ..schema import (
@@ -27,12 +28,14 @@ from ..store import Store
 from ..support import cache, progress
 from ..targets.base import Launch
 from ..targets.launcher import Launcher
-from .latency import Timing, latency_of, samples_of
+from .latency import latency_of, samples_of
 from .lengths import as_the_target_counts
 from .locating import locate, went_astray
-from .probes import Probing
+from .probes import run_probes
+from .probing import Probing
 from .provenance import without_local_paths
 from .reference import Reference
+from .replaying import draw_budget, replay
 from .sessions import Session, Sessions
 
 MOST_LOCATED = 3  # a cell's items mostly go bad at the same op, and each search runs the graph many times over
@@ -63,12 +66,13 @@ class Measurement:
     def __init__(self, bench: Bench, inputs: Inputs, target: Target) -> None:
         self._bench, self._inputs, self._target = bench, inputs, target
         self._launcher = Launcher(target, inputs, bench.close)
-        self._segments: list[SegmentEvidence] = []
+        self._segments: dict[tuple[str, int], SegmentEvidence] = {}  # by item and window
         self._notes = list(inputs.case.notes)
         self._facts: dict[str, Any] = {}
         self._samples: int | None = None  # of each timed batch; the first one's traced decode settles it
-        self._timed: list[tuple[list[Segment], list[Timing]]] = []
+        self._timed: list[Probing] = []
         self._tokens_timed = 0
+        self._draw_budget = draw_budget(inputs, bench.plan.sampled_tokens)  # of each segment
         self._located = 0
         self._fresh = False
 
@@ -82,7 +86,7 @@ class Measurement:
             stop = Stop(status="skipped", reason=self._shareable(str(error)))
         except CannotMeasure as error:
             stop = Stop(status="error", reason=self._shareable(str(error)))
-        decoded = {segment.item for segment in self._segments}
+        decoded = {item for item, _ in self._segments}
         self._facts["options"] = case.written
         self._facts |= {"model": case.model, "inputs_digest": case.inputs_digest, "workload_digest": case.digest}
         return CellEvidence(
@@ -91,7 +95,7 @@ class Measurement:
             suite=plan.suite.name,
             pins=list(plan.pins.values()),
             items=[self._item_facts(item) for item in case.items if item.id in decoded],
-            segments=self._segments,
+            segments=list(self._segments.values()),
             notes=[*map(self._shareable, self._notes), *self._bench.reference.notes],
             stop=stop,
         )
@@ -123,12 +127,13 @@ class Measurement:
         if self._samples is None:
             self._samples = self._bench.plan.timing.samples_of(probing.reply.get("seconds", 0.0))
         probing.samples = self._samples if timed else 0
-        probing.run(self._bench.probes)
+        probing.draw_budget = self._draw_budget * len(batch)
+        run_probes(probing, self._bench.probes)
         self._add_origin(probing)
         self._fresh |= session.fresh_replies > asked
         self._note_facts(session)
         if timed:
-            self._timed.append((batch, probing.timings))
+            self._timed.append(probing)
             for segment, decodes in zip(batch, probing.decodes, strict=True):
                 outputs = (best(trace, segment.options) for trace in decodes["traced"] + decodes.get("untraced", []))
                 self._tokens_timed += len(next(filter(None, outputs), []))
@@ -154,22 +159,24 @@ class Measurement:
 
     def _store(self, probing: Probing) -> None:
         reference = self._bench.reference
-        for segment, decodes in zip(probing.batch, probing.decodes, strict=True):
+        for row, (segment, decodes) in enumerate(zip(probing.batch, probing.decodes, strict=True)):
             evidence = SegmentEvidence(
+                row=row,
                 item=segment.item.id,
                 window=segment.window,
                 prompt=segment.prompt,
                 max_new_tokens=segment.options.max_new_tokens,
                 min_new_tokens=segment.options.min_new_tokens,
-                decodes={probe: [self._stored(each, segment) for each in traces] for probe, traces in decodes.items()},
+                decodes={probe: self._stored(probe, traces, segment) for probe, traces in decodes.items()},
                 accepted_in=reference.plan.accepted_name if segment.item.id in reference.overruled else None,
             )
-            self._segments.append(evidence)
+            self._segments[segment.item.id, segment.window] = evidence
 
-    def _stored(self, trace: Trace, segment: Segment) -> str:
-        if trace.error:
-            trace = trace.model_copy(update={"error": self._shareable(trace.error)})
-        return self._bench.store.add_trace(self._inputs.spelled(trace, segment))
+    def _stored(self, probe: str, traces: list[Trace], segment: Segment) -> list[str]:
+        traces = [each.model_copy(update={"error": each.error and self._shareable(each.error)}) for each in traces]
+        if probe == "redrawn":  # hundreds of a few tokens each
+            traces = [Trace(calls=traces)]
+        return [self._bench.store.add_trace(self._inputs.spelled(each, segment)) for each in traces]
 
     def _shareable(self, text: str) -> str:
         return without_local_paths(text, self._bench.plan.suite_file.parent)
@@ -186,7 +193,7 @@ class Measurement:
             "artifacts": self._all_artifacts(launch),
             "own_artifact": launch.own_artifact,
             "placement": self._placement(launch, facts),
-            "reference": None if self._inputs.case.options.do_sample else self._bench.reference.info,
+            "reference": self._bench.reference.info,
         }
 
     def _all_artifacts(self, launch: Launch) -> dict[str, str]:
@@ -211,31 +218,36 @@ class Measurement:
         )
 
     def _latency(self) -> Latency | None:
-        if not self._timed or not all(timings for _, timings in self._timed):
+        timed = self._timed
+        if not timed or not all(probing.timings for probing in timed):
             return None
-        timing, emulated = self._bench.plan.timing, self._facts["placement"].emulated
-        processes = [samples_of([timings for _, timings in self._timed], self._load_s)]
-        for _ in range(0 if emulated else timing.processes - 1):
-            self._bench.sessions.close()
-            try:
-                processes.append(self._time_again([batch for batch, _ in self._timed]))
-            except Fault as fault:
-                raise CannotMeasure(f"a further process for timing failed where the first did not: {fault}") from fault
+        emulated = self._facts["placement"].emulated
+        processes = [samples_of([probing.timings for probing in timed], self._load_s)]
+        for _ in range(0 if emulated else self._bench.plan.timing.processes - 1):
+            if not (samples := self._time_in_a_new_process()):
+                return None
+            processes.append(samples)
         return latency_of(
             processes,
             emulated=emulated,
-            items=len({segment.item.id for batch, _ in self._timed for segment in batch}),
+            items=len({segment.item.id for probing in timed for segment in probing.batch}),
             tokens=self._tokens_timed,
-            forward_calls=sum(timings[0].get("forward_calls", 0) for _, timings in self._timed),
+            forward_calls=sum(probing.timings[0].get("forward_calls", 0) for probing in timed),
         )
 
-    def _time_again(self, batches: list[list[Segment]]) -> Samples:
-        """Samples from the current worker, after one decode of each batch to warm it."""
-        repeats, samples = [], self._samples or 0
-        for batch in batches:
-            session, request = self._session(batch), self._inputs.request(batch)
-            repeats.append([session.call("time", request) for _ in range(1 + samples)][1:])
-        return samples_of(repeats, session.facts["load_s"])
+    def _time_in_a_new_process(self) -> Samples | None:
+        """After one decode of each batch to warm it. All its outputs are evidence too. None if a call failed."""
+        self._bench.sessions.close()
+        repeats = []
+        for probing in self._timed:
+            probing.session = self._session(probing.batch)
+            calls = (probing.call_plainly("untraced") for _ in range(1 + probing.samples))
+            repeats.append([timing for timing in takewhile(bool, calls) if timing][1:])
+            replay(probing)
+            self._store(probing)
+            if len(repeats[-1]) < probing.samples:
+                return None
+        return samples_of(repeats, probing.session.facts["load_s"])
 
     def _conditions(self) -> Conditions:
         case, family = self._inputs.case, self._inputs.family

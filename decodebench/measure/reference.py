@@ -1,6 +1,7 @@
 """The reference: fp32 PyTorch, fed ids one item at a time, in an environment that no other pin touches."""
 
 from functools import cached_property
+from typing import Any
 
 from .. import environments
 from ..errors import CannotMeasure, Fault, Unsupported
@@ -11,7 +12,6 @@ from ..schema.accepted import AcceptedDecode
 from ..schema.paths import Tree, margin_of, through_eos
 from ..support import cache
 from ..targets.base import Launch
-from ..targets.pytorch import ADAPTER
 from .sessions import Sessions
 
 
@@ -79,18 +79,31 @@ class Reference:
         tied = rows and all(margin_of(row, token) <= self.plan.tie for row, token in zip(rows, tokens, strict=True))
         return forced.steps if tied else []
 
+    def replay(self, inputs: Inputs, segment: Segment, outputs: list[dict[str, Any]]) -> Trace:
+        """`outputs` are as backends/adapters/reference.py takes them."""
+        try:
+            return Trace(replays=self._call("replay", inputs, segment, outputs=outputs))
+        except (Fault, Unsupported) as error:
+            return Trace(error=str(error))
+
     def _decode(self, inputs: Inputs, segment: Segment, along: list[int] | None) -> Trace:
+        try:
+            reply = self._call("trace", inputs, segment, along=along and [along])
+        except (Fault, Unsupported) as error:
+            raise CannotMeasure(f"the reference could not decode item {segment.item.id}: {error}") from error
+        return Trace(**reply["items"][0])
+
+    def _call(self, op: str, inputs: Inputs, segment: Segment, **arguments: Any) -> Any:
         case = inputs.case
         settings = {"family": case.family, "folder": case.folder, "device": self.plan.device}
         settings |= {"precision": "fp32", "attention": None, "threads": 1}
-        launch = Launch(self._environment, ADAPTER, settings, {"checkpoint": case.model.digest or ""})
+        launch = Launch(
+            self._environment, "adapters.reference:Reference", settings, {"checkpoint": case.model.digest or ""}
+        )
         session = self._sessions.get(launch, self.plan.timeout, remember=True)
-        try:
-            reply = session.call("trace", inputs.request([segment], feed="ids"), along=along and [along])
-        except (Fault, Unsupported) as error:
-            raise CannotMeasure(f"the reference could not decode item {segment.item.id}: {error}") from error
+        reply = session.call(op, inputs.request([segment], feed="ids"), **arguments)
         self._versions = session.facts["versions"]
-        return Trace(**reply["items"][0])
+        return reply
 
     def close(self) -> None:
         self._sessions.close()

@@ -22,7 +22,7 @@ from .footprints import FileSet, Footprint, Source
 from .options import Options
 from .record import Record
 from .runs import FORMAT, Machine, MaskResult, Remeasurement, Revision, Run, SuiteInfo, TimedPair
-from .traces import Candidate, Origin, Row, Stage, Step, Trace
+from .traces import Candidate, Origin, Replay, Row, Stage, Step, Trace
 
 __all__ = [
     "FORMAT",
@@ -50,6 +50,7 @@ __all__ = [
     "ReferenceInfo",
     "Regret",
     "Remeasurement",
+    "Replay",
     "Revision",
     "Row",
     "Run",

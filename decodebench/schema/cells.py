@@ -204,6 +204,11 @@ class Cell(CellFacts):
         return [name for name, state in self.checks.items() if state == "unobservable"]
 
     @property
+    def sampled(self) -> bool:
+        """A sampled cell that was stored without `draws` had no reference."""
+        return self.draws is not None or self.reference is None
+
+    @property
     def state(self) -> str:
         """The status, with a pass that holds near-ties set apart."""
         return "near-tie" if self.status == "pass" and self.findings else self.status

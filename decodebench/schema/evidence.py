@@ -7,15 +7,19 @@ from .options import Options
 from .record import Record
 
 # The ways in which a segment is decoded. measure/probes.py says what each is, and when it applies.
-Probe = Literal["traced", "reference", "untraced", "alone", "by-ids", "forced", "replayed"]
+Probe = Literal["traced", "reference", "untraced", "alone", "by-ids", "forced", "replayed", "redrawn"]
 
 
 class Tolerance(Record):
-    """How far a target may stray."""
+    """How far a target may stray. The defaults are fp32's; suite/tolerances.py has every precision's."""
 
-    margin: float | None = 0.001  # within which another token is a near-tie; None for int8, which has floors instead
-    int8_cell: float = 0.85
-    int8_item: float = 0.5
+    margin: float | None = 0.001  # within which another token is a near-tie; None for int8, which need not be equal
+    worst_regret: float = 0.001
+    mean_regret: float = 0.001
+    score_error: float = 0.005  # by which the gap between two tokens' scores may differ from the reference's
+    kl_divergence: float | None = None  # on average; None where `score_error` leaves no room for any
+    int8_cell: float | None = None  # floors on agreement, where the suite writes them
+    int8_item: float | None = None
 
 
 class Conditions(Record):
@@ -38,6 +42,7 @@ class SegmentEvidence(Record):
 
     item: str
     window: int
+    row: int = 0  # in its batch
     prompt: list[int | None]  # None is a language left to the model
     max_new_tokens: int
     min_new_tokens: int

@@ -22,6 +22,19 @@ def best(trace: Trace, options: Options) -> list[int]:
     return content(trace.sequences[0], options) if trace.sequences else []
 
 
+def with_final_eos(trace: Trace, options: Options) -> Trace:
+    """For a call that leaves EOS off, as Whisper's plain generate() does in some releases."""
+    if trace.baked_limit:
+        return trace
+    eos = options.eos_token_id[:1]
+    ended = [each + eos if len(each) < options.max_new_tokens else each for each in trace.sequences]
+    return trace.model_copy(update={"sequences": ended})
+
+
+def replayed_part(sequence: list[int], options: Options) -> list[int]:
+    return through_eos(sequence, options)[: options.max_new_tokens]
+
+
 def first_difference(ours: list[int], theirs: list[int]) -> int:
     return next(
         (at for at, pair in enumerate(zip(ours, theirs, strict=False)) if pair[0] != pair[1]),

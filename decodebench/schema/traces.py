@@ -24,6 +24,7 @@ class Row(Record):
     token: int | None = None
     score: float | None = 0.0  # the sum of its processed scores
     top: list[tuple[int, float]] = []  # the best next tokens, after every processor
+    normaliser: float | None = None  # a score minus this is its log-probability
     unmasked: list[int] = []  # banned by the rules, yet left with a usable score
     unpenalised: list[int] = []  # in the context, yet passed over by the repetition penalty
 
@@ -69,6 +70,20 @@ class Origin(Record):
         return stored
 
 
+class Replay(Record):
+    """The reference along one sequence of the target's."""
+
+    tokens: list[int]  # through EOS
+    prefix: list[int] | None = None
+    regrets: list[float | None] = []  # how far each token is from one that could be chosen; None if it is banned
+    language_regret: float = 0.0  # of the language that the target detected
+    rows: list[Row] = []  # where the target's own scores can be held against them
+    totals: list[float] = []  # beams: the sum of the tokens' scores, for each EOS id that may have ended them
+    log_probability: float = 0.0  # sampling, as are the rest
+    information: float = 0.0  # the variance of that, which is what a test of the temperature feeds on
+    rivals: dict[str, dict[float, float]] = {}  # by way and size, log-likelihood ratios; see backends/rivals.py
+
+
 class Trace(Record):
     sequences: list[list[int]] = []  # best first; all that follows the prompt or prefix, EOS and padding included
     scores: list[float | None] | None = None
@@ -86,6 +101,8 @@ class Trace(Record):
     warnings: list[str] = []
     origin: Origin | None = None
     pieces: dict[int, str] = {}  # every token named above, as the byte-level BPE vocabulary spells it
+    replays: list[Replay] = []
+    calls: list["Trace"] = []  # many plain calls in one file, which then holds nothing else but their `pieces`
     text: str = ""  # of the best sequence
 
     def tokens_named(self) -> set[int]:
@@ -94,4 +111,6 @@ class Trace(Record):
             tokens.update(candidate.token for candidate in step.candidates)
             for row in step.rows:
                 tokens.update([] if row.token is None else [row.token], dict(row.top), row.unmasked, row.unpenalised)
-        return tokens
+        for replay in self.replays:
+            tokens.update(token for row in replay.rows for token, _ in row.top[:1])
+        return tokens.union(*(call.tokens_named() for call in self.calls))

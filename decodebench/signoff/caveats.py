@@ -51,8 +51,8 @@ def not_tested(
         "A stand-in's weights, not OPT's": lambda cell: (
             cell.model and cell.model.name.startswith("standin:") and not cell.model.replaces
         ),
-        "Invariants only, with no reference to compare tokens with": lambda cell: any(
-            item.reference_tokens is None for item in cell.items
+        "Invariants only, with no reference to compare tokens with": lambda cell: (
+            cell.checks.get("sampling") is None and any(item.reference_tokens is None for item in cell.items)
         ),
     }
     found = {text: _places(cells, holds) for text, holds in conditions.items()}

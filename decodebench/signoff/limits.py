@@ -83,7 +83,7 @@ class Limits:
         """Each item falls under the limits that select it, except those that another one narrows."""
         if measure in TRANSCRIPT_MEASURES:
             items = [item for item in items if item.audio_sha256]
-        elif measure == "min_token_accuracy" and cell.reference is None:  # sampled
+        elif measure == "min_token_accuracy" and cell.sampled:
             return []
         limits = [limit for limit in (*self._policy.limits, DEFAULT_LIMIT) if getattr(limit, measure) is not None]
         facts = {"precision": cell.precision, "target": cell.target, "workload": cell.workload}

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, field_validator, model_validator
 
 from ..errors import UsageError
-from ..suite.file import Share
+from ..suite.tolerances import Share
 from ..support.validation import Table, explain, suggest
 from ..targets.base import Precision
 

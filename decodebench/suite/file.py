@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
-    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -25,10 +24,9 @@ from ..support.validation import Table, read_text, suggest, validated
 from ..targets.base import Keys
 from .options import check_generate
 from .target_keys import built_in_targets, default_targets, read_targets
+from .tolerances import Tolerances
 
 BUILT_IN = PACKAGE / "suites"
-
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Model(Table):
@@ -63,16 +61,6 @@ class Timing(Table):
     samples: NonNegativeInt = 3  # in each process
     processes: PositiveInt = 1
     items: PositiveInt = 8  # only the first so many are timed
-
-
-class Tolerances(Table):
-    """The margin within which a different token is a near-tie, and int8's floors on agreement."""
-
-    fp32: NonNegativeFloat = 0.001
-    fp16: NonNegativeFloat = 0.1
-    bf16: NonNegativeFloat = 1.0
-    int8_cell: Share = 0.85
-    int8_item: Share = 0.5
 
 
 class SuiteFile(Table):

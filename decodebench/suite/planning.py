@@ -7,7 +7,7 @@ from ..environments import requirements, sources
 from ..errors import CannotMeasure, UsageError
 from ..families.base import Family
 from ..plan import Case, Item, Pins, Plan, ReferencePlan, Target, TimingPlan
-from ..schema import SuiteInfo, Tolerance
+from ..schema import SuiteInfo
 from ..schema.accepted import Accepted
 from ..support.validation import suggest
 from ..targets.base import BACKENDS
@@ -52,6 +52,7 @@ def make_plan(
         reference=reference,
         timing=plan_timing(suite),
         shard=shard,
+        sampled_tokens=suite.tolerances.sampled_tokens,
     )
 
 
@@ -96,7 +97,7 @@ def plan_target(suite: Suite, name: str, pinned: Pins) -> Target:
         added = set(own_pins)
     else:
         added = requirements.parse(keys.pins).keys() - environments.held_packages()
-    pins, tolerances = own_pins | pinned, suite.tolerances
+    pins = own_pins | pinned
     paths = {key: str(suite.path(written)) for key in keys.paths if (written := getattr(keys, key))}
     return Target(
         name=name,
@@ -105,11 +106,7 @@ def plan_target(suite: Suite, name: str, pinned: Pins) -> Target:
         written=keys.model_dump(exclude_unset=True, by_alias=True),
         pins=pins,
         added={package: pin for package, pin in pins.items() if package in added},
-        tolerance=Tolerance(
-            margin=getattr(tolerances, keys.computes_in, None),
-            int8_cell=tolerances.int8_cell,
-            int8_item=tolerances.int8_item,
-        ),
+        tolerance=suite.tolerances.of(keys.computes_in),
     )
 
 

@@ -65,6 +65,12 @@ class Model(NumpyOpt):
             if "pids" in self.settings:
                 Path(self.settings["pids"]).write_text(f"{os.getpid()} {child.pid}")
             time.sleep(300)
+        if self.fault == "scaled":
+            logits *= np.float32(self.settings.get("by", 1.3))
+        if self.fault == "shifted":
+            logits += 3
+        if self.fault == "jitter":
+            logits += np.random.default_rng(self.index).normal(0, self.settings["by"], logits.shape).astype("f")
         if self.fault == "noisy":
             print("stray words")
             os.write(1, b"\0decodebench\n\xff" * 9999)
@@ -83,6 +89,29 @@ class OwnLoop:
     def generate(self, request, recorder):
         results = loop.decode(self.model, *request.padded(), request.options)
         return [self.change(hypotheses[0].tokens) for hypotheses in results]
+
+
+class OwnSearch:
+    """Returns every result with its score, and shows no steps. Some calls go wrong."""
+
+    def __init__(self, model, settings):
+        self.model, self.settings, self.calls = model, settings, 0
+
+    def generate(self, request, recorder):
+        self.calls += 1
+        if self.calls == self.settings.get("raises_at"):
+            raise RuntimeError("not ready")
+        results = loop.decode(self.model, *request.padded(), request.options, request.seed)
+        unwatched = recorder is None and request.prompts == [self.settings.get("wrong_unwatched")]
+        if unwatched or self.calls in self.settings.get("wrong_at", ()):
+            results[0][-1].tokens[AT] = 5
+        return [
+            {
+                "sequences": [each.tokens for each in own],
+                "scores": None if own[0].score is None else [each.score for each in own],
+            }
+            for own in results
+        ]
 
 
 def add_processor(name, process):
@@ -115,6 +144,28 @@ def generated_only(process):
     )
 
 
+def with_options(change):
+    sound = loop.processors_for
+    loop.processors_for = lambda options: [
+        (name, lambda _, *given, process=process: process(change(options), *given))
+        for name, process in sound(change(options))
+    ]
+
+
+def draw_by(choose):
+    search.draw = lambda scores, count, random: [choose(np.exp(scores - scores.max()).astype(float), random)]
+
+
+def same_number_each_step(weights, random):
+    number = np.random.default_rng(random.bit_generator.seed_seq).random()
+    return np.searchsorted(weights.cumsum(), number * weights.sum())
+
+
+def ignore_the_seed():
+    sound = loop.decode
+    loop.decode = lambda model, ids, mask, options, seed=0, *rest: sound(model, ids, mask, options, 0, *rest)
+
+
 def change_results(change):
     sound = search.Beams.results
     search.Beams.results = lambda beams: change(sound(beams))
@@ -143,6 +194,21 @@ LOOP_FAULTS = {
     "few-candidates": few_candidates,
     "beam-copies": lambda: change_results(lambda found: found[:1] * len(found)),
     "beam-score": lambda: change_results(lambda found: [replace(each, score=each.score * 0.9) for each in found]),
+    "beam-score-counts-prompt": lambda: change_results(
+        lambda found: [replace(each, score=each.score * 6 / 13) for each in found]
+    ),
+    "beam-order": lambda: change_results(lambda found: [found[0], found[2], found[1], *found[3:]]),
+    "temperature-ignored": lambda: without(temperature=1.0),
+    "temperature-twice": lambda: with_options(lambda options: replace(options, temperature=options.temperature**2)),
+    "top-k-too-wide": lambda: with_options(lambda options: replace(options, top_k=options.top_k + 1)),
+    "top-k-too-narrow": lambda: with_options(lambda options: replace(options, top_k=options.top_k - 1)),
+    "top-p-ignored": lambda: without(top_p=1.0),
+    "hidden-top-p": lambda: with_options(lambda options: replace(options, top_p=0.8)),
+    "argmax": lambda: draw_by(lambda weights, random: weights.argmax()),
+    "uniform": lambda: draw_by(lambda weights, random: random.choice(np.flatnonzero(weights))),
+    "inverse-cdf": lambda: draw_by(lambda weights, random: random.choice(len(weights), p=weights / weights.sum())),
+    "same-number": lambda: draw_by(same_number_each_step),
+    "seed-ignored": ignore_the_seed,
     "beam-missing": lambda: change_results(lambda found: found[:1]),
 }
 OUTPUT_FAULTS = {
@@ -158,6 +224,8 @@ def load(family, folder, settings):
     fault = settings.get("fault")
     LOOP_FAULTS.get(fault, lambda: None)()
     model = Model(folder, fault, settings)
+    if settings.get("own_search"):
+        return OwnSearch(model, settings)
     if settings.get("tokens_only"):
         return OwnLoop(model, lambda tokens: tokens)
     return OwnLoop(model, OUTPUT_FAULTS[fault]) if fault in OUTPUT_FAULTS else model

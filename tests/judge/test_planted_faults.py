@@ -1,25 +1,12 @@
 """Faults planted in a tiny model, its loop and its processors must each be named, at the right step."""
 
-import json
 from pathlib import Path
 
 import pytest
 
-PLANTED = Path(__file__).parents[1] / "inside/planted.py"
+from tests.judge.planting import PROMPT, target, workload
+
 EXAMPLE = Path(__file__).parents[2] / "examples/numpy_opt.py"
-PROMPT = [2, 40, 41, 42, 43, 44, 40]
-
-
-def target(fault, **keys):
-    settings = "".join(f", {key} = {json.dumps(value)}" for key, value in keys.pop("settings", {}).items())
-    more = "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
-    plugin = f'[targets.{fault}]\nbackend = "plugin"\nplugin = "{PLANTED}"\n'
-    return f'{plugin}settings = {{ fault = "{fault}"{settings} }}\n{more}'
-
-
-def workload(name, generate="", prompts=(PROMPT,), keys=""):
-    options = f"generate = {{ max_new_tokens = 6{', ' * bool(generate)}{generate} }}"
-    return f'[workloads.{name}]\nmodel = "opt"\nprompts = {list(prompts)}\n{options}\n{keys}\n'
 
 
 @pytest.fixture(scope="module")
@@ -125,13 +112,24 @@ def test_truncation_is_never_a_tie(shared_project, workloads):
     assert cells["plain", "ends-early"].status == "fail"
 
 
-def test_int8_is_held_to_floors_for_the_cell_and_for_each_item(shared_project):
-    prompts = [PROMPT, *([2, 60 + number] for number in range(9))]
-    one_flip = target("runner-up", precision="int8", settings={"prompt": PROMPT})
-    ruined_everywhere = target("position-off-by-one", precision="int8")
-    cells = shared_project.run(workload("many", prompts=prompts) + one_flip + ruined_everywhere)
-    flipped, ruined = cells["many", "runner-up"], cells["many", "position-off-by-one"]
-    assert (flipped.status, flipped.items[0].agreement) == ("pass", 5 / 6)
-    assert flipped.items[0].token_accuracy < 1
-    assert ruined.status == "fail"
-    assert {each.evidence["floor"] for each in ruined.findings} == {0.5, 0.85}
+def test_advice_follows_what_the_probes_showed(shared_project, workloads):
+    def first(fault, name):
+        return shared_project.run(workloads + target(fault), workloads=[name])[name, fault].findings[0]
+
+    cache, beams, forward = (
+        first("cache-lost", "plain"),
+        first("cache-not-reordered", "beams"),
+        first("not-causal", "plain"),
+    )
+    assert "KV cache" in cache.fix and "part at step 2" in cache.cause
+    assert "does not follow the beams" in beams.cause
+    assert "very first step" in forward.cause
+    assert not any("precision" in each.cause + each.fix for each in (cache, beams, forward))
+
+
+@pytest.mark.parametrize(("fault", "status"), [("scaled", "fail"), ("shifted", "pass")])
+def test_scores_count_even_where_the_tokens_agree(shared_project, workloads, fault, status):
+    cell = shared_project.run(workloads + target(fault), workloads=["plain"])["plain", fault]
+    assert (cell.status, cell.token_accuracy) == (status, 1)
+    for finding in cell.findings:
+        assert finding.kind == "score-mismatch" and "multiplied by 1.3" in finding.cause

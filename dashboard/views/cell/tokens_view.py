@@ -18,7 +18,7 @@ def show(segment: SegmentTraces) -> None:
     elif reference is None:
         own = [*_prefix(target, segment), *groups(target.tokens, segment.pieces)]
         write(_strip(["Target"], [tag("div", tag("small", each.step), _token(each), css="pair alone") for each in own]))
-        markup.note("Nothing is comparable with a reference here, so this item is held to invariants alone.")
+        markup.note("The reference has no tokens of its own to set beside these, as when they are sampled.")
         markup.download(markup.records(_columns("target", each) for each in own), "Tokens")
     else:
         _aligned(segment, reference)

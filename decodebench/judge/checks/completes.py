@@ -18,6 +18,11 @@ TIMEOUT = Kind(
     fix="Raise the target's `timeout` if the model is merely slow.",
     ends_decoding=True,
 )
+ONLY_SOME_CALLS = {
+    "cause": "Another call with the same input worked, so this one depends on the calls before it, or on whether "
+    "scores are asked for.",
+    "fix": "Look for set-up that is left to the first call, and for state that one call leaves to the next.",
+}
 
 
 @CHECKS.register
@@ -26,9 +31,14 @@ class Completes(Check):
 
     name, rank = "completes", 2000
     kinds = (CRASH, TIMEOUT)
+    probes = ("untraced",)
 
     def judge(self, evidence: Evidence) -> Outcome:
-        return Outcome([failure(evidence.trace)] if evidence.trace.error else [])
+        trace = evidence.trace
+        if not trace.error:
+            return Outcome([])
+        worked = not trace.timed_out and any(not call.error for call in evidence.decodes.get("untraced", ()))
+        return Outcome([failure(trace).model_copy(update=ONLY_SOME_CALLS if worked else {})])
 
 
 def failure(trace: Trace, what: str = "") -> Finding:

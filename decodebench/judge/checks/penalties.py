@@ -11,6 +11,7 @@ from ..bans import (
     earliest,
     left_unmasked,
     missed_prompt,
+    spelled,
     violation,
 )
 from ..base import CHECKS, UNOBSERVABLE, Check, Outcome
@@ -40,11 +41,10 @@ class Penalties(Check):
 def _unpenalised(evidence: Evidence) -> Iterator[Finding]:
     for path, row in Tree(evidence.trace).rows.items():
         if of_prompt := [token for token in row.unpenalised if token not in path]:
-            yield missed_prompt(
-                evidence, "repetition_penalty", f"token {of_prompt[0]} was not penalised", len(path), of_prompt
-            )
+            what = f"token {evidence.spell(of_prompt[0])} was not penalised"
+            yield missed_prompt(evidence, "repetition_penalty", what, len(path), of_prompt)
             return
         if row.unpenalised:
             message = f"at step {len(path)} repetition_penalty passed over the generated token {row.unpenalised[0]}"
-            yield violation(message, len(path), tokens=row.unpenalised)
+            yield spelled(violation(message, len(path), tokens=row.unpenalised), evidence, row.unpenalised[0])
             return

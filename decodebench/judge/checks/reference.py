@@ -1,82 +1,73 @@
-"""The target's tokens beside the reference's."""
+"""The target's tokens beside the reference's own."""
 
 from collections.abc import Iterable
 
-from ...schema import Conditions, Finding, Trace
-from ...schema.paths import Tree, margin_of, through_eos
+from ...schema import Conditions, Finding
 from ..base import CHECKS, UNOBSERVABLE, Check, Outcome
-from ..divergence import Divergence, diverges, first_drift
+from ..divergence import diverges
 from ..evidence import Evidence
-from ..figures import ItemFigures, Totals, top_token
+from ..figures import ItemFigures, Totals
 from ..mismatch import NEAR_TIE, TOKEN_MISMATCH, mismatch
+from ..regrets import choices_of
+
+# For int8 whose tokens cannot be replayed, so that it is never held to nothing.
+LAST_RESORT_FLOORS = {"cell": 0.85, "item": 0.5}
+FLOOR_ADVICE = {
+    "cause": "Too many tokens differ from the reference's. A floor does not tell near-ties from real errors.",
+    "fix": "Read the cell's regret: if that is small, the floor is too strict for so few tokens.",
+}
 
 
 @CHECKS.register
 class SameAsReference(Check):
-    """The tokens are the reference's, or differ by a near-tie."""
+    """The tokens are the reference's, or differ by a near-tie; int8 is held only to floors that the suite writes."""
 
     name, rank = "reference", 100
     kinds = (TOKEN_MISMATCH, NEAR_TIE)
-    probes = ("reference", "replayed", "forced")
+    probes = ("reference", "forced")
 
     def judge(self, evidence: Evidence) -> Outcome | None:
-        reference, margin = evidence.reference, evidence.margin
+        reference = evidence.reference
         if evidence.options.do_sample:
             return None
         if reference is None or evidence.trace.error:
             return UNOBSERVABLE
-        if margin is None:
-            return Outcome([])  # int8 is judged on agreement, over the whole item
+        if evidence.margin is None:
+            return Outcome([])
         divergence = diverges(reference, evidence.trace, evidence.options)
-        if divergence is None:
-            return Outcome([], notes=_drift_notes(evidence, reference, margin))
-        first = mismatch(evidence, reference, divergence, TOKEN_MISMATCH, "the reference")
-        return Outcome([first] if first.fails else [first, *_after_a_tie(evidence, margin)])
+        return Outcome(
+            [mismatch(evidence, reference, divergence, TOKEN_MISMATCH, "the reference")] if divergence else []
+        )
 
     def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
-        """int8's floors."""
         tolerance = conditions.tolerance
-        if tolerance.margin is not None:
+        if tolerance.margin is not None or conditions.options.do_sample:
             return None
+        floors = {"cell": tolerance.int8_cell, "item": tolerance.int8_item}
+        if any(not each.faulted and choices_of(each, each.trace) is None for each in segments):
+            floors = {scope: LAST_RESORT_FLOORS[scope] if floor is None else floor for scope, floor in floors.items()}
         totals = Totals(segments)
         if not totals.compared:
             return None
         findings = []
         for name, item in totals.items.items():
             if not item.crashed:
-                findings += _below(tolerance.int8_item, item, name, item.first_difference)
+                findings += _below(floors["item"], item, name, item.first_difference)
         if not any(item.crashed for item in totals.compared):
-            findings += _below(tolerance.int8_cell, totals, None, None)
+            findings += _below(floors["cell"], totals, None, None)
         return Outcome(findings)
 
 
-def _drift_notes(evidence: Evidence, reference: Trace, margin: float) -> tuple[str, ...]:
-    """Equal tokens pass, but scores this far apart will not give equal tokens on other inputs."""
-    drift = first_drift(reference, evidence.trace, margin)
-    if drift is None:
-        return ()
-    return (f"item {evidence.item} has the right tokens, but its scores are off by {drift[1]:.3g} at step {drift[0]}",)
-
-
-def _after_a_tie(evidence: Evidence, margin: float) -> list[Finding]:
-    """The target is then on a path that only the replay has scored."""
-    replayed = evidence.decode("replayed")
-    if replayed is None:
-        return []
-    tokens = through_eos(evidence.trace.sequences[0], evidence.options)
-    for step, row in enumerate(Tree(replayed).along(tokens) or []):
-        if margin_of(row, tokens[step]) > margin:
-            wrong = Divergence(step, 0, top_token(row), tokens[step], margin_of(row, tokens[step]))
-            return [mismatch(evidence, replayed, wrong, TOKEN_MISMATCH, "the reference, given the same tokens so far,")]
-    return []
-
-
-def _below(floor: float, figures: ItemFigures | Totals, item: str | None, step: int | None) -> list[Finding]:
+def _below(floor: float | None, figures: ItemFigures | Totals, item: str | None, step: int | None) -> list[Finding]:
     name, value = "teacher-forced agreement", figures.agreement
     if value is None:
         name, value = "token accuracy", figures.token_accuracy
-    if value is None or value >= floor:
+    if floor is None or value is None or value >= floor:
         return []
     message = f"{name} is {value:.2f} for the {'cell' if item is None else 'item'}, below int8's floor of {floor:g}"
     evidence = {"measure": name, "value": value, "floor": floor}
-    return [TOKEN_MISMATCH.finding(item=item, step=step, evidence=evidence, message=message)]
+    return [
+        TOKEN_MISMATCH.finding(
+            item=item, step=step, evidence=evidence, message=message, extent=floor - value, **FLOOR_ADVICE
+        )
+    ]

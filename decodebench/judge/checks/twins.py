@@ -1,10 +1,13 @@
 """The same target, decoding the same item in another way."""
 
+from dataclasses import replace
+
 from ...schema import Trace
 from ..base import CHECKS, UNOBSERVABLE, Check, Kind, Outcome
 from ..divergence import diverges
 from ..evidence import Evidence
-from ..mismatch import NEAR_TIE, TOKEN_MISMATCH, mismatch
+from ..mismatch import NEAR_TIE, TOKEN_MISMATCH, mismatch, regretted
+from ..regrets import choices_of, first_beyond_tolerance
 from .completes import CRASH, TIMEOUT, failure
 
 PADDING_SENSITIVE = Kind(
@@ -21,7 +24,7 @@ class Padding(Check):
 
     name, rank = "padding", 80
     kinds = (PADDING_SENSITIVE, NEAR_TIE, CRASH, TIMEOUT)
-    probes = ("alone",)
+    probes = ("alone", "replayed")
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         return _same_as(evidence, evidence.decode("alone"), PADDING_SENSITIVE, "the item decoded alone")
@@ -33,7 +36,7 @@ class Embeddings(Check):
 
     name, rank = "embeddings", 90
     kinds = (TOKEN_MISMATCH, NEAR_TIE, CRASH, TIMEOUT)
-    probes = ("by-ids",)
+    probes = ("by-ids", "replayed")
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         return _same_as(evidence, evidence.decode("by-ids"), TOKEN_MISMATCH, "the same target fed ids")
@@ -44,7 +47,27 @@ def _same_as(evidence: Evidence, twin: Trace | None, kind: Kind, name: str) -> O
         return None
     if twin.error and not evidence.trace.error:
         return Outcome([failure(twin, name)])
-    if evidence.trace.error or evidence.margin is None:  # dynamic int8 takes its scales from the whole batch
+    if evidence.trace.error:
         return UNOBSERVABLE
+    if evidence.margin is None:
+        return _as_good_as(evidence, twin, kind, name)
     divergence = diverges(twin, evidence.trace, evidence.options)
-    return Outcome([mismatch(evidence, twin, divergence, kind, name)] if divergence else [])
+    if divergence is None:
+        return Outcome([])
+    return Outcome([mismatch(evidence, twin, divergence, kind, name).model_copy(update={"output": twin.sequences})])
+
+
+def _as_good_as(evidence: Evidence, twin: Trace, kind: Kind, name: str) -> Outcome:
+    """Dynamic int8 takes its scales from the whole batch, so the tokens may differ. Their regret may not."""
+    if choices_of(evidence, evidence.trace) is None or choices_of(evidence, twin) is None:
+        return UNOBSERVABLE
+    own, twins = first_beyond_tolerance(evidence, evidence.trace), first_beyond_tolerance(evidence, twin)
+    if own and not twins:
+        finding = regretted(evidence, own, kind)
+        return Outcome([finding.model_copy(update={"message": f"{finding.message}; {name} is right"})])
+    if twins and not own:
+        finding = regretted(replace(evidence, trace=twin), twins, kind)
+        return Outcome(
+            [finding.model_copy(update={"message": f"for {name}, {finding.message}", "output": twin.sequences})]
+        )
+    return Outcome([])

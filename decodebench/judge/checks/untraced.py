@@ -1,35 +1,76 @@
-"""The plain call, which is the one that users make."""
+"""The plain calls, which are the ones that users make."""
 
 from dataclasses import replace
 
+from ...schema import Finding, Trace
 from ...schema.paths import content
 from ..base import CHECKS, Check, Outcome
-from ..evidence import Evidence, as_tokens_only, odd_one
+from ..evidence import Evidence
 from ..segment import judge_segment
-from .completes import CRASH, TIMEOUT, failure
+from .completes import CRASH, ONLY_SOME_CALLS, TIMEOUT, failure
+
+WATCHED_IS_RIGHT = {
+    "cause": "The same call is right when it is watched, which rules out the weights and the precision: it keeps state "
+    "between calls, or takes another path when no scores are asked for.",
+    "fix": "Look for a cache or buffer that one call leaves to the next, and for a fast path.",
+}
 
 
 @CHECKS.register
 class Untraced(Check):
-    """Where the plain call differs from the watched one, it passes the checks too."""
+    """Every plain call that differs from the watched one passes the checks too."""
 
     name, rank = "untraced", 120
     kinds = (CRASH, TIMEOUT)  # and whatever the other checks find
-    probes = ("untraced",)
+    probes = ("untraced", "redrawn")
 
     def judge(self, evidence: Evidence) -> Outcome | None:
-        trace, options = evidence.trace, evidence.options
-        if "untraced" not in evidence.decodes or trace.error:
+        if "untraced" not in evidence.decodes or evidence.trace.error:
             return None
-        untraced = odd_one(evidence.decodes["untraced"])
-        if untraced.error:
-            return Outcome([failure(untraced)])
-        if [content(each, options) for each in untraced.sequences] == [
-            content(each, options) for each in trace.sequences
-        ]:
-            return Outcome([])
-        decodes = {"reference": [evidence.reference]} if evidence.reference else {}
-        found = judge_segment(replace(evidence, trace=as_tokens_only(untraced, evidence), decodes=decodes)).findings
-        return Outcome(
-            [each.model_copy(update={"message": f"when not traced, {each.message}", "follows": None}) for each in found]
+        findings, judged = [], [evidence.trace]
+        for call in evidence.plain_calls("untraced"):
+            if call.error or not any(_same_output(call, other, evidence) for other in judged):
+                judged.append(call)
+                findings += _judge_call(call, evidence, "when not traced")
+        for call in evidence.plain_calls("redrawn"):
+            # The item's own tokens and steps are those of the traced call.
+            if found := [
+                each.model_copy(update={"step": None}) for each in _judge_call(call, evidence, "in a further draw")
+            ]:
+                return Outcome(findings + found)
+        return Outcome(findings)
+
+
+def _same_output(call: Trace, other: Trace, evidence: Evidence) -> bool:
+    """A plain call need not return a prefix or scores, but those that it does return count."""
+    options = evidence.options
+    same_tokens = [content(each, options) for each in call.sequences] == [
+        content(each, options) for each in other.sequences
+    ]
+    return same_tokens and call.prefix in (None, other.prefix) and call.scores in (None, other.scores)
+
+
+def _judge_call(call: Trace, evidence: Evidence, when: str) -> list[Finding]:
+    if call.error:
+        return [failure(call).model_copy(update={} if call.timed_out else ONLY_SOME_CALLS)]
+    of_the_reference = {
+        probe: traces for probe, traces in evidence.decodes.items() if probe in ("reference", "replayed")
+    }
+    found = judge_segment(replace(evidence, trace=call, decodes=of_the_reference)).findings
+    if found and not evidence.options.do_sample and _watched_is_right(replace(evidence, decodes=of_the_reference)):
+        found = [each.model_copy(update=WATCHED_IS_RIGHT) if each.fails else each for each in found]
+    return [
+        each.model_copy(
+            update={
+                "message": f"{when}, {each.message}",
+                "wording": each.wording and f"{when}, {each.wording}",
+                "follows": None,
+                "output": call.sequences,
+            }
         )
+        for each in found
+    ]
+
+
+def _watched_is_right(evidence: Evidence) -> bool:
+    return not any(each.fails for each in judge_segment(evidence).findings)

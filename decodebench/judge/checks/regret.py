@@ -1,0 +1,110 @@
+"""The target's own tokens, replayed under the reference. Unlike teacher-forcing, this meets its search and batching."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from statistics import fmean
+
+from ...schema import Conditions, Finding, Regret, Trace
+from ..base import CHECKS, UNOBSERVABLE, Check, Outcome
+from ..evidence import Evidence
+from ..intervals import mean_interval, share_interval, surely_above
+from ..mismatch import TOKEN_MISMATCH, regretted
+from ..regrets import choices_of, first_beyond_tolerance
+
+MANY_SMALL = {
+    "cause": "No one token is far off, but together they are worse than this precision explains.",
+    "fix": "Run the same target in fp32. If that passes, quantise by channel, or keep more layers in float.",
+}
+WORSE_SEARCH = {
+    "cause": "Each token could have been kept, but the search ends on worse sequences than the reference's does.",
+    "fix": "Check the number of beams, how candidates are ranked, the length penalty, and when the search stops.",
+}
+
+
+@CHECKS.register
+class SmallRegret(Check):
+    """Given the target's tokens so far, the reference scores its next one nearly as high as any."""
+
+    name, rank = "regret", 105
+    kinds = (TOKEN_MISMATCH,)
+    probes = ("reference", "replayed")
+
+    def judge(self, evidence: Evidence) -> Outcome | None:
+        if evidence.options.do_sample:
+            return None
+        if choices_of(evidence, evidence.trace) is None:
+            return UNOBSERVABLE
+        wrong = first_beyond_tolerance(evidence, evidence.trace)
+        return Outcome([regretted(evidence, wrong, TOKEN_MISMATCH)] if wrong else [])
+
+    def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
+        if conditions.options.do_sample:
+            return None
+        every: list[float] = []
+        unfaulted: dict[tuple[str, bool], list[float]] = defaultdict(list)  # by item, and whether the call was plain
+        shortfalls = []
+        for evidence in segments:
+            every += _regrets(evidence, evidence.trace)
+            if not evidence.faulted:
+                unfaulted[evidence.item, False] += _regrets(evidence, evidence.trace)
+                for plain in evidence.plain_calls("untraced")[:1]:
+                    unfaulted[evidence.item, True] += _regrets(evidence, plain)
+                shortfalls += _shortfall(evidence)
+        if not every:
+            return None
+        limit, figure = conditions.tolerance.mean_regret, _figure(every)
+        findings = _mean_too_high(unfaulted, limit)
+        # A tie at the cut can cost a sound search its winner, so only a steady shortfall counts.
+        if not findings and surely_above(shortfalls, limit):
+            message = (
+                f"its best beams score {fmean(shortfalls):.3g} a token below the reference's (tolerance {limit:g})"
+            )
+            findings = [TOKEN_MISMATCH.finding(message=message, extent=fmean(shortfalls), **WORSE_SEARCH)]
+        # One flip within the tolerance can lift a short cell's mean by itself, and raises no doubt.
+        steadily_high = sum(every) - figure.worst > limit * len(every)
+        doubtful = not findings and steadily_high and figure.worst <= conditions.tolerance.worst_regret
+        note = f"mean regret is {figure.mean:.3g} (tolerance {limit:g}), but {len(every)} tokens are too few to be sure"
+        return Outcome(findings, observable=not doubtful, notes=(note,) if doubtful else (), figures={"regret": figure})
+
+
+def _regrets(evidence: Evidence, trace: Trace) -> list[float]:
+    """Of the best result. A banned token has no finite one, and is a finding by itself."""
+    choices = choices_of(evidence, trace) or []
+    return [each.regret for each in choices if each.result == 0 and each.regret < float("inf")]
+
+
+def _figure(regrets: list[float]) -> Regret:
+    agreeing, interval = regrets.count(0), mean_interval(regrets)
+    return Regret(
+        tokens=len(regrets),
+        top1=agreeing / len(regrets),
+        top1_interval=share_interval(agreeing, len(regrets)),
+        mean=fmean(regrets),
+        mean_interval=interval and (max(0.0, interval[0]), interval[1]),
+        worst=max(regrets),
+    )
+
+
+def _mean_too_high(regrets: dict[tuple[str, bool], list[float]], limit: float) -> list[Finding]:
+    """Each item too, since a long and easy one would hide the others in the cell's mean."""
+    groups: list[tuple[str | None, list[float]]] = [(item, own) for (item, _), own in regrets.items()]
+    for plain in (False, True):
+        groups.insert(0, (None, [each for key, own in regrets.items() if key[1] == plain for each in own]))
+    for item, own in groups:
+        if surely_above(own, limit, tests=2 * len(groups) if item else 4):
+            message = f"mean regret is {fmean(own):.3g} over {len(own)} tokens (tolerance {limit:g})"
+            facts = {"mean_regret": fmean(own), "tokens": len(own), "tolerance": limit}
+            return [TOKEN_MISMATCH.finding(item=item, message=message, evidence=facts, extent=fmean(own), **MANY_SMALL)]
+    return []
+
+
+def _shortfall(evidence: Evidence) -> list[float]:
+    """By how much a token the reference scores the target's best beam below its own, if both are known."""
+    trace, reference, penalty = evidence.trace, evidence.reference, evidence.options.length_penalty
+    if not (reference and reference.sequences and trace.sequences):
+        return []
+    ours, theirs = evidence.replay_of(reference), evidence.replay_of(trace)
+    if not (ours and ours.totals and theirs and theirs.totals):
+        return []
+    gap = max(ours.totals) / len(ours.tokens) ** penalty - max(theirs.totals) / len(theirs.tokens) ** penalty
+    return [gap * len(theirs.tokens) ** (penalty - 1)]

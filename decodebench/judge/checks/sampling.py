@@ -1,0 +1,198 @@
+"""Sampled tokens beside the distribution that each should have come from.
+
+The test is a bet. backends/rivals.py gives the likelihood of each draw under samplers that are wrong in some way, over
+that under the right one. For a sound sampler the mean of those ratios has an expectation of 1, however many tokens are
+drawn and whenever drawing stops. So it reaches 1 / risk with a chance of at most that risk.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from ...schema import Conditions, Draws, Finding, Replay
+from ..base import CHECKS, UNOBSERVABLE, Check, Kind, Outcome
+from ..evidence import Evidence
+from ..intervals import FALSE_ALARMS, surely_above
+from ..regrets import choices_of, first_beyond_tolerance
+
+SAMPLING_MISMATCH = Kind(
+    "sampling-mismatch",
+    meaning="Sampled tokens do not come from the distribution that the options give",
+    cause="A token was drawn that the options rule out: top-k, top-p or another cut is missing or too wide, "
+    "or the scores that it was drawn from are wrong.",
+    fix="Check that the options reach the sampler in this order: penalties, temperature, top-k, top-p. "
+    "A greedy workload on the same target shows whether the scores are right.",
+)
+RISK = 0.9 * FALSE_ALARMS  # the rest is for the tests on repeats and on the edge of the cut
+REPEAT_RISK = 1e-8
+NINE_IN_TEN = 1.28  # standard deviations
+WIDEST_USEFUL = 1.0  # a test that would miss twice the temperature has seen nothing
+TYPICAL_SHARE = 0.2  # of the tolerance for KL divergence, that a sound target of its precision has
+
+# What each rival's win points to, where it makes its tokens less likely, and where more.
+WAYS = {
+    "top-p": ("the unlikely tokens are never drawn, as if top_p were about {size:g}",) * 2,
+    "top-k": ("the unlikely tokens are never drawn, as if top_k were about {size:g}",) * 2,
+    "last-allowed": (
+        "the least likely token that is allowed is hardly ever drawn, as if the cut were one token too narrow",
+        "the least likely token that is allowed is drawn too often",
+    ),
+    "repeats": (
+        "earlier tokens come back too seldom, as under a repetition penalty",
+        "earlier tokens come back too often",
+    ),
+    "eos": ("EOS is drawn too seldom", "EOS is drawn too often"),
+    "low-ids": ("high token ids are drawn too often", "low token ids are drawn too often"),
+    "same-number": ("each step seems to use the same random number as the one before",) * 2,
+    "temperature": ("the draws fit {size:g} times the temperature that was asked for",) * 2,
+}
+
+
+@dataclass
+class _Series:
+    """Draws that are independent of each other."""
+
+    tokens: int = 0
+    information: float = 0.0
+    ratios: dict[tuple[str, float], float] = field(default_factory=lambda: defaultdict(float))  # logarithms
+
+    def add(self, replay: Replay) -> None:
+        self.tokens += len(replay.tokens)
+        self.information += replay.information
+        for way, sizes in replay.rivals.items():
+            for size, ratio in sizes.items():
+                self.ratios[way, size] += ratio
+
+
+@CHECKS.register
+class Sampling(Check):
+    """Every sampled token is one that the options allow, and together they are as likely as they should be."""
+
+    name, rank = "sampling", 108
+    kinds = (SAMPLING_MISMATCH,)
+    probes = ("replayed", "redrawn")
+
+    def judge(self, evidence: Evidence) -> Outcome | None:
+        if not evidence.options.do_sample:
+            return None
+        if choices_of(evidence, evidence.trace) is None:
+            problem = next((trace.error for trace in evidence.decodes.get("replayed", ()) if trace.error), None)
+            return (
+                Outcome([], False, notes=(f"the reference could not replay: {problem}",)) if problem else UNOBSERVABLE
+            )
+        return Outcome(_outside_the_cut(evidence) or _repeated(evidence))
+
+    def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
+        if not conditions.options.do_sample:
+            return None
+        # A loop may fairly give the rows of a batch one stream of random numbers, so each row is a series of its own.
+        by_row: dict[int, _Series] = defaultdict(_Series)
+        pushes: list[float] = []
+        faulted = False
+        for evidence in segments:
+            faulted |= evidence.faulted
+            for replay in [] if evidence.faulted else _redraws(evidence):
+                by_row[evidence.row].add(replay)
+                pushes += [each for each in replay.regrets if each is not None]
+        series = [each for each in by_row.values() if each.ratios]
+        draws = Draws(tokens=len(pushes), visible_temperature_error=_visible_error(series, conditions))
+        findings = _lost_bet(series, conditions) or _too_often_outside(pushes, conditions.tolerance.mean_regret)
+        seen = (draws.visible_temperature_error or math.inf) <= WIDEST_USEFUL
+        notes = () if seen or findings or faulted else (_why_unseen(conditions, draws),)
+        return Outcome(findings, observable=seen, notes=notes, figures={"draws": draws})
+
+
+def _redraws(evidence: Evidence) -> list[Replay]:
+    calls = evidence.plain_calls("redrawn")
+    replays = (evidence.replay_of(call, result) for call in calls for result in range(len(call.sequences)))
+    return [replay for replay in replays if replay]
+
+
+def _outside_the_cut(evidence: Evidence) -> list[Finding]:
+    wrong = first_beyond_tolerance(evidence, evidence.trace)
+    if wrong is None:
+        return []
+    message = f"at step {wrong.step} token {evidence.spell(wrong.token)} was drawn, which the options rule out"
+    push = wrong.regret if math.isfinite(wrong.regret) else None
+    if push is not None:
+        message += f" by {push:.3g} in the logits (tolerance {evidence.tolerance.worst_regret:g})"
+    facts = {"found": wrong.token, "margin": push}
+    return [SAMPLING_MISMATCH.finding(step=wrong.step, message=message, evidence=facts)]
+
+
+def _repeated(evidence: Evidence) -> list[Finding]:
+    """One sequence again and again, though it is too unlikely to be drawn twice."""
+    replays = _redraws(evidence)
+    counts = Counter(tuple(replay.tokens) for replay in replays)
+    for replay in replays:
+        count = counts[tuple(replay.tokens)]
+        # Reduced precision may make the sequence somewhat likelier than the reference has it.
+        log_chance = (
+            replay.log_probability + len(replay.tokens) * evidence.tolerance.mean_regret / evidence.options.temperature
+        )
+        if count > 1 and math.log(math.comb(len(replays), count)) + (count - 1) * log_chance < math.log(REPEAT_RISK):
+            return [
+                SAMPLING_MISMATCH.finding(
+                    message=f"{count} of {len(replays)} draws are the same sequence, whose chance is "
+                    f"{math.exp(replay.log_probability):.2g}",
+                    output=[replay.tokens],
+                    cause="The best token is always taken, the seed is ignored, or the results are copies of one.",
+                    fix="Check that do_sample and the seed reach the sampler, and that each row draws for itself.",
+                )
+            ]
+    return []
+
+
+def _allowance(conditions: Conditions) -> float:
+    """What a rival can gain, a token, from no more than the precision's own noise."""
+    return TYPICAL_SHARE * (conditions.tolerance.kl_divergence or 0.0) / min(1.0, conditions.options.temperature) ** 2
+
+
+def _lost_bet(series: list[_Series], conditions: Conditions) -> list[Finding]:
+    from scipy.special import logsumexp
+
+    gains = [ratio - each.tokens * _allowance(conditions) for each in series for ratio in each.ratios.values()]
+    if not gains or logsumexp(gains) - math.log(len(gains)) < -math.log(RISK):
+        return []
+    worst = max(series, key=lambda each: max(each.ratios.values()))
+    (way, size), gain = max(worst.ratios.items(), key=lambda rival: rival[1])
+    sign = WAYS[way][size > 1].format(size=size)
+    return [
+        SAMPLING_MISMATCH.finding(
+            message=f"over {worst.tokens} drawn tokens, {sign}",
+            evidence={"rival": way, "size": size, "log_likelihood_ratio": gain, "tokens": worst.tokens},
+            extent=gain / worst.tokens,
+            cause=f"Every token is one that the options allow, but their odds are not: {sign}.",
+            fix="Check that the temperature is applied once and before top-p, that no default cut or penalty stays "
+            "on, and that every step draws a new random number.",
+        )
+    ]
+
+
+def _too_often_outside(pushes: list[float], limit: float) -> list[Finding]:
+    """Reduced precision moves the edge of a cut now and then, but not all the time."""
+    if not surely_above(pushes, limit, tests=20):
+        return []
+    message = (
+        f"{sum(map(bool, pushes))} of {len(pushes)} drawn tokens lie outside the cut, by {fmean(pushes):.3g} a token"
+    )
+    return [SAMPLING_MISMATCH.finding(message=f"{message} (tolerance {limit:g})", extent=fmean(pushes))]
+
+
+def _visible_error(series: list[_Series], conditions: Conditions) -> float | None:
+    """A temperature off by a factor of exp(e) gains information × e² / 2, give or take √information × e."""
+    best = max(series, key=lambda each: each.information, default=None)
+    if best is None or best.information < 1:
+        return None
+    needed = math.log(len(best.ratios) * len(series) / RISK) + best.tokens * _allowance(conditions)
+    return math.expm1((NINE_IN_TEN + math.sqrt(NINE_IN_TEN**2 + 2 * needed)) / math.sqrt(best.information))
+
+
+def _why_unseen(conditions: Conditions, draws: Draws) -> str:
+    if conditions.options.num_beams > 1:
+        return "sampled beams are held to the tokens that they may draw, and not to their odds"
+    if not draws.tokens:
+        return "no further tokens were drawn and replayed, so the sampler's odds were not tested"
+    return f"{draws.tokens} drawn tokens show too little of the sampler's odds; raise tolerances.sampled_tokens"

@@ -1,0 +1,100 @@
+"""Scores that differ from the reference's beyond the precision, even where the tokens agree."""
+
+from collections.abc import Iterable
+from statistics import fmean, linear_regression
+
+from ...schema import Conditions, Finding
+from ..base import CHECKS, UNOBSERVABLE, Check, Kind, Outcome
+from ..diagnosis import diagnose
+from ..drift import RowPair, row_pairs
+from ..evidence import Evidence
+from ..intervals import surely_above
+
+SCORE_MISMATCH = Kind(
+    "score-mismatch",
+    meaning="Scores differ from the reference's beyond the precision, though the tokens hold",
+    cause="No one step is far off, but together they are further from the reference's than this precision explains.",
+    fix="Run the same target in fp32. If that passes, quantise by channel, or keep more layers in float.",
+    last_resort=True,
+)
+MOST_STRETCH = 0.1  # rounding scatters scores, and does not stretch them all one way
+FEWEST_FOR_A_SLOPE = 3
+
+
+@CHECKS.register
+class Scores(Check):
+    """Where its scores can be seen, they are the reference's within the precision."""
+
+    name, rank = "scores", 115
+    kinds = (SCORE_MISMATCH,)
+    probes = ("reference", "forced", "replayed")
+
+    def judge(self, evidence: Evidence) -> Outcome:
+        pairs, limit = _pairs(evidence), evidence.tolerance.score_error
+        if not pairs:
+            return UNOBSERVABLE
+        first = next((pair for pair in pairs if pair.error > limit), None)
+        if first is None:
+            return Outcome([])
+        worst = max(pair.error for pair in pairs)
+        message = f"at step {first.step} the scores are off by {first.error:.3g}, and by {worst:.3g} at most"
+        advice = _if_scaled(pairs) or diagnose(evidence, worst)
+        facts = {"error": first.error, "worst_error": worst, "tolerance": limit}
+        message += f" (tolerance {limit:g})"
+        return Outcome(
+            [SCORE_MISMATCH.finding(step=first.step, message=message, evidence=facts, extent=worst, **advice)]
+        )
+
+    def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
+        every, divergences, slopes = [], [], []
+        for evidence in segments:
+            pairs = _pairs(evidence)
+            # A sampler's cut makes it jump where one token changes sides.
+            own = [] if conditions.options.do_sample else [pair.kl_divergence for pair in pairs]
+            known = [each for each in own if each is not None]
+            every += known
+            if not evidence.faulted:
+                divergences += known
+                slopes += _slopes(pairs)
+        limit = conditions.tolerance.kl_divergence
+        findings = [] if limit is None else _on_average(divergences, slopes, limit)
+        if not every and not findings:
+            return None
+        return Outcome(findings, figures={"kl_divergence": fmean(every)} if every else {})
+
+
+def _pairs(evidence: Evidence) -> list[RowPair]:
+    return [*row_pairs(evidence, evidence.trace), *row_pairs(evidence, evidence.decode("forced"))]
+
+
+def _on_average(divergences: list[float], slopes: list[float], limit: float) -> list[Finding]:
+    """Reduced precision has a wide tolerance for one step, within which a steady error could hide."""
+    if any(surely_above([sign * (each - 1) for each in slopes], MOST_STRETCH, tests=3) for sign in (1, -1)):
+        slope = fmean(slopes)
+        message = f"the gaps between its scores are {slope:.3g} times the reference's, over {len(slopes)} steps"
+        return [SCORE_MISMATCH.finding(message=message, extent=abs(slope - 1), **_scaled_by(slope))]
+    if surely_above(divergences, limit, tests=3):
+        mean = fmean(divergences)
+        message = f"KL divergence is {mean:.3g} a step, over {len(divergences)} steps (tolerance {limit:g})"
+        return [SCORE_MISMATCH.finding(message=message, extent=mean)]
+    return []
+
+
+def _slopes(pairs: list[RowPair]) -> list[float]:
+    """Of the target's scores over the reference's, for each row that has enough."""
+    rows = (pair.shared for pair in pairs)
+    usable = (row for row in rows if len({ours for ours, _ in row}) >= FEWEST_FOR_A_SLOPE)
+    return [linear_regression([ours for ours, _ in row], [theirs for _, theirs in row]).slope for row in usable]
+
+
+def _if_scaled(pairs: list[RowPair]) -> dict[str, str] | None:
+    slopes = _slopes(pairs)
+    alike = len(slopes) > 1 and max(slopes) - min(slopes) < abs(fmean(slopes) - 1) / 10
+    return _scaled_by(fmean(slopes)) if alike else None
+
+
+def _scaled_by(slope: float) -> dict[str, str]:
+    return {
+        "cause": f"Its scores are the reference's multiplied by {slope:.3g}, which changes sampling and beams.",
+        "fix": "Look for a temperature, or a scale of the output layer, that is missing or applied twice.",
+    }

@@ -1,0 +1,90 @@
+"""The target's scores beside the reference's, wherever both scored the same context."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..schema import Options, Row, Trace
+from ..schema.paths import Tokens, Tree
+from .evidence import Evidence
+
+FULL_ROW = 12  # tokens that a row lists, unless fewer are allowed
+
+
+@dataclass(frozen=True)
+class RowPair:
+    step: int
+    expected: Row
+    found: Row
+    temperature: float  # that the scores were divided by
+    ignored: int | None = None  # a token
+
+    @property
+    def shared(self) -> list[tuple[float, float]]:
+        """The two logits of each token that both rows list."""
+        found = self._scores(self.found)
+        pairs = ((score, found[token]) for token, score in self.expected.top if token in found)
+        return [(ours * self.temperature, theirs * self.temperature) for ours, theirs in pairs]
+
+    @property
+    def error(self) -> float:
+        """The most by which the gap between two tokens differs. Adding a constant to a row changes no choice."""
+        ours, theirs = self._scores(self.expected), self._scores(self.found)
+        shifts = [theirs[token] - ours[token] for token in ours.keys() & theirs.keys()]
+        highest, lowest = list(shifts), list(shifts)
+        if len(self.expected.top) == len(self.found.top) == FULL_ROW:
+            # A token that a full row leaves out scores no more than its last. A shorter row was cut, at some edge.
+            highest += [theirs[token] - min(ours.values()) for token in theirs.keys() - ours.keys()]
+            lowest += [min(theirs.values()) - ours[token] for token in ours.keys() - theirs.keys()]
+        return max(0.0, max(highest) - min(lowest)) * self.temperature if highest else 0.0
+
+    @property
+    def kl_divergence(self) -> float | None:
+        """With all the tokens that the rows do not share taken as one, which can only lower it."""
+        if self.expected.normaliser is None or self.found.normaliser is None:
+            return None
+        chances = [
+            (math.exp(ours - self.expected.normaliser), math.exp(theirs - self.found.normaliser))
+            for ours, theirs in self.shared
+        ]
+        chances.append((1 - sum(ours for ours, _ in chances), 1 - sum(theirs for _, theirs in chances)))
+        least = 1e-5  # stored scores are rounded
+        return max(0.0, sum(ours * math.log(ours / max(theirs, least)) for ours, theirs in chances if ours > least))
+
+    def _scores(self, row: Row) -> dict[int, float]:
+        return {token: score for token, score in row.top if token != self.ignored}
+
+
+def row_pairs(evidence: Evidence, trace: Trace | None) -> Iterator[RowPair]:
+    """In the order of steps."""
+    if trace is None or not trace.steps or not trace.scores_traceable:
+        return
+    expected = _reference_rows(evidence, trace.prefix)
+    temperature = evidence.options.temperature if evidence.options.do_sample else 1.0
+    padding = _penalised_padding(evidence.options)
+    for path, row in Tree(trace).rows.items():
+        if path in expected and padding not in path:
+            yield RowPair(len(path), expected[path], row, temperature, padding)
+
+
+def first_drift(evidence: Evidence, trace: Trace | None) -> RowPair | None:
+    """Tokens may hold for a while after it."""
+    return next((pair for pair in row_pairs(evidence, trace) if pair.error > evidence.tolerance.score_error), None)
+
+
+def _penalised_padding(options: Options) -> int | None:
+    """Libraries count a batch's padding as context. That lowers a token which is no text, and is harmless in itself."""
+    penalised = options.repetition_penalty != 1 or options.no_repeat_ngram_size
+    return options.pad_token_id if penalised and options.pad_token_id not in options.eos_token_id else None
+
+
+def _reference_rows(evidence: Evidence, prefix: list[int] | None) -> dict[Tokens, Row]:
+    """After the same prefix: another language gives other scores."""
+    rows: dict[Tokens, Row] = {}
+    for trace in evidence.decodes.get("replayed", ()):
+        for replay in (each for each in trace.replays if prefix is None or each.prefix == prefix):
+            rows |= {tuple(replay.tokens[:step]): row for step, row in enumerate(replay.rows)}
+    reference = evidence.reference
+    if reference and (prefix is None or reference.prefix in (None, prefix)):
+        rows |= Tree(reference).rows
+    return rows

@@ -1,0 +1,34 @@
+"""Intervals for a cell's figures. SciPy is imported late, since it is slow to load."""
+
+from collections.abc import Sequence
+from statistics import fmean, stdev
+
+FALSE_ALARMS = 1 / 1000  # of each statistical check, a cell
+SHOWN = 0.025  # beyond each end of an interval that is reported
+
+
+def mean_interval(values: Sequence[float], tail: float = SHOWN) -> tuple[float, float] | None:
+    """Student's, with `tail` beyond each end."""
+    if len(values) < 2:
+        return None
+    from scipy.special import stdtrit
+
+    reach = float(stdtrit(len(values) - 1, 1 - tail)) * stdev(values) / len(values) ** 0.5
+    return fmean(values) - reach, fmean(values) + reach
+
+
+def surely_above(values: Sequence[float], limit: float, tests: int = 1) -> bool:
+    """Whether their mean is, with the risk shared among so many tests."""
+    if not values or fmean(values) <= limit:
+        return False
+    interval = mean_interval(values, FALSE_ALARMS / tests)
+    return interval is not None and interval[0] > limit
+
+
+def share_interval(count: int, total: int) -> tuple[float, float]:
+    """Clopper and Pearson's."""
+    from scipy.special import betaincinv
+
+    low = float(betaincinv(count, total - count + 1, SHOWN)) if count else 0.0
+    high = float(betaincinv(count + 1, total - count, 1 - SHOWN)) if count < total else 1.0
+    return low, high

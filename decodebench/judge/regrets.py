@@ -1,0 +1,52 @@
+"""Regret: how far, by the reference's scores, each of the target's tokens is from one that it should have chosen."""
+
+import math
+from dataclasses import dataclass
+
+from ..schema import Trace
+from ..schema.paths import replayed_part
+from .evidence import Evidence
+
+
+@dataclass(frozen=True)
+class Choice:
+    result: int  # which of the n best
+    step: int  # negative for a detected language
+    token: int
+    regret: float  # infinite where no score would have allowed the token
+    best: int | None = None  # the reference's first, if it is known
+
+
+def choices_of(evidence: Evidence, trace: Trace) -> list[Choice] | None:
+    """Every token of every result. None unless all could be held against the reference."""
+    choices = []
+    for result, sequence in enumerate(trace.sequences):
+        tokens = replayed_part(sequence, evidence.options)
+        if _is_the_references(evidence, trace, tokens):
+            choices += [Choice(result, step, token, 0.0) for step, token in enumerate(tokens)]
+            continue
+        replay = evidence.replay_of(trace, result)
+        if replay is None:
+            return None
+        if replay.language_regret and trace.prefix:
+            at = evidence.prompt.index(None)
+            choices.append(Choice(result, at - len(trace.prefix), trace.prefix[at], replay.language_regret))
+        for step, (token, regret) in enumerate(zip(tokens, replay.regrets, strict=True)):
+            top = replay.rows[step].top if replay.rows else []
+            choices.append(
+                Choice(result, step, token, math.inf if regret is None else regret, top[0][0] if top else None)
+            )
+    return choices or None
+
+
+def first_beyond_tolerance(evidence: Evidence, trace: Trace) -> Choice | None:
+    return next(
+        (each for each in choices_of(evidence, trace) or () if each.regret > evidence.tolerance.worst_regret), None
+    )
+
+
+def _is_the_references(evidence: Evidence, trace: Trace, tokens: list[int]) -> bool:
+    reference = evidence.reference
+    if reference is None or trace.prefix not in (None, reference.prefix):
+        return False
+    return any(tokens == replayed_part(each, evidence.options) for each in reference.sequences)

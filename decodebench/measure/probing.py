@@ -1,0 +1,75 @@
+"""One batch, and the decodes of it that have been made so far."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..errors import Fault
+from ..families.inputs import Inputs, Segment
+from ..schema import Probe, Trace
+from .latency import Timing
+from .reference import Reference
+from .sessions import Session
+
+
+@dataclass
+class Probing:
+    session: Session
+    reference: Reference
+    inputs: Inputs
+    batch: list[Segment]
+    samples: int = 0  # timed decodes that are wanted
+    draw_budget: float = 0  # this batch's share of a sampled cell's, in tokens
+    decodes: list[dict[str, list[Trace]]] = field(init=False)  # for each segment, by probe
+    reply: dict[str, Any] = field(init=False)  # to the traced decode
+    timings: list[Timing] = field(default_factory=list)
+    lost_worker: bool = False
+
+    def __post_init__(self) -> None:
+        """The traced decode comes first, and warms the worker for the timed ones."""
+        traces, self.reply = self.trace(self.batch)
+        self.decodes = [{"traced": [trace]} for trace in traces]
+
+    def add(self, probe: Probe, traces: list[Trace | None] | list[Trace]) -> None:
+        """One for each segment, or None."""
+        for decodes, trace in zip(self.decodes, traces, strict=True):
+            if trace:
+                decodes.setdefault(probe, []).append(trace)
+
+    def trace(
+        self, batch: list[Segment], feed: str | None = None, along: list[list[int]] | None = None
+    ) -> tuple[list[Trace], dict[str, Any]]:
+        try:
+            reply = self.session.call("trace", self.inputs.request(batch, feed), along=along)
+        except Fault as fault:
+            self.lost_worker = True
+            return [Trace(error=str(fault), timed_out=fault.timed_out)] * len(batch), {}
+        return [Trace(**item) for item in reply["items"]], reply
+
+    def call_plainly(self, probe: Probe, **changes: Any) -> Timing | None:
+        """Makes the call that users make, and keeps its outputs. None if it failed."""
+        try:
+            timing = self.session.call("time", self.inputs.request(self.batch) | changes)
+        except Fault as fault:
+            self.lost_worker |= fault.timed_out
+            self.add(probe, [Trace(error=str(fault), timed_out=fault.timed_out)] * len(self.batch))
+            return None
+        self.add(probe, [Trace(**item) for item in timing["items"]])
+        return timing
+
+    @property
+    def sampled(self) -> bool:
+        return self.inputs.case.options.do_sample
+
+    @property
+    def emulated(self) -> bool:
+        return self.session.launch.environment.emulated
+
+    def compared(self) -> Iterator[tuple[Segment, Trace, Trace | None]]:
+        """Each segment with its traced decode, and the reference's if that gave tokens."""
+        for segment, decodes in zip(self.batch, self.decodes, strict=True):
+            expected = next((each for each in decodes.get("reference", ()) if each.sequences), None)
+            yield segment, decodes["traced"][0], expected
+
+    def can_feed(self, tokens: list[int]) -> bool:
+        return bool(tokens) and all(0 <= token < self.inputs.family.vocabulary for token in tokens)

@@ -1,0 +1,48 @@
+"""The suite's [tolerances], and each precision's defaults. docs/figures.md says how they were calibrated."""
+
+from typing import Annotated
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from ..schema import Tolerance
+from ..support.validation import Table
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+CALIBRATED = {
+    "fp32": Tolerance(),
+    "fp16": Tolerance(margin=0.1, worst_regret=0.1, mean_regret=0.002, score_error=0.6, kl_divergence=0.0005),
+    "bf16": Tolerance(margin=1.0, worst_regret=1.0, mean_regret=0.025, score_error=4.0, kl_divergence=0.015),
+    "int8": Tolerance(margin=None, worst_regret=3.0, mean_regret=0.05, score_error=7.0, kl_divergence=0.03),
+}
+
+
+class Tolerances(Table):
+    """Only what is written counts. The defaults here are those that suites' digests have always left out."""
+
+    fp32: NonNegativeFloat = 0.001
+    fp16: NonNegativeFloat = 0.1
+    bf16: NonNegativeFloat = 1.0
+    int8_cell: Share = 0.85
+    int8_item: Share = 0.5
+    int8: NonNegativeFloat | None = None
+    sampled_tokens: NonNegativeInt | None = None
+
+    def of(self, precision: str) -> Tolerance:
+        written, usual = self.model_dump(exclude_unset=True), CALIBRATED[precision]
+        if usual.margin is None:
+            usual = usual.model_copy(update={key: written.get(key) for key in ("int8_cell", "int8_item")})
+        if precision not in written:
+            return usual
+        # A written regret moves the precision's other limits in proportion.
+        regret = written[precision]
+        scale = regret / usual.worst_regret
+        return usual.model_copy(
+            update={
+                "margin": usual.margin and regret,
+                "worst_regret": regret,
+                "mean_regret": usual.mean_regret * scale,
+                "score_error": max(usual.score_error * scale, CALIBRATED["fp32"].score_error),
+                "kl_divergence": usual.kl_divergence and usual.kl_divergence * scale,
+            }
+        )
