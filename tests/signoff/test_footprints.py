@@ -10,9 +10,14 @@ import pytest
 
 import decodebench
 from decodebench.environments.sources import local_sources
+from decodebench.measure.footprints import Footprints
+from decodebench.measure.sessions import Touched
+from decodebench.schema import Revision
+from decodebench.store import Store
+from decodebench.suite.planning import make_plan
 from decodebench.support import processes
 from decodebench.support.folders import Tree
-from tests.generated_release import Release
+from tests.generated_release import Release, setting
 from tests.repositories import NUMPY_OPT, commit
 
 SUITE = """
@@ -161,7 +166,7 @@ def test_the_policy_can_allow_absent_files_and_ignore_others(team):
 
 
 def test_the_record_names_every_package_and_no_folder_of_this_machine(team):
-    footprint = decodebench.api.Store(team / "store").runs()[0][0].cells[0].footprint
+    footprint = Store(team / "store").runs()[0][0].cells[0].footprint
     assert {"numpy", "filelock"} <= footprint.packages.keys()
     assert not any(name.startswith("/") or "site-packages" in name for name in footprint.target.files)
     assert footprint.committed == ["numpy_opt.py", "plugin.py", "tracked.py"]
@@ -225,3 +230,20 @@ def test_a_run_without_a_record_says_what_it_cannot_vouch_for(tmp_path, team):
     release.run()
     reports = release.decide(), decodebench.sign_off(store=team / "store", record=False)
     assert [any("hold no record" in line for line in each.not_tested) for each in reports] == [True, False]
+
+
+def test_an_artifact_folder_counts_whole(tmp_path, models):
+    release = Release(tmp_path)
+    suite = SUITE.replace('"plugin"\nplugin = "plugin.py"', '"onnxruntime"\nartifact = "export"')
+    release.policy("", suite)
+    shutil.copytree(models / "opt", tmp_path / "model")
+    for name in ("prompts.txt", "export/config.json", "export/decoder_model.onnx"):
+        write(tmp_path / name, "Once")
+    plan = make_plan(decodebench.load_suite(release.file))
+    case, recorder = plan.cases["story"], Footprints(plan, Revision(id="any"), release.store.folder)
+    release.run("1", setting(model=case.model, footprint=recorder.of(case, plan.targets["mine"], Touched())))
+    assert why(tmp_path) == ""
+    with edited(tmp_path / "export/decoder_with_past_model.onnx"):
+        assert why(tmp_path) == "added after the run: export/decoder_with_past_model.onnx"
+    with edited(tmp_path / "export/decoder_model.onnx", None):
+        assert why(tmp_path) == "measured, but not to be found here: export/decoder_model.onnx"
