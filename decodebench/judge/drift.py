@@ -18,6 +18,7 @@ class RowPair:
     found: Row
     temperature: float  # that the scores were divided by
     ignored: int | None = None  # a token
+    may_jump: bool = False  # some rule bans tokens by their scores, so rounding can ban even the best
 
     @property
     def shared(self) -> list[tuple[float, float]]:
@@ -32,7 +33,7 @@ class RowPair:
         ours, theirs = self._scores(self.expected), self._scores(self.found)
         shifts = [theirs[token] - ours[token] for token in ours.keys() & theirs.keys()]
         highest, lowest = list(shifts), list(shifts)
-        if len(self.expected.top) == len(self.found.top) == FULL_ROW:
+        if len(self.expected.top) == len(self.found.top) == FULL_ROW and not self.may_jump:
             # A token that a full row leaves out scores no more than its last. A shorter row was cut, at some edge.
             highest += [theirs[token] - min(ours.values()) for token in theirs.keys() - ours.keys()]
             lowest += [min(theirs.values()) - ours[token] for token in ours.keys() - theirs.keys()]
@@ -62,9 +63,10 @@ def row_pairs(evidence: Evidence, trace: Trace | None) -> Iterator[RowPair]:
     expected = _reference_rows(evidence, trace.prefix)
     temperature = evidence.options.temperature if evidence.options.do_sample else 1.0
     padding = _penalised_padding(evidence.options)
+    may_jump = bool(evidence.conditions.other_options)
     for path, row in Tree(trace).rows.items():
         if path in expected and padding not in path:
-            yield RowPair(len(path), expected[path], row, temperature, padding)
+            yield RowPair(len(path), expected[path], row, temperature, padding, may_jump)
 
 
 def first_drift(evidence: Evidence, trace: Trace | None) -> RowPair | None:

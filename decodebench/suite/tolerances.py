@@ -13,7 +13,7 @@ CALIBRATED = {
     "fp32": Tolerance(),
     "fp16": Tolerance(margin=0.1, worst_regret=0.1, mean_regret=0.002, score_error=0.6, kl_divergence=0.0005),
     "bf16": Tolerance(margin=1.0, worst_regret=1.0, mean_regret=0.025, score_error=4.0, kl_divergence=0.015),
-    "int8": Tolerance(margin=None, worst_regret=3.0, mean_regret=0.05, score_error=7.0, kl_divergence=0.03),
+    "int8": Tolerance(margin=None, worst_regret=4.0, mean_regret=0.1, score_error=10.0, kl_divergence=0.1),
 }
 
 

@@ -71,6 +71,8 @@ class Model(NumpyOpt):
             logits += 3
         if self.fault == "jitter":
             logits += np.random.default_rng(self.index).normal(0, self.settings["by"], logits.shape).astype("f")
+        if self.index == AT and "spike" in self.settings:
+            logits[:, ::2] += self.settings["spike"]
         if self.fault == "noisy":
             print("stray words")
             os.write(1, b"\0decodebench\n\xff" * 9999)

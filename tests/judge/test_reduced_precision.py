@@ -47,6 +47,15 @@ def test_a_fault_fails(shared_project, fault, name, kind, own_search):
     assert kind in roots(int8(shared_project, name, fault, own_search=own_search))
 
 
+@pytest.mark.parametrize(("noise", "status"), [(0.01, "fail"), (0.2, "pass")])
+def test_an_error_inside_the_tolerance_fails_if_it_dwarfs_the_targets_own_noise(shared_project, noise, status):
+    cell = int8(shared_project, "greedy", "jitter", by=noise, spike=1.5)
+    assert cell.status == status
+    assert all(
+        (each.kind, each.step) == ("score-mismatch", 2) and "precision" not in each.fix for each in cell.findings
+    )
+
+
 def test_a_steady_stretch_of_the_scores_is_no_rounding(shared_project):
     assert roots(int8(shared_project, "greedy", "scaled")) == {"score-mismatch"}
 

@@ -1,7 +1,9 @@
 """Scores that differ from the reference's beyond the precision, even where the tokens agree."""
 
+import math
 from collections.abc import Iterable
-from statistics import fmean, linear_regression
+from dataclasses import dataclass, replace
+from statistics import fmean, linear_regression, median, quantiles
 
 from ...schema import Conditions, Finding
 from ..base import CHECKS, UNOBSERVABLE, Check, Kind, Outcome
@@ -19,6 +21,16 @@ SCORE_MISMATCH = Kind(
 )
 MOST_STRETCH = 0.1  # rounding scatters scores, and does not stretch them all one way
 FEWEST_FOR_A_SLOPE = 3
+MOST_TIMES_USUAL = 20  # a sound target's worst error is under 10 times its usual one
+NEVER_AN_OUTLIER = 1 / 8  # of the tolerance for one step
+
+
+@dataclass(frozen=True)
+class _Error:
+    item: str
+    window: int
+    step: int
+    size: float
 
 
 @CHECKS.register
@@ -47,6 +59,7 @@ class Scores(Check):
 
     def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
         every, divergences, slopes = [], [], []
+        errors: list[_Error] = []
         for evidence in segments:
             pairs = _pairs(evidence)
             # A sampler's cut makes it jump where one token changes sides.
@@ -56,8 +69,10 @@ class Scores(Check):
             if not evidence.faulted:
                 divergences += known
                 slopes += _slopes(pairs)
-        limit = conditions.tolerance.kl_divergence
-        findings = [] if limit is None else _on_average(divergences, slopes, limit)
+                errors += _errors(evidence, pairs)
+        limit, findings = conditions.tolerance.kl_divergence, []
+        if limit is not None:
+            findings = _outlier(errors, conditions, segments) or _on_average(divergences, slopes, limit)
         if not every and not findings:
             return None
         return Outcome(findings, figures={"kl_divergence": fmean(every)} if every else {})
@@ -65,6 +80,44 @@ class Scores(Check):
 
 def _pairs(evidence: Evidence) -> list[RowPair]:
     return [*row_pairs(evidence, evidence.trace), *row_pairs(evidence, evidence.decode("forced"))]
+
+
+def _errors(evidence: Evidence, pairs: list[RowPair]) -> list[_Error]:
+    """A row with a forced token has no error to show."""
+    return [
+        _Error(evidence.item, evidence.window, pair.step, pair.error) for pair in pairs if len(pair.expected.top) > 1
+    ]
+
+
+def _outlier(errors: list[_Error], conditions: Conditions, segments: Iterable[Evidence]) -> list[Finding]:
+    """Rounding is much the same at every step, so a fault can show against it well inside the tolerance."""
+    if len(errors) < 2:
+        return []
+    # A fault of the cache may spoil all steps but the first, and one of padding all items but the longest.
+    firsts = [each.size for each in errors if each.step == 0]
+    usual = quantiles([each.size for each in errors], n=10, method="inclusive")[0]
+    usual = min(usual, median(firsts)) if firsts else usual
+    limit = max(MOST_TIMES_USUAL * usual, NEVER_AN_OUTLIER * conditions.tolerance.score_error)
+    first = next((each for each in errors if each.size > limit), None)
+    if first is None:
+        return []
+    evidence = next(each for each in segments if (each.item, each.window) == (first.item, first.window))
+    return [
+        SCORE_MISMATCH.finding(
+            item=first.item,
+            window=first.window,
+            step=first.step,
+            message=f"at step {first.step} the scores are off by {first.size:.3g}, and usually by {usual:.3g}",
+            evidence={"error": first.size, "usual_error": usual, "tolerance": limit},
+            extent=max(each.size for each in errors),
+            **diagnose(_held_to(evidence, limit), math.inf),
+        )
+    ]
+
+
+def _held_to(evidence: Evidence, limit: float) -> Evidence:
+    tolerance = evidence.tolerance.model_copy(update={"worst_regret": limit})
+    return replace(evidence, conditions=evidence.conditions.model_copy(update={"tolerance": tolerance}))
 
 
 def _on_average(divergences: list[float], slopes: list[float], limit: float) -> list[Finding]:
