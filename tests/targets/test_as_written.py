@@ -54,6 +54,7 @@ def test_an_old_release_counts_whispers_prefix_but_not_an_embedded_prompt(projec
         "speech": [6],
         "prompted": [5],
     }
+    assert cells["prompted"].checks["returned-scores"] == "passed"
     finding = cells["embeds"].findings[0]
     assert (finding.kind, finding.step, finding.evidence["max_length"]) == ("constraint-violated", 4, 9)
 
