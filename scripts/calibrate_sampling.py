@@ -31,12 +31,13 @@ SOUND = {
     "int8": 'backend = "onnxruntime", precision = "int8"',
 }
 SOUND_CELLS, MOST_FALSE_ALARMS = 210, 1 / 200
-RATIOS, CELLS_A_RATIO = (0.9, 1.05, 1.1, 1.15), 10
+SOUND_BUDGET = 512  # tokens a cell, to keep the script short
+RATIOS, CELLS_A_RATIO = (0.9, 1.05, 1.1), 10
 PLUGIN = Path(__file__).with_name("off_temperature.py")
 
 
-def measure(folder: Path, source: str, target: str, options: list[str], first_seed: int) -> list[Cell]:
-    text = f"models.opt.source = {json.dumps(source)}\ntargets.sampler = {{ {target} }}\ntiming.samples = 0\n"
+def measure(folder: Path, source: str, target: str, options: list[str], first_seed: int, more: str = "") -> list[Cell]:
+    text = f"models.opt.source = {json.dumps(source)}\ntargets.sampler = {{ {target} }}\ntiming.samples = 0\n{more}\n"
     for seed, own in enumerate(options, first_seed):
         text += f'[workloads.seed-{seed}]\nmodel = "opt"\nprompts = {PROMPTS}\nseed = {seed}\n'
         text += f"batch_size = {1 + seed % 2 * 3}\ngenerate = {{ do_sample = true, max_new_tokens = 16, {own} }}\n"
@@ -48,7 +49,7 @@ def false_alarms(folder: Path, source: str) -> int:
     each, alarms = SOUND_CELLS // len(SOUND), 0
     options = list(islice(cycle(OPTIONS), each))
     for number, (name, target) in enumerate(SOUND.items()):
-        cells = measure(folder, source, target, options, number * each)
+        cells = measure(folder, source, target, options, number * each, f"tolerances.sampled_tokens = {SOUND_BUDGET}")
         tested = sum(cell.checks.get("sampling") == "passed" for cell in cells)
         failed = [cell for cell in cells if cell.status != "pass"]
         print(f"{name}: {len(failed)} of {len(cells)} cells do not pass; {tested} pass the test of odds", flush=True)

@@ -68,7 +68,7 @@ class TensorFlowModel:
         if len(request.options.eos_token_id) == 1:
             options["eos_token_id"] = request.options.eos_token_id[0]  # its processors take no list
         if request.options.do_sample:
-            options["seed"] = [request.seed, 0]
+            tf.random.set_seed(request.seed)  # generate()'s own `seed` gives every step the same random number
         return options
 
     def generate(self, inputs: dict[str, Any], options: dict[str, Any]) -> Any:

@@ -111,6 +111,13 @@ def test_tensorflow_takes_lengths_and_a_checkpoints_options_or_names_them(tied_p
     assert cells["renormalised"].reason == "TensorFlow's generate() has no renormalize_logits"
 
 
+def test_tensorflow_draws_a_new_number_at_each_step(tied_project):
+    options = "do_sample = true, temperature = 2.0, top_k = 0, max_new_tokens = 12"
+    suite = f'[workloads.sampled]\nmodel = "opt"\nprompts = [[2, 9]]\ngenerate = {{ {options} }}\n'
+    cell = run(tied_project, f"{suite}[tolerances]\nsampled_tokens = 240\n", "tensorflow")["sampled"]
+    assert (cell.status, cell.checks["sampling"]) == ("pass", "passed")
+
+
 def test_a_whole_graph_is_not_padded_where_that_would_count(tied_project):
     suite = LENGTHS + '[targets.whole]\nbackend = "tflite-x86"\ngraph = "generate"'
     assert lengths_of_passed(run(tied_project, suite, "whole", workloads=["ids"])) == {"ids": [4, 7]}

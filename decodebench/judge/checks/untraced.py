@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ...schema import Finding, Trace
-from ...schema.paths import content
+from ...schema.paths import content, through_eos
 from ..base import CHECKS, Check, Outcome
 from ..evidence import Evidence
 from ..segment import judge_segment
@@ -43,11 +43,19 @@ class Untraced(Check):
 
 def _same_output(call: Trace, other: Trace, evidence: Evidence) -> bool:
     """A plain call need not return a prefix or scores, but those that it does return count."""
-    options = evidence.options
-    same_tokens = [content(each, options) for each in call.sequences] == [
-        content(each, options) for each in other.sequences
-    ]
+    same_tokens = len(call.sequences) == len(other.sequences) and all(
+        _same_tokens(ours, theirs, evidence) for ours, theirs in zip(call.sequences, other.sequences, strict=True)
+    )
     return same_tokens and call.prefix in (None, other.prefix) and call.scores in (None, other.scores)
+
+
+def _same_tokens(plain: list[int], other: list[int], evidence: Evidence) -> bool:
+    """A call that leaves EOS off still pads its batch, and the padding need not be an EOS id."""
+    options = evidence.options
+    found, expected = content(plain, options), content(other, options)
+    if evidence.conditions.plain_call_omits_eos and len(expected) < len(through_eos(other, options)):
+        expected += [options.pad_token_id] * (len(found) - len(expected))
+    return found == expected
 
 
 def _judge_call(call: Trace, evidence: Evidence, when: str) -> list[Finding]:
