@@ -27,6 +27,8 @@ def main(store: str = "decodebench/example") -> None:
         for target in REQUIRED
     ]
     policy: dict[str, Any] = {"require": REQUIRED, "exclude": exclusions}
+    # The example's cells were timed once each, and their times swing fivefold from run to run.
+    policy |= {"limits": [{"max_latency_ratio": 6}], "allow": ["inconclusive-limit", "unapplied-limit"]}
     options: dict[str, Any] = {"base": BASE, "store": store, "date": day, "record": False}
     faults = decodebench.sign_off(HEAD, suite=suite.model_copy(update={"signoff": policy}), **options).faults
     known = [fault.id for fault in faults if fault.finding.kind == "penalty-context"]

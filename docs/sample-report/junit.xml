@@ -10,21 +10,24 @@ forced-tokens on whole-graph: mask-overflow in item ferry.flac: the graph's valu
 A mask value went through arithmetic that cannot hold it, and left no usable score.
 Use a finite mask well inside the type's range (such as −1e4 in fp16), and apply it by selection. A waiver would name 97797f0c1be4.
 decodebench run faults --workload forced-tokens --target whole-graph --item ferry.flac --with transformers==4.44.2
+nbest-copies on torch-cpu: checks that the base could observe and the head cannot: beam-scores
+Have the target show its scores, and be decoded, as it was on the base. To accept this, add "lost-check" to signoff.allow.
 chained-masks on whole-graph: not measured
 decodebench run faults --target whole-graph --workload chained-masks --with transformers==4.44.2 --store decodebench/example</failure>
       <system-out>Verdict: no-go
+Not tested: Later changes to a plugin's modules, data and packages, to a checkpoint's other files or to uncommitted work, of which runs by an earlier decodebench hold no record: forced-tokens on whole-graph; nbest-copies, multi-eos-beam and 6 more on torch-cpu
+Not tested: Allowed by the policy: forced-tokens on whole-graph; multi-eos-sample, length-penalty on torch-cpu: max_latency_ratio could not be applied: the cell was not timed on both sides (and 1 more; see Limits)
+Not tested: Allowed by the policy: nbest-copies, multi-eos-beam and 4 more on torch-cpu: max_latency_ratio is inconclusive: 5.27× the base's time, but one process cannot show how much times vary (and 5 more; see Limits)
 Not tested: decodebench's export in place of the file that ships: forced-tokens on whole-graph
 Not tested: A stand-in's weights, not OPT's: multi-eos-beam, multi-eos-beam-no-mask and 5 more on torch-cpu
 Not tested: Invariants only, with no reference to compare tokens with: nbest-copies, multi-eos-sample on torch-cpu
 Not tested: Some of the checks beam-scores, reference, teacher-forced, which could not be observed: forced-tokens on whole-graph; nbest-copies on torch-cpu
 Not tested: WER (the clips have no transcripts): forced-tokens on whole-graph; nbest-copies on torch-cpu
-Not tested: Latency against the base (the cell was not timed on both sides): forced-tokens on whole-graph; multi-eos-sample on torch-cpu
-Not tested: Latency against the base is inconclusive: nbest-copies, multi-eos-beam and 4 more on torch-cpu
-Not tested: Latency against the base (a side failed, and decoded another number of tokens): length-penalty on torch-cpu
 Not tested: Excluded: forced-tokens, chained-masks, fp16-padding on torch-cpu (their faults show on other targets)
 Not tested: Excluded: nbest-copies, multi-eos-beam, multi-eos-beam-no-mask and 6 more on whole-graph (their faults show on other targets)
 Not tested: Targets that the policy does not require: torch-fp16-eager, int8-old-runtime
 Changed since the base: transformers 4.32.0 → 4.44.2
+Looks slower than the base, which only `compare --remeasure` can tell: nbest-copies, multi-eos-beam and 4 more on torch-cpu
 Waived until 2027-03-25 by sample: 2 findings (This sample's app always passes input_ids too)
 Measured outside a git repository, so no commit is tied to this verdict</system-out>
     </testcase>
@@ -39,7 +42,9 @@ decodebench run faults --workload forced-tokens --target whole-graph --item ferr
       <failure type="no-go" message="nbest-copies on torch-cpu: beam-duplicates in item garden.flac: result 1 is a copy of result 0: 1 of 3 are distinct">nbest-copies on torch-cpu: beam-duplicates in item garden.flac: result 1 is a copy of result 0: 1 of 3 are distinct
 The n-best list repeats one beam instead of holding the runners-up.
 Take the n best from a single search; for Whisper, call GenerationMixin.generate with the forced prefix. A waiver would name 631f1ba958c0.
-decodebench run faults --workload nbest-copies --target torch-cpu --item garden.flac --with transformers==4.44.2</failure>
+decodebench run faults --workload nbest-copies --target torch-cpu --item garden.flac --with transformers==4.44.2
+nbest-copies on torch-cpu: checks that the base could observe and the head cannot: beam-scores
+Have the target show its scores, and be decoded, as it was on the base. To accept this, add "lost-check" to signoff.allow.</failure>
       <system-out>631f1ba958c0 beam-duplicates: result 1 is a copy of result 0: 1 of 3 are distinct</system-out>
     </testcase>
     <testcase classname="torch-cpu" name="multi-eos-beam" />
