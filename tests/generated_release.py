@@ -70,13 +70,18 @@ class Release:
         for edit in edits:
             cells = list(map(edit, cells))
         self._made += 1
+        pins = fields.pop("pins", {"torch": f"torch=={version or label}"})
         run = Run(
             id=f"run-{self._made:03}",
             label=label,
             created=datetime(2030, 1, 1, tzinfo=UTC) + timedelta(hours=self._made),
-            revision=provenance.revision_at(self.folder, suite.digest, {"torch": f"torch=={version or label}"}),
+            revision=provenance.revision_at(self.folder, suite.digest, pins),
             machine=Machine(id=machine),
-            suite=SuiteInfo(name=str(self.file), items={name: item_digests(own) for name, own in items.items()}),
+            suite=SuiteInfo(
+                name=str(self.file),
+                items={name: item_digests(own) for name, own in items.items()},
+                tolerances=suite.tolerances.model_dump(exclude_unset=True),
+            ),
             cells=list(filter(keep, cells)),
             **fields,
         )

@@ -37,6 +37,11 @@ def report_on(timeline: Timeline, head: str | None, base: str | None, with_trend
     revisions = {timeline.heads[at].revision.id for at in latest["run"].unique()}
     revisions.update({run.suite.name: run.revision.id for run in timeline.heads}.values())
     revisions |= {run.revision.id for name in (head, base) if name for run in runs_fitting(timeline.heads, name)}
+    if head is None:  # it matters whether the same commit failed with other pins
+        commits = {run.revision.commit for run in timeline.heads if run.revision.id in revisions and run.revision.pins}
+        revisions |= {
+            run.revision.id for run in timeline.heads if run.revision.commit in commits and not run.revision.pins
+        }
     while True:  # only sign-off knows which suites count, and which release was the last
         report = decide(_Excerpt(timeline, revisions), head, base)
         needed = {release.revision.id for each in report.suites for release in (each.head, each.base) if release}

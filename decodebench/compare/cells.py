@@ -12,13 +12,17 @@ from .renames import former_places
 from .results import CellComparison, Comparison, Difference, Side
 from .sides import Place, Sighting, item_key, sightings, worst
 from .speed import latency_change
+from .strictness import loosened
 
 
 def compare(
     base: Sequence[Run], head: Sequence[Run], *, targets: Collection[str] = (), workloads: Collection[str] = ()
 ) -> Comparison:
     """Each side is the runs of one revision. Every cell of either side is listed, unless the filters leave it out."""
-    sides = _side(base, "base"), _side(head, "head")
+    for runs, name in ((base, "base"), (head, "head")):
+        if len({run.revision.id for run in runs}) != 1:
+            raise UsageError(f"the {name} must be one or more runs of one revision")
+    base, head = apart(base, head)
     before, after = sightings(base), sightings(head)
     former = former_places(before, after)
     listed = [place for place in after | before if place not in former.values()]
@@ -30,13 +34,14 @@ def compare(
         gap = _gap(old, new, named=place[1] in targets) if new else _absence(place, old, head)
         cell = _compare(place, old, new, evidence, len(places), gap)
         cells.append(_renamed(cell, former[place]) if place in former else cell)
-    return Comparison(base=sides[0], head=sides[1], cells=cells)
+    return Comparison(base=_side(base), head=_side(head), cells=cells)
 
 
 def compare_cells(base_run: Run, base: Cell, head_run: Run, head: Cell) -> CellComparison:
     """Any two cells, such as two targets of one run. The result bears the head's names."""
     old, new = [Sighting(base_run, base)], [Sighting(head_run, head)]
-    return _compare((head.workload, head.target), old, new, [], 1, _gap(old, new, named=True))
+    result = _compare((head.workload, head.target), old, new, [], 1, _gap(old, new, named=True))
+    return result.model_copy(update={"loosened": []})  # two targets may well differ in precision
 
 
 def _compare(
@@ -53,6 +58,7 @@ def _compare(
         gap=gap,
         lost_checks=lost_checks(base, head),
         lost_transcripts=lost_transcripts(decoded(base), decoded(head)),
+        loosened=loosened(base, head),
         differences=differences(old, new) if old and new and old.measured and new.measured else [],
         quality=qualities(base, head),
         forward_calls=forward_calls(base, head),
@@ -61,14 +67,23 @@ def _compare(
     )
 
 
+def apart(base: Sequence[Run], head: Sequence[Run]) -> tuple[Sequence[Run], Sequence[Run]]:
+    """A tag covers every run of its commit, the other side's too, and a run held against itself shows nothing new."""
+    shared = {run.id for run in base if run.cells} & {run.id for run in head}
+
+    def own(side: Sequence[Run]) -> Sequence[Run]:
+        rest = [run for run in side if run.id not in shared]
+        return rest if any(run.cells for run in rest) else side
+
+    return own(base), own(head)
+
+
 def _renamed(cell: CellComparison, former: Place) -> CellComparison:
     name = Difference(aspect="name", base=" on ".join(former), head=f"{cell.workload} on {cell.target}")
     return cell.model_copy(update={"renamed_from": former, "differences": [name, *cell.differences]})
 
 
-def _side(runs: Sequence[Run], name: str) -> Side:
-    if len({run.revision.id for run in runs}) != 1:
-        raise UsageError(f"the {name} must be one or more runs of one revision")
+def _side(runs: Sequence[Run]) -> Side:
     return Side(revision=runs[-1].revision, runs=[run.id for run in runs])
 
 
@@ -113,4 +128,7 @@ def _gap(base: list[Sighting], head: list[Sighting], named: bool) -> str | None:
         wanted = {item_key(item) for item in old.cell.items}
         if decoded < wanted:
             return f"the head decoded {len(decoded)} of the base's {len(wanted)} items"
+    ids = {item.id for each in head if each.measured for item in each.cell.items}
+    if old and len(ids) < len(old.cell.items) and ids < new.item_digests.keys():
+        return f"the head decoded {len(ids)} of its {len(new.item_digests)} items"
     return None

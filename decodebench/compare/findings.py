@@ -1,12 +1,18 @@
 """Sorts two sides' findings into new, persisting, fixed and unverified."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ..judge.base import checks_finding, ends_decoding
 from ..schema import Cell, Finding
 from .sides import Sighting, item_key, item_keys
 
 FindingKey = tuple[str, str | None, int]  # kind, item and window; the step moves with the tokens
+# Machines round differently.
+RELATIVE_NOISE, ABSOLUTE_NOISE = 0.05, 1e-4
+
+
+def is_within(extent: float, seen: float) -> bool:
+    return extent <= seen * (1 + RELATIVE_NOISE) + ABSOLUTE_NOISE
 
 
 def sort_findings(base: Sequence[Sighting], head: Sequence[Sighting]) -> dict[str, list[Finding]]:
@@ -19,20 +25,35 @@ def sort_findings(base: Sequence[Sighting], head: Sequence[Sighting]) -> dict[st
         if place not in after:
             cleared = any(each.measured and _would_show(each.cell, finding, cell) for each in head)
             result["fixed" if cleared else "unverified"].append(finding)
-    return result
+    seen, now = _extents(base), _extents(head)
+    worsened = [after[place][0] for place in now if place in seen and not is_within(now[place], seen[place])]
+    return result | {"worsened": worsened}
+
+
+def _extents(side: Sequence[Sighting]) -> dict[FindingKey, float]:
+    """The largest that any run saw."""
+    extents: dict[FindingKey, float] = {}
+    for place, finding, _ in _failures(side):
+        if finding.extent is not None:
+            extents[place] = max(extents.get(place, finding.extent), finding.extent)
+    return extents
 
 
 def _by_place(side: Sequence[Sighting]) -> dict[FindingKey, tuple[Finding, Cell]]:
     found: dict[FindingKey, tuple[Finding, Cell]] = {}
+    for place, finding, cell in _failures(side):
+        # `follows` is an index into its own cell's findings, and would point astray here.
+        found.setdefault(place, (finding.model_copy(update={"follows": None}), cell))
+    return found
+
+
+def _failures(side: Sequence[Sighting]) -> Iterator[tuple[FindingKey, Finding, Cell]]:
     for each in side:
         keys = item_keys(each.cell) if each.cell.findings else {}
         for finding in each.cell.findings:
             if finding.fails:
                 item = None if finding.item is None else keys.get(finding.item, finding.item)
-                # `follows` is an index into its own cell's findings, and would point astray here.
-                alone = finding.model_copy(update={"follows": None})
-                found.setdefault((finding.kind, item, finding.window), (alone, each.cell))
-    return found
+                yield (finding.kind, item, finding.window), finding, each.cell
 
 
 def _would_show(head: Cell, finding: Finding, base: Cell) -> bool:

@@ -14,7 +14,7 @@ from ..store.names import remeasurements_of
 from ..suite import Suite
 from ..support import progress
 from .alternation import Process, Which, further_pairs
-from .cells import compare
+from .cells import apart, compare
 from .rebuild import Rebuilder, WrongOutput
 from .results import Comparison
 from .sides import Sighting, sightings
@@ -47,7 +47,7 @@ def remeasure(
     if not unsettled:
         return before
     store.prepare()
-    old, new = sightings(base), sightings(head)
+    old, new = map(sightings, apart(base, head))
     attempts: list[Remeasurement] = []
     interrupted = False
     with tempfile.TemporaryDirectory(prefix="decodebench-") as scratch:

@@ -22,6 +22,7 @@ Aspect = Literal[
     "placement",
     "machine",
 ]
+SUSPECT_RATIO = 3  # once drift is taken off
 RATE_NAMES = {"wer": "WER", "cer": "CER", "token_error_rate": "token error rate"}
 
 
@@ -71,6 +72,10 @@ class LatencyChange(Record):
     wrong_output: bool = False  # the head gave other tokens when it was remeasured
 
     @property
+    def is_suspect(self) -> bool:
+        return self.verdict == "inconclusive" and (self.discounted_ratio or 0) > SUSPECT_RATIO
+
+    @property
     def unsettled(self) -> bool:
         """Whether a verdict that remeasuring could give is still missing."""
         return self.remeasurable and (self.basis != "remeasured" or self.verdict == "inconclusive")
@@ -86,9 +91,11 @@ class CellComparison(Record):
     renamed_from: tuple[str, str] | None = None  # the base's workload and target, where they are not the head's
     lost_checks: list[str] = []  # that the base could observe and the head cannot
     lost_transcripts: list[str] = []  # the clips that had an error rate on the base, and have none on the head
+    loosened: list[str] = []  # the precision or tolerances by which the head was held to less than the base
     gap: str | None = None  # what the head should have measured and did not
     new: list[Finding] = []
     persisting: list[Finding] = []  # as the head shows them
+    worsened: list[Finding] = []  # those of `persisting` whose extent grew
     fixed: list[Finding] = []
     unverified: list[Finding] = []  # the base's, where the head could not have shown them
     differences: list[Difference] = []
@@ -107,6 +114,7 @@ class CellComparison(Record):
     def worse_figures(self) -> list[str]:
         """The regressions other than new findings."""
         found = [each.rise for each in self.quality if each.regressed]
+        found += [f"worse {kind}" for kind in dict.fromkeys(finding.kind for finding in self.worsened)]
         if self.forward_calls and self.forward_calls.rose:
             found.append(f"forward calls rose from {self.forward_calls.base} to {self.forward_calls.head}")
         if self.latency and self.latency.verdict == "slower":
@@ -127,6 +135,10 @@ class CellComparison(Record):
             found.append(f"checks that can no longer be observed: {', '.join(self.lost_checks)}")
         if self.lost_transcripts:
             found.append(f"clips that are no longer held to a transcript: {listed(self.lost_transcripts)}")
+        if self.loosened:
+            found.append(f"held to less than the base: {', '.join(self.loosened)}")
+        if self.latency and self.latency.is_suspect:
+            found.append("it took many times as long as the base, though the times allow no verdict")
         if self.latency and self.latency.wrong_output:
             found.append("it gave other tokens when it was remeasured")
         return found

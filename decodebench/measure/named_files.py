@@ -15,6 +15,9 @@ MODEL_FILES = (
     *(".safetensors", ".bin", ".pt", ".pte", ".onnx", ".onnx_data", ".data", ".ort", ".tflite"),
     *(".engine", ".plan", ".gguf", ".so"),
 )
+SETTINGS_FILES = (".json", ".toml", ".yaml", ".yml", ".ini", ".cfg", ".conf", ".txt")
+LARGEST_SETTINGS = 20_000  # bytes; a larger file is data, such as a vocabulary
+MOST_PARTS = 4
 
 
 def named_by(target: Target, suite_folder: Path) -> list[Path]:
@@ -30,12 +33,13 @@ def named_by(target: Target, suite_folder: Path) -> list[Path]:
 
 
 def models_near(read: Iterable[Path], suite_folder: Path) -> Iterator[Path]:
-    """Model files that a string in the code names, or that lie in a folder which it names or reads data from."""
+    """Model files that code or a settings file names, or that lie in a folder which it names or data is read from."""
     for file in read:
-        if file.suffix == ".py":
-            places = _existing(_constants(file), [Path.cwd(), suite_folder, file.parent])
-        else:
-            places = [file.parent]
+        texts = list(_constants(file) if file.suffix == ".py" else _words(file))
+        texts += [os.environ[text] for text in texts if text in os.environ]
+        places = _joined(texts, [Path.cwd(), suite_folder, file.parent], suite_folder)
+        if file.suffix != ".py":
+            places.append(file.parent)
         for place in (place for place in places if not holds(place, suite_folder)):
             inside = place.glob("*") if place.is_dir() else [place]
             yield from (path for path in inside if path.suffix in MODEL_FILES)
@@ -58,6 +62,27 @@ def _constants(module: Path) -> Iterator[str]:
         for node in ast.walk(ast.parse(module.read_bytes())):
             if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.isprintable():
                 yield node.value
+
+
+def _words(file: Path) -> list[str]:
+    """Of a small file of settings, in any format."""
+    with suppress(OSError):
+        if (file.suffix in SETTINGS_FILES or file.name == ".env") and file.stat().st_size <= LARGEST_SETTINGS:
+            text = file.read_text(errors="replace")
+            words = re.findall(r'"([^"\n]+)"', text) + re.findall(r"[\w./~${}+@-]+", text)
+            return list(filter(str.isprintable, words))
+    return []
+
+
+def _joined(texts: list[str], starts: list[Path], suite_folder: Path) -> list[Path]:
+    """A path may be written in parts, as in HERE / "builds" / "int8"."""
+    found = _existing(texts, starts)
+    parts = [text for text in texts if re.fullmatch(r"\w[\w./-]*", text) and ".." not in text]
+    latest = found
+    for _ in range(MOST_PARTS - 1):
+        latest = _existing(parts, [path for path in latest if path.is_dir() and not holds(path, suite_folder)])
+        found += latest
+    return found
 
 
 def _existing(texts: Iterable[str], starts: list[Path]) -> list[Path]:

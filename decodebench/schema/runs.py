@@ -44,6 +44,7 @@ class SuiteInfo(Record):
     from_store: str | None = None  # the suite file's path from the store that the run was made into
     items: dict[str, dict[str, str]] = {}  # workload → id → digest of all its items, whatever --item chose
     timed_items: int | None = None  # of each workload, at most
+    tolerances: dict[str, int | float] | None = None  # those that the suite writes
 
 
 class MaskResult(Record):

@@ -23,11 +23,11 @@ class Baseline:
         if base.revision.id == head.revision.id:
             head_ids, base_ids = {run.id for run in head.named}, {run.id for run in base.named}
             only_head, only_base = head_ids - base_ids, base_ids - head_ids
-        former = former_places(
+        self.former = former_places(
             *({place: own for place in side.places if (own := side.at(place))} for side in (base, head))
         )
         self._old = {
-            place: [each for each in base.at(former.get(place, place)) if each.run.id not in only_head]
+            place: [each for each in base.at(self.former.get(place, place)) if each.run.id not in only_head]
             for place in required
         }
         self._new = {place: [each for each in head.at(place) if each.run.id not in only_base] for place in required}
@@ -79,6 +79,22 @@ class Baseline:
                 allowance="lost-check",
             )
             for checks, places in alike.items()
+        ]
+
+    def loosened(self) -> list[Reason]:
+        alike: dict[str, list[Place]] = defaultdict(list)
+        for place, cell in self.cells.items():
+            if cell.loosened:
+                alike[", ".join(cell.loosened)].append(place)
+        return [
+            Reason(
+                effect="incomplete",
+                text=f"held to less than the base: {changes}",
+                places=places,
+                fix="Put back what the base had, and measure again.",
+                allowance="looser-tolerance",
+            )
+            for changes, places in alike.items()
         ]
 
     def with_change(self, failure: Failure) -> Failure:

@@ -64,6 +64,18 @@ class ReleaseCandidate:
         runs = [run for run in self.runs if run.id in run_ids]
         return bool(runs) and not any(self.differences(Sighting(run, cell)) for run in runs for cell in run.cells)
 
+    def is_upgraded_since(self, run_ids: list[str]) -> bool:
+        """Whether a machine has run a cell again on other packages. A team's own Python is no part of a revision."""
+        signed = {
+            (each.place, each.run.machine.id): _packages(each.cell) for each in self.evidence if each.run.id in run_ids
+        }
+        latest = {(each.place, each.run.machine.id): each for each in self.evidence if each.measured}
+        for where, each in latest.items():
+            before, now = signed.get(where, {}), _packages(each.cell)
+            if any(before[name] != now[name] for name in before.keys() & now.keys()):
+                return True
+        return False
+
     @cached_property
     def evidence(self) -> list[Sighting]:
         return [each for place in self._at for each in self.at(place)]
@@ -98,6 +110,11 @@ class ReleaseCandidate:
             inside = (name for name in files if name.startswith(f"{folder}/"))
             facts[*whose, folder] = cache.digest(sorted(name for name in inside if not is_litter(name[len(folder) :])))
         return facts
+
+
+def _packages(cell: Cell) -> dict[str, str]:
+    installed = cell.footprint.installed if cell.footprint else {}
+    return cell.versions | {f"{site}/{name}": sha for site, own in installed.items() for name, sha in own.items()}
 
 
 def runs_holding(evidence: list[Sighting]) -> list[Run]:

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from ..compare.sides import Place
+from ..compare.sides import Place, Sighting
+from ..compare.strictness import eased
 from ..schema import Cell
+from ..suite.tolerances import Tolerances
 from ..support.text import counted, listed
 from ..targets.base import BACKENDS
 from .candidate import ReleaseCandidate
@@ -33,6 +35,40 @@ def substitutes(candidate: ReleaseCandidate, cells: list[Cell]) -> list[Reason]:
         fix = "Measure again where the model can be downloaded."
         reasons.append(Reason(effect="incomplete", text=text, places=places, fix=fix, allowance="stand-in"))
     return reasons
+
+
+def unjudged(chosen: list[Sighting]) -> list[Reason]:
+    """Cells that pass though nothing could settle whether their output is right."""
+    passed = (each for each in chosen if each.cell.status == "pass")
+    doubts = _grouped((doubt, each.place) for each in passed if (doubt := _doubt(each)))
+    fix = "The cell's notes say what would settle it."
+    return [
+        Reason(effect="incomplete", text=text, places=places, fix=fix, allowance="unjudged-output")
+        for text, places in doubts.items()
+    ]
+
+
+def _doubt(measured: Sighting) -> str | None:
+    cell, written = measured.cell, measured.run.suite.tolerances or {}
+    if {"reference", "regret"} <= set(cell.unobserved):
+        return "the tokens could be neither compared with the reference's nor replayed under it"
+    if "regret" in cell.unobserved and cell.regret:
+        limit = Tolerances.model_validate(written).of(cell.precision).mean_regret
+        if cell.regret.mean > limit:
+            return "mean regret is above its tolerance, and the tokens are too few to be sure"
+    # No further draws are ever made of beams or under emulation, and the default number is all that is asked.
+    drawable = "beam-scores" not in cell.checks and not (cell.placement and cell.placement.emulated)
+    stinted = "sampled_tokens" in written or not (cell.draws and cell.draws.tokens)
+    if "sampling" in cell.unobserved and drawable and stinted:
+        return "too few tokens were drawn and replayed to test the sampler"
+    return None
+
+
+def eased_tolerances(chosen: list[Sighting]) -> list[str]:
+    places = _grouped((text, each.place) for each in chosen if (text := eased(each)))
+    return [
+        f"Errors within a tolerance that the suite widens ({text}): {describe(own)}" for text, own in places.items()
+    ]
 
 
 def not_tested(

@@ -8,15 +8,16 @@ from pathlib import Path
 from ..compare.sides import Place
 from ..errors import UsageError
 from ..families.checkpoints import Checkpoint
-from ..schema import Cell
+from ..measure.named_files import MODEL_FILES
+from ..schema import Cell, FileSet
 from ..support import cache
-from ..targets.exports import MODEL_SUFFIXES
+from ..support.folders import Tree
 from .candidate import ReleaseCandidate
 from .coverage import Coverage
 from .report import Reason, Shipped
 from .terms import Terms
 
-SHIPPED_SUFFIXES = (*MODEL_SUFFIXES, ".safetensors", ".bin")  # of the files that count in a folder
+SHIPPED_SUFFIXES = tuple(each for each in MODEL_FILES if each != ".so")  # of the model files in a folder
 
 
 def changes_since(candidate: ReleaseCandidate, terms: Terms, coverage: Coverage) -> list[Reason]:
@@ -41,23 +42,50 @@ def changes_since(candidate: ReleaseCandidate, terms: Terms, coverage: Coverage)
 
 
 def shipped_files(paths: Sequence[Path], coverages: list[Coverage]) -> list[Shipped]:
-    def measured_by(digest: str) -> list[Place]:
-        cells = (each for coverage in coverages for complete in coverage.complete.values() for each in complete)
-        return list(dict.fromkeys(each.place for each in cells if digest in each.cell.artifacts.values()))
+    cells = [each for coverage in coverages for complete in coverage.complete.values() for each in complete]
+    ran = [(each.place, _files_that_ran(each.cell)) for each in cells]
 
-    shipped = []
+    def shipped(file: Path, given: Path) -> Shipped:
+        try:
+            digest = cache.file_digest(file)
+        except OSError as error:
+            raise UsageError(f"--ship: cannot read {file}: {error.strerror}") from None
+        places = dict.fromkeys(place for place, files in ran if digest in files)
+        return Shipped(name=os.path.relpath(file, given.parent), sha256=digest, measured_by=list(places))
+
+    found = []
     for path in paths:
-        inside = sorted(file for file in path.rglob("*") if file.suffix in SHIPPED_SUFFIXES and file.is_file())
-        if not inside and not path.is_file():
+        inside = sorted(file for file in {*path.rglob("*"), *Tree(path).files_in(path)} if file.is_file())
+        models = [file for file in inside if file.suffix in SHIPPED_SUFFIXES]
+        if not models and not path.is_file():
             raise UsageError(f"--ship: {path} is neither a file nor a folder of {', '.join(SHIPPED_SUFFIXES)} files")
-        for file in inside or [path]:
-            try:
-                digest = cache.file_digest(file)
-            except OSError as error:
-                raise UsageError(f"--ship: cannot read {file}: {error.strerror}") from None
-            name = os.path.relpath(file, path.parent)
-            shipped.append(Shipped(name=name, sha256=digest, measured_by=measured_by(digest)))
-    return shipped
+        own = [shipped(file, path) for file in models or [path]]
+        names = _names_beside({each.sha256 for each in own}, [each.cell for each in cells])
+        found += own + [shipped(file, path) for file in inside if file.name in names and file not in models]
+    return found
+
+
+def _file_sets(cell: Cell) -> list[FileSet]:
+    return [cell.footprint.checkpoint, cell.footprint.target] if cell.footprint else []
+
+
+def _files_that_ran(cell: Cell) -> set[str]:
+    """A checkpoint's weights ran only if the backend says so: it may have run an export in their place."""
+    digests = set(cell.artifacts.values())
+    if cell.footprint:
+        digests.update(cell.footprint.target.files.values())
+        checkpoint = cell.footprint.checkpoint.files
+        digests.update(sha for name, sha in checkpoint.items() if Path(name).suffix not in SHIPPED_SUFFIXES)
+    return digests
+
+
+def _names_beside(models: set[str], cells: list[Cell]) -> set[str]:
+    """Of the settings and tokenizer files that lay beside these model files when they ran."""
+    names = set()
+    for files in (each.files for cell in cells for each in _file_sets(cell)):
+        folders = {Path(name).parent for name, digest in files.items() if digest in models}
+        names |= {path.name for path in map(Path, files) if path.parent in folders and path.suffix in (".json", ".txt")}
+    return names
 
 
 def unmeasured(shipped: list[Shipped]) -> list[Reason]:

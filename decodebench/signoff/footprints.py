@@ -115,6 +115,19 @@ class AtHand:
         return reasons
 
 
+def never_added(candidate: ReleaseCandidate, coverage: Coverage, repository: Repository) -> list[Reason]:
+    """For a release that is a commit: the modules which ran, and which git neither holds nor is told to ignore."""
+    commit, tree = candidate.revision.commit or "", Tree(candidate.terms.file.parent)
+    footprints = (each.cell.footprint for each in map(coverage.chosen, coverage.required) if each)
+    modules = {name for each in footprints if each for name in each.target.files if name.endswith(".py")}
+    outside = repository.not_in(commit) if modules else set()
+    ignored = candidate.terms.policy.ignore
+    names = sorted(name for name in modules if tree.path(name) in outside and not matches(name, ignored))
+    text = f"code that ran is not in commit {commit[:10]}: {listed(names)}"
+    fix = "Commit it, and measure again."
+    return [Reason(effect="incomplete", text=text, fix=fix, allowance="uncommitted")] if names else []
+
+
 def not_vouched_for(coverage: Coverage) -> list[str]:
     chosen = filter(None, map(coverage.chosen, coverage.required))
     places = [each.place for each in chosen if each.cell.footprint is None]

@@ -8,6 +8,7 @@ import math
 import re
 from itertools import zip_longest
 
+from ..compare.findings import is_within
 from ..compare.sides import Sighting
 from ..schema import Finding
 from ..support import cache
@@ -18,8 +19,6 @@ from .report import Failure
 MEASURING_KINDS = ("score-mismatch", "sampling-mismatch")
 # An extent is written as 3 hex digits, in steps of 1% from the least.
 LEAST_EXTENT, STEP, CODES = 1e-6, 1.01, 16**3
-# Machines round differently.
-RELATIVE_NOISE, ABSOLUTE_NOISE = 0.05, 1e-4
 
 
 def ids_of(measured: Sighting, root: Finding, following: list[Finding]) -> tuple[str, str]:
@@ -50,7 +49,7 @@ def stem_of(identity: str) -> str:
 
 def covers(waived: str, identity: str) -> bool:
     pairs = zip_longest(_codes(identity), _codes(waived), fillvalue=0)
-    return stem_of(waived) == stem_of(identity) and all(_within(_extent(now), _extent(seen)) for now, seen in pairs)
+    return stem_of(waived) == stem_of(identity) and all(is_within(_extent(now), _extent(seen)) for now, seen in pairs)
 
 
 def worst_of(first: str, second: str) -> str:
@@ -65,13 +64,13 @@ def is_no_worse(now: Failure, seen: Failure, length_penalty: float) -> bool:
         shared = new.evidence.keys() & old.evidence.keys()
         if any(new.evidence[key] != old.evidence[key] for key in shared & {"found", "token", "tokens"}):
             return False
-        if "floor" in shared and not _within(1 - new.evidence["value"], 1 - old.evidence["value"]):
+        if "floor" in shared and not is_within(1 - new.evidence["value"], 1 - old.evidence["value"]):
             return False
-        if new.kind == "beam-score" and not _within(
+        if new.kind == "beam-score" and not is_within(
             _score_error(new, length_penalty), _score_error(old, length_penalty)
         ):
             return False
-    return now.logit_error is None or seen.logit_error is None or _within(now.logit_error, seen.logit_error)
+    return now.logit_error is None or seen.logit_error is None or is_within(now.logit_error, seen.logit_error)
 
 
 def _score_error(finding: Finding, length_penalty: float) -> float:
@@ -79,10 +78,6 @@ def _score_error(finding: Finding, length_penalty: float) -> float:
     if score is None or not totals or not length:
         return math.inf
     return float(min(abs(score - total / length**length_penalty) for total in totals))
-
-
-def _within(now: float, seen: float) -> bool:
-    return now <= seen * (1 + RELATIVE_NOISE) + ABSOLUTE_NOISE
 
 
 def _code(extent: float | None) -> int:

@@ -25,6 +25,8 @@ def latency(measured: Sighting, whole: list[Sighting], bound: float) -> list[Rea
         detail = f"{median(own):.3g} s{spread} on machine {machine}; the limit is {bound:g} s"
         if min(own) > bound:
             readings.append(Reading("broken", detail, [machine, _band(median(own) / bound)], exceeded=True))
+        elif median(own) > bound:
+            readings.append(Reading("inconclusive", detail, [machine, _band(median(own) / bound)], exceeded=True))
         else:
             readings.append(Reading("met" if max(own) <= bound else "inconclusive", detail))
     untimed = "emulated times say nothing of a device's speed" if measured.cell.latency else "the cell was not timed"

@@ -23,6 +23,10 @@ Allowance = Literal[
     "lost-check",
     "absent-files",
     "no-git",
+    "looser-tolerance",
+    "narrower-suite",
+    "missing-suite",
+    "unjudged-output",
 ]
 Measure = Literal[
     "min_token_accuracy", "max_wer", "min_word_accuracy_ratio", "max_wer_increase", "max_latency_s", "max_latency_ratio"

@@ -38,6 +38,16 @@ class Repository:
                 return git.tracked_in(top)
         return set()
 
+    def not_in(self, commit: str) -> set[Path]:
+        """The files at hand that the commit lacks, apart from those that git ignores."""
+        with suppress(git.Refused):
+            if top := git.top_of(self.folder):
+                untracked = git.ask(top, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
+                held = set(git.ask(top, "ls-tree", "-rz", "--name-only", "--end-of-options", commit).split("\0"))
+                added = git.differing(top, "--diff-filter=A", "--end-of-options", commit)
+                return {top / name for name in (*untracked, *added) if name not in held}
+        return set()
+
     def reasons(self, revision: Revision, name: str | None, command: str) -> list[Reason]:
         """A sign-off that names nothing means the checkout. A name may be that of a tag or a branch."""
         try:

@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache as remember
 from pathlib import Path
 
+from ..defaults import DEFAULT_FILE
 from ..errors import UsageError
 from ..schema import Run
 from ..store import Damaged, Store
 from ..store.names import ambiguous, runs_fitting, runs_named, state_of
+from ..support.text import command, listed
 from . import releases
 from .candidate import ReleaseCandidate
 from .report import Reason
@@ -69,7 +71,14 @@ class Selection:
         for file, own in elsewhere.items():
             if file not in groups and own[-1].revision.suite_digest not in counted:
                 self._add_from_elsewhere(head, file, own[-1], name)
+        if given is None:
+            head.reasons += self._missing_suites(head, named[-1], {*groups, *(elsewhere if name else ())})
+        if name is None:
+            head.reasons += self._failed_without_pins(named[-1])
         return head
+
+    def is_one_suite(self, one: Run, other: Run) -> bool:
+        return self._file_of(one) == self._file_of(other)
 
     def base(self, head: ReleaseCandidate, name: str | None, alone: bool) -> ReleaseCandidate | None:
         """None for a first release. Raises Damaged if the store cannot tell which was the last, or lost its runs."""
@@ -80,7 +89,8 @@ class Selection:
                 raise UsageError(f"--base {name} names the release itself; name an earlier one, or leave it out")
             if named:
                 return ReleaseCandidate(named, self._runs, terms)
-        last = releases.last_before(self._store, head, terms)
+        of_file = {run.id for run in self._runs if self.is_one_suite(run, head.latest)}
+        last = releases.last_before(self._store, head, terms, of_file)
         if last is None:
             return None
         by_id = {run.id: run for run in self._runs}
@@ -155,6 +165,39 @@ class Selection:
                 head.suites.append(SuiteRuns(terms, [latest]))
             elif any(cell.status == "fail" for cell in latest.cells):
                 head.remarks.append(f"{file.name} failed when it was last run, on another revision, and does not count")
+
+    def _missing_suites(self, head: Head, latest: Run, accounted_for: set[Path]) -> list[Reason]:
+        """The default suite and those that were signed off before, so that a smoke test alone is no release."""
+        signed = {run for record in releases.readable_records(self._store) for run in record.named}
+        counted = [each.named[-1] for each in head.suites]
+        earlier = self._by_file([run for run in self._measuring if run.created < latest.created])
+        return [
+            Reason(
+                effect="incomplete",
+                text=f"{file.name} was run earlier, but not for this release",
+                fix="Run it too, with the release's label if it has one.",
+                command=command("run", own[-1].suite.name, store=self._store.folder),
+                allowance="missing-suite",
+            )
+            for file, own in earlier.items()
+            if file.is_file()
+            and file not in accounted_for.union(map(self._file_of, counted))
+            and own[-1].revision.suite_digest not in {run.revision.suite_digest for run in counted}
+            and not own[-1].suite.built_in
+            and (file.name == DEFAULT_FILE or any(run.id in signed for run in own))
+        ]
+
+    def _failed_without_pins(self, latest: Run) -> list[Reason]:
+        """Trying other versions is how a failure is looked into, and such a run is easily the last."""
+        if latest.label or not latest.revision.pins:
+            return []
+        unpinned = replace(state_of(latest), pins=())
+        alike = (run for run in self._measuring if state_of(run) == unpinned)
+        if not any(cell.status == "fail" for run in alike for cell in run.cells):
+            return []
+        text = f"the latest run was made with {listed(latest.revision.pins)}, and this code failed without"
+        fix = f"Put those versions in the suite and measure again, or name the run to sign off: {latest.id}."
+        return [Reason(effect="incomplete", text=text, fix=fix)]
 
     def _by_file(self, runs: list[Run]) -> dict[Path, list[Run]]:
         groups = defaultdict(list)

@@ -9,16 +9,16 @@ from ..errors import UsageError
 from ..schema import Run
 from ..store import Damaged, Store
 from ..support.text import command, listed
-from . import caveats, checkout
+from . import caveats, checkout, narrowing, releases
 from .baseline import Baseline
 from .candidate import ReleaseCandidate
 from .coverage import Coverage
 from .failures import blocking, conflicts_of, failures_of
-from .footprints import AtHand, not_vouched_for
+from .footprints import AtHand, never_added, not_vouched_for
 from .limits import Limits, reasons_from
 from .matrix import matrix_of
 from .report import Reason, Release, Report, RunSummary, Shipped, Verdict, describe
-from .repository import UNKNOWN_COMMIT
+from .repository import UNKNOWN_COMMIT, Repository
 from .selection import Head, Selection
 from .terms import Terms, terms_named_by
 from .trends import trends_of
@@ -82,11 +82,14 @@ def decide(
 def _weigh(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> Report:
     store, runs, today, shipped = case.store, case.runs, case.today, case.shipped
     terms, policy, reasons = candidate.terms, candidate.terms.policy, list(case.reasons)
-    cells = [chosen.cell for place in coverage.required if (chosen := coverage.chosen(place))]
+    chosen = list(filter(None, map(coverage.chosen, coverage.required)))
+    cells = [each.cell for each in chosen]
     baseline, untested = None, []
     try:
         if earlier := case.selection.base(candidate, case.base, alone=len(case.found.suites) == 1):
             baseline = Baseline(earlier, candidate, coverage.required)
+            if case.selection.is_one_suite(earlier.latest, candidate.latest):
+                reasons += narrowing.dropped(baseline, candidate, releases.places_signed(store, earlier))
         else:
             untested.append("No base: this is a first release, so WER and latency were held to no earlier one")
     except Damaged as error:
@@ -101,10 +104,10 @@ def _weigh(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> Repo
     conflicts = conflicts_of(candidate)
 
     reasons += blocking(failures) + waivers.expired() + reasons_from(checks, _remeasure(candidate, baseline, store))
-    reasons += baseline.lost_checks() if baseline else []
+    reasons += baseline.lost_checks() + baseline.loosened() if baseline else []
     reasons += _changes(case, candidate, coverage)
-    reasons += coverage.gaps() + limits.idle() + caveats.substitutes(candidate, cells)
-    untested += not_vouched_for(coverage)
+    reasons += coverage.gaps() + limits.idle() + caveats.substitutes(candidate, cells) + caveats.unjudged(chosen)
+    untested += not_vouched_for(coverage) + caveats.eased_tolerances(chosen)
     untested += [f"Allowed by the policy: {each.headline}" for each in reasons if each.allowance in policy.allow]
     reasons = [each for each in reasons if each.allowance not in policy.allow]
     reasons.sort(key=lambda each: each.effect != "no-go")
@@ -142,13 +145,26 @@ def _changes(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> li
     terms, name, revision = candidate.terms, case.head, candidate.revision
     repository = case.selection.repository(terms.project, terms.file)
     reasons = checkout.changes_since(candidate, terms, coverage)
+    on_purpose = name is not None and not _is_the_latest_label(name, candidate, case.runs, repository)
     if terms.digest == revision.suite_digest:
-        reasons += AtHand(candidate, case.store.folder, repository, on_purpose=name is not None).reasons(coverage)
+        reasons += AtHand(candidate, case.store.folder, repository, on_purpose).reasons(coverage)
+        if name and revision.commit and (name in revision.tags or revision.commit.startswith(name)):
+            reasons += never_added(candidate, coverage, repository)
     if revision.git_refused:
         reasons.append(UNKNOWN_COMMIT)
     elif name is None or any(name in (run.label, *run.revision.tags) for run in candidate.runs):
         reasons += repository.reasons(revision, name, coverage.command())
     return reasons
+
+
+def _is_the_latest_label(name: str, candidate: ReleaseCandidate, runs: list[Run], repository: Repository) -> bool:
+    """A label that git does not know pins no code. Until another release follows, it stands for the files at hand."""
+    if name != candidate.latest.label or name in candidate.revision.tags or repository.commit_named(name):
+        return False
+    later = (run for run in runs if run.created > candidate.latest.created)
+    return not any(
+        (run.label or run.revision.tags) and run.revision.commit != candidate.revision.commit for run in later
+    )
 
 
 def _unreadable(problems: list[str]) -> list[Reason]:

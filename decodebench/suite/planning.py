@@ -87,6 +87,7 @@ def suite_info(suite: Suite, item_digests: dict[str, dict[str, str]]) -> SuiteIn
         targets=list(suite.default_targets),
         items=item_digests,
         timed_items=suite.timing.items,
+        tolerances=suite.tolerances.model_dump(exclude_unset=True, exclude_none=True),
     )
 
 

@@ -335,3 +335,50 @@ def test_users_text_stays_text_in_the_terminal(capsys):
     printed = capsys.readouterr().out
     assert "\x1b" not in printed
     assert "[bold]w\\x1b[2J" in printed
+
+
+@pytest.mark.parametrize(("extent", "regressions"), [(0.5, []), (1.02, []), (2, ["worse score-mismatch"])])
+def test_a_finding_that_persists_must_not_grow(extent, regressions):
+    def off_by(extent):
+        finding = Finding(kind="score-mismatch", item="0", message="seen", extent=extent)
+        return cell(("score-mismatch", "0")).model_copy(update={"findings": [finding]})
+
+    assert between(off_by(1), off_by(extent)).regressions == regressions
+
+
+def test_a_run_that_both_names_cover_is_not_held_against_itself():
+    first, second = run("same", cell()), run("same", cell(("crash", "0")))
+    assert compare([first, second], [second]).regressed
+    assert not compare([second], [second]).regressed
+
+
+@pytest.mark.parametrize(("seconds", "in_doubt"), [(4, False), (5, True)])
+def test_many_times_the_bases_time_is_a_doubt_even_from_one_process(seconds, in_doubt):
+    result = compare([run("base", timed(1))], [run("head", timed(seconds))])
+    assert (result.incomplete, result.without_latency().incomplete) == (in_doubt, False)
+
+
+@pytest.mark.parametrize(("items", "incomplete"), [("0", False), ("01", True)])
+def test_part_of_a_workload_is_a_gap_even_if_the_suite_changed(items, incomplete):
+    suite = SuiteInfo(name="s", items={"w": dict.fromkeys(items, "digest")})
+    edited = {"suite": suite, "revision": Revision(id="head", suite_digest="edited")}
+    head = run("head", cell(items=ITEMS[:1])).model_copy(update=edited)
+    assert compare([run("base", cell())], [head]).incomplete == incomplete
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "loosened"),
+    [
+        ({"int8_cell": 0.9}, {}, ["tolerances.int8_cell 0.9 → default"]),
+        ({}, {"int8": 50, "fp32": 1}, ["tolerances.int8 default → 50"]),
+        ({"int8": 50}, {"int8_item": 0.5}, []),
+        (None, {"int8": 50}, []),
+    ],
+)
+def test_a_tolerance_that_was_loosened_is_a_doubt(before, after, loosened):
+    def side(written):
+        suite = SuiteInfo(name="s", tolerances=written)
+        return [run("any", cell(precision="int8")).model_copy(update={"suite": suite})]
+
+    result = compare(side(before), side(after))
+    assert (result.cells[0].loosened, result.incomplete) == (loosened, bool(loosened))

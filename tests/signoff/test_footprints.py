@@ -151,7 +151,7 @@ def test_outputs_litter_and_unused_files_raise_no_alarm(team):
 def test_an_older_release_may_be_named_after_tracked_files_moved_on(team):
     with edited(team / "tracked.py"):
         assert "tracked.py" in why(team)
-        assert why(team, "1") == ""
+        assert why(team, Store(team / "store").runs()[0][0].revision.commit) == ""
 
 
 def test_the_policy_can_allow_absent_files_and_ignore_others(team):
