@@ -13,7 +13,7 @@ from ..plan import Target
 # Runtimes open these from compiled code, where Python does not see it.
 MODEL_FILES = (
     *(".safetensors", ".bin", ".pt", ".pte", ".onnx", ".onnx_data", ".data", ".ort", ".tflite"),
-    *(".engine", ".plan", ".gguf", ".so"),
+    *(".engine", ".plan", ".trt", ".gguf", ".pth", ".pb", ".h5", ".mlmodel", ".mnn", ".dlc", ".rknn", ".so"),
 )
 SETTINGS_FILES = (".json", ".toml", ".yaml", ".yml", ".ini", ".cfg", ".conf", ".txt")
 LARGEST_SETTINGS = 20_000  # bytes; a larger file is data, such as a vocabulary

@@ -32,6 +32,8 @@ def revision_at(folder: Path, suite_digest: str, pins: Pins) -> Revision:
             changed = changes_from(top, commit)
     except Refused:
         refused = True
+    if changed and not uncommitted:  # they are hidden from `git diff`
+        uncommitted = cache.digest(changed)
     return Revision(
         id=cache.digest(commit, uncommitted, suite_digest, sorted(pins.values())),
         commit=commit,

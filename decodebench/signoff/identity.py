@@ -38,7 +38,8 @@ def ids_of(measured: Sighting, root: Finding, following: list[Finding]) -> tuple
     for kind in MEASURING_KINDS:
         codes.append(max((_code(each.extent) for each in following if each.kind == kind), default=0))
     if not outputs and all(each.extent is None for each in placed) and len(placed) == 1 + len(following):
-        return short, short
+        # A bare id may be from before extents were known, and so is given the benefit of the doubt. A new one is not.
+        return _joined(short, codes if cell.evidence else []), short
     stem = cache.digest(short, outputs, [each.extent is None for each in placed])[:ID_LENGTH]
     return _joined(stem, codes), short
 
@@ -95,7 +96,7 @@ def _codes(identity: str) -> list[int]:
 
 
 def _joined(stem: str, codes: list[int]) -> str:
-    while codes and not codes[-1]:
+    while len(codes) > 1 and not codes[-1]:
         codes = codes[:-1]
     return f"{stem}-{''.join(f'{code:03x}' for code in codes)}" if codes else stem
 

@@ -11,6 +11,7 @@ from ..errors import UsageError
 from ..schema import Run
 from ..store import Damaged, Store
 from ..store.names import ambiguous, runs_fitting, runs_named, state_of
+from ..support import git
 from ..support.text import command, listed
 from . import releases
 from .candidate import ReleaseCandidate
@@ -77,7 +78,18 @@ class Selection:
             head.reasons += self._failed_without_pins(named[-1])
         return head
 
-    def is_one_suite(self, one: Run, other: Run) -> bool:
+    def succeeds(self, head: Run, base: Run) -> bool:
+        """Whether the head's suite is the base's, or may have taken its place."""
+        return self._is_one_suite(head, base) or not self._file_of(base).exists()
+
+    def other_checkout(self, run: Run, terms: Terms) -> Repository | None:
+        """The current folder, where it is a second worktree or clone that shares the store of the one that ran."""
+        here = Path(run.suite.name).absolute()
+        if not (run.revision.commit and here.is_file()) or here.resolve() == terms.file.resolve():
+            return None
+        return self.repository(here.parent, here) if git.commit_of(here.parent, run.revision.commit) else None
+
+    def _is_one_suite(self, one: Run, other: Run) -> bool:
         return self._file_of(one) == self._file_of(other)
 
     def base(self, head: ReleaseCandidate, name: str | None, alone: bool) -> ReleaseCandidate | None:
@@ -89,7 +101,7 @@ class Selection:
                 raise UsageError(f"--base {name} names the release itself; name an earlier one, or leave it out")
             if named:
                 return ReleaseCandidate(named, self._runs, terms)
-        of_file = {run.id for run in self._runs if self.is_one_suite(run, head.latest)}
+        of_file = {run.id for run in self._runs if self._is_one_suite(run, head.latest)}
         last = releases.last_before(self._store, head, terms, of_file)
         if last is None:
             return None

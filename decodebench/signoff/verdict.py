@@ -88,7 +88,7 @@ def _weigh(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> Repo
     try:
         if earlier := case.selection.base(candidate, case.base, alone=len(case.found.suites) == 1):
             baseline = Baseline(earlier, candidate, coverage.required)
-            if case.selection.is_one_suite(earlier.latest, candidate.latest):
+            if case.selection.succeeds(candidate.latest, earlier.latest):
                 reasons += narrowing.dropped(baseline, candidate, releases.places_signed(store, earlier))
         else:
             untested.append("No base: this is a first release, so WER and latency were held to no earlier one")
@@ -153,7 +153,10 @@ def _changes(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> li
     if revision.git_refused:
         reasons.append(UNKNOWN_COMMIT)
     elif name is None or any(name in (run.label, *run.revision.tags) for run in candidate.runs):
-        reasons += repository.reasons(revision, name, coverage.command())
+        moved = repository.reasons(revision, name, coverage.command())
+        if not moved and (here := case.selection.other_checkout(candidate.latest, terms)):
+            moved = here.reasons(revision, name, "")
+        reasons += moved
     return reasons
 
 

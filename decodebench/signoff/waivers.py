@@ -73,7 +73,7 @@ class Waivers:
         cells = [
             Sighting(run, cell) for run in self._runs for cell in run.cells if (cell.workload, cell.target) == place
         ]
-        given = (each for measured in cells for each in failures_in(measured) if each.id == failure.short_id)
+        given = (each for measured in cells for each in failures_in(measured) if stem_of(each.id) == failure.short_id)
         seen = next(given, None)
         if seen is None:
             self._unbounded[failure.short_id] = failure.id

@@ -62,7 +62,21 @@ def changes_from(top: Path, commit: str) -> dict[str, str]:
             return cache.digest(commit_of(path, "HEAD"), changes_from(path, "HEAD"))
         return digest_of(path) or "absent"
 
-    return {name: state(top / name) for name in differing(top, "--end-of-options", commit)}
+    names = differing(top, "--end-of-options", commit) + _edited_unseen(top, commit)
+    return {name: state(top / name) for name in names}
+
+
+def _edited_unseen(top: Path, commit: str) -> list[str]:
+    """`git diff` does not look at files that are marked skip-worktree or assume-unchanged."""
+    entries = filter(None, ask(top, "ls-files", "-v", "-z").split("\0"))
+    marked = (entry[2:] for entry in entries if entry[0] in "Shs")
+    return [
+        name
+        for name in marked
+        if (top / name).is_file()
+        and not (top / name).is_symlink()
+        and git(top, "hash-object", "--", name) != git(top, "rev-parse", "--verify", f"{commit}:{name}")
+    ]
 
 
 def tracked_in(top: Path) -> set[Path]:

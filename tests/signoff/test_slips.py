@@ -1,5 +1,7 @@
 """Slips by which a release would be held to less than the last, or to less than it seems."""
 
+import shutil
+
 import pytest
 
 from dashboard.data.signoff_evidence import report_on
@@ -9,7 +11,7 @@ from decodebench.measure.named_files import models_near
 from decodebench.schema import FileSet, Footprint, Placement
 from decodebench.schema.cells import Draws, Regret
 from decodebench.signoff import releases
-from tests.generated_release import SUITE, Release, failing, on, setting, sha256, timed
+from tests.generated_release import SUITE, Release, failing, on, setting, sha256, timed, waiver
 from tests.repositories import commit, git
 
 SLOW = timed(9, 9.1, 8.9)
@@ -189,3 +191,53 @@ def test_a_model_that_only_compiled_code_opens(tmp_path, monkeypatch, name, text
     monkeypatch.setenv("ENGINE", str(model))
     (tmp_path / name).write_text(text)
     assert (model in models_near([tmp_path / name], tmp_path)) == found
+
+
+def test_a_renamed_suite_file_is_held_to_what_it_had(release):
+    signed(release)
+    release.file = release.file.rename(release.folder / "release.toml")
+    release.policy("", SUITE.replace("calls =", "# calls ="))
+    release.run("2")
+    assert allowances(release.decide()) == {"narrower-suite"}
+
+
+@pytest.mark.parametrize("mark", ["--skip-worktree", "--assume-unchanged"])
+def test_an_edit_that_git_was_told_not_to_see(release, mark):
+    commit(release.folder, {".gitignore": "store", "kernel": "one"})
+    git(release.folder, "update-index", mark, "kernel")
+    clean = release.run()
+    assert release.decide().verdict == "go"
+    (release.folder / "kernel").write_text("two")
+    assert release.decide().verdict == "incomplete"
+    assert release.run().revision.id != clean.revision.id
+    assert allowances(release.decide()) == {"uncommitted"}
+
+
+def test_a_second_worktree_that_shares_the_store(release, monkeypatch):
+    commit(release.folder, {".gitignore": "store\nsecond", "kernel": "one"})
+    run = release.run()
+    suite = run.suite.model_copy(update={"name": "suite.toml", "from_store": "../suite.toml"})
+    release.store.add(run.model_copy(update={"suite": suite}))
+    git(release.folder, "worktree", "add", "second")
+    monkeypatch.chdir(release.folder / "second")
+    assert release.decide().verdict == "go"
+    (release.folder / "second/kernel").write_text("two")
+    assert release.decide().verdict == "incomplete"
+
+
+def test_a_new_id_without_an_extent_covers_none_even_in_a_fresh_store(release):
+    def off_by(extent):
+        def edit(cell):
+            cell = failing("constraint-violated")(cell)
+            findings = [each.model_copy(update={"extent": extent}) for each in cell.findings]
+            return cell.model_copy(update={"findings": findings, "evidence": "stored"})
+
+        return on("story", "server", edit)
+
+    for _ in range(2):
+        release.run("1", off_by(None))
+    release.policy(waiver(*(fault.id for fault in release.decide().faults)))
+    assert release.decide().verdict == "go"
+    shutil.rmtree(release.store.folder)
+    release.run("2", off_by(3.0))
+    assert release.decide().verdict == "no-go"
