@@ -220,9 +220,9 @@ def test_a_folder_that_was_given_to_with(tmp_path):
         assert why(tmp_path, "1") == "changed after the run: library, which was given to --with"
     assert why(tmp_path, "1") == ""
     commit(library)
-    release.run("2", sources=local_sources([str(library)], Tree(tmp_path)))
+    second = release.run("2", sources=local_sources([str(library)], Tree(tmp_path)))
     commit(library, {"generation.py": ""})
-    assert ("library" in why(tmp_path), why(tmp_path, "2")) == (True, "")
+    assert ("library" in why(tmp_path), why(tmp_path, second.id)) == (True, "")
 
 
 def test_a_run_without_a_record_says_what_it_cannot_vouch_for(tmp_path, team):
