@@ -52,7 +52,7 @@ def false_alarms(folder: Path, source: str) -> int:
         cells = measure(folder, source, target, options, number * each, f"tolerances.sampled_tokens = {SOUND_BUDGET}")
         tested = sum(cell.checks.get("sampling") == "passed" for cell in cells)
         failed = [cell for cell in cells if cell.status != "pass"]
-        print(f"{name}: {len(failed)} of {len(cells)} cells do not pass; {tested} pass the test of odds", flush=True)
+        print(f"{name}: {len(failed)} of {len(cells)} cells do not pass; {tested} showed their odds", flush=True)
         for cell in failed:
             print(f"  {cell.workload}: {cell.findings[0].message if cell.findings else cell.reason}")
         alarms += len(failed)
@@ -65,7 +65,7 @@ def caught(folder: Path, source: str, ratios: list[float]) -> None:
         cells = measure(folder, source, target, OPTIONS[:1] * CELLS_A_RATIO, number * CELLS_A_RATIO)
         draws = [cell.draws for cell in cells if cell.draws]
         print(
-            f"temperature × {ratio:g}: caught in {sum(cell.status == 'fail' for cell in cells)} of {len(cells)} cells,",
+            f"temperature × {ratio:g}: caught in {sum(cell.reason == 'sampling-mismatch' for cell in cells)} of {len(cells)} cells,",
             f"which drew {median(each.tokens for each in draws):.0f} tokens",
             f"and promised to show {median(each.visible_temperature_error or 0 for each in draws):.0%}",
             flush=True,

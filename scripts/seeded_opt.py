@@ -33,6 +33,8 @@ def save_model(folder: Path, layers: int) -> None:
         "ffn_dim": INNER,
         "num_hidden_layers": layers,
         "num_attention_heads": 2,
+        "activation_function": "relu",
+        "do_layer_norm_before": True,
         "max_position_embeddings": POSITIONS,
         "pad_token_id": 1,
         "bos_token_id": 2,
