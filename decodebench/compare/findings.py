@@ -33,9 +33,9 @@ def sort_findings(base: Sequence[Sighting], head: Sequence[Sighting]) -> dict[st
 def _extents(side: Sequence[Sighting]) -> dict[FindingKey, float]:
     """The largest that any run saw."""
     extents: dict[FindingKey, float] = {}
-    for place, finding, _ in _failures(side):
-        if finding.extent is not None:
-            extents[place] = max(extents.get(place, finding.extent), finding.extent)
+    for place, finding, cell in _failures(side):
+        if finding.extent is not None or cell.evidence:  # cells that keep no evidence are from before extents
+            extents[place] = max(extents.get(place, 0.0), finding.extent or 0.0)
     return extents
 
 

@@ -119,7 +119,7 @@ def _stored(base: Sequence[Sighting], head: Sequence[Sighting], cells: int) -> L
         base_s=median(base_s),
         head_s=median(head_s),
         # Noise only adds time, so a slowdown that is real shows in the fastest samples too.
-        discounted_ratio=min(estimate.ratio, _fastest(head) / _fastest(base)) / statistics.DRIFT,
+        discounted_ratio=min(estimate.ratio, _beyond_a_wait(_fastest(base), _fastest(head))) / statistics.DRIFT,
         processes=(len(base_s), len(head_s)),
         remeasurable=True,
     )
@@ -130,7 +130,13 @@ def _rough_ratio(base: Sighting, head: Sighting) -> float | None:
     old, new = base.cell.latency, head.cell.latency
     if not (old and new) or old.emulated or new.emulated:
         return None
-    return _fastest([head]) / _fastest([base]) * max(1, old.tokens) / max(1, new.tokens) / statistics.DRIFT**2
+    expected_s = _fastest([base]) * max(1, new.tokens) / max(1, old.tokens)
+    return _beyond_a_wait(expected_s, _fastest([head])) / statistics.DRIFT**2
+
+
+def _beyond_a_wait(base_s: float, head_s: float) -> float:
+    """Their ratio, unless waiting for a busy scheduler explains it: that can triple a decode of milliseconds."""
+    return 1.0 if 0 < head_s - base_s <= statistics.SHORTEST_STRETCH_S else head_s / base_s
 
 
 def _fastest(side: Sequence[Sighting]) -> float:

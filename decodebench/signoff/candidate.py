@@ -15,6 +15,8 @@ from .report import release_name
 from .terms import Terms
 
 Facts = dict[tuple[str, ...], str]  # what was measured ("weights", "inputs" or "files", then whose) → digest
+# Editing one of these mends nothing, and so must not set a failure aside.
+DOCUMENTS = ("*.md", "*.rst", "*.pdf", "README*", "LICENSE*", "CHANGELOG*")
 
 
 class ReleaseCandidate:
@@ -104,7 +106,11 @@ class ReleaseCandidate:
 
     def _file_facts(self, recorded: FileSet, footprint: Footprint, *whose: str) -> Facts:
         """File by file, since a run of one item need not load all that a full run does."""
-        files = {name: sha for name, sha in recorded.files.items() if not matches(name, self.terms.policy.ignore)}
+        files = {
+            name: sha
+            for name, sha in recorded.files.items()
+            if not (matches(name, self.terms.policy.ignore) or matches(name.rpartition("/")[2], DOCUMENTS))
+        }
         facts: Facts = {(*whose, name): sha for name, sha in files.items() if name not in footprint.unsteady}
         for folder in recorded.folders:
             inside = (name for name in files if name.startswith(f"{folder}/"))

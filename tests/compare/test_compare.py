@@ -382,3 +382,10 @@ def test_a_tolerance_that_was_loosened_is_a_doubt(before, after, loosened):
 
     result = compare(side(before), side(after))
     assert (result.cells[0].loosened, result.incomplete) == (loosened, bool(loosened))
+
+
+@pytest.mark.parametrize(("evidence", "regressed"), [("stored", True), (None, False)])
+def test_a_finding_that_gains_an_extent_is_worse_unless_the_base_could_record_none(evidence, regressed):
+    base = cell(("crash", "0"), evidence=evidence)
+    head = base.model_copy(update={"findings": [base.findings[0].model_copy(update={"extent": 1})]})
+    assert bool(between(base, head).regressions) == regressed

@@ -78,6 +78,12 @@ def test_one_process_a_side(release, head, verdict):
     assert against(release, [lasting(1), counts], [lasting(1), counts, *head]).verdict == verdict
 
 
+@pytest.mark.parametrize("edits", [[], [OTHER_INPUTS]])
+@pytest.mark.parametrize(("seconds", "verdict"), [(0.03, "go"), (0.06, "incomplete")])
+def test_a_few_milliseconds_raise_no_suspicion(release, edits, seconds, verdict):
+    assert against(release, [timed(0.005)], [timed(seconds), *edits]).verdict == verdict
+
+
 @pytest.mark.parametrize("seconds", [1, 1.5])
 def test_a_slowdown_that_drift_could_explain_is_remarked_on(release, seconds):
     report = against(release, [timed(1)], [timed(seconds)])

@@ -241,3 +241,11 @@ def test_a_new_id_without_an_extent_covers_none_even_in_a_fresh_store(release):
     shutil.rmtree(release.store.folder)
     release.run("2", off_by(3.0))
     assert release.decide().verdict == "no-go"
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("README.md", "no-go"), ("kernel", "go")])
+def test_a_failure_is_set_aside_by_other_code_but_not_by_other_documents(release, name, verdict):
+    (release.folder / name).write_text("two")
+    release.run("1", ran_on(**{name: "one"}), failing())
+    release.run("1", ran_on(**{name: "two"}))
+    assert release.decide().verdict == verdict
