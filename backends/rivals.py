@@ -18,6 +18,8 @@ from .decoder.scores import log_softmax
 
 TEMPERATURES = (0.1, 0.25, 0.5, 0.7, 0.83, 0.9, 0.95, 1.05, 1.1, 1.2, 1.4, 2.0, 4.0, 100.0)  # times the right one
 POWERS = 1 / np.array(TEMPERATURES, np.float32) - 1
+ON_SOME_STEPS = (0.1, 2.0)  # of those, for a rival that is wrong at the first step alone, or on the late ones
+LATE = 0.75  # of max_new_tokens
 ALL_BUT_GONE = 0.02  # the weight of a token that a rival cuts, so that one exception does not acquit it
 
 
@@ -26,6 +28,7 @@ class Rivals:
         self._is_eos, self._is_repeat = np.zeros((2, vocabulary), bool)
         self._is_eos[[token for token in options.eos_token_id if token < vocabulary]] = True
         self._is_repeat[prompt] = True
+        self._step, self._first_late_step = 0, LATE * options.max_new_tokens
         self._last_stretch = (0.0, 1.0)  # of the unit interval, that the last token took up in the order of ids
         self._ratios: dict[str, dict[float, float]] = defaultdict(lambda: defaultdict(float))
         self._information = 0.0
@@ -36,6 +39,7 @@ class Rivals:
         if scores[token] > -np.inf:  # a token outside the cut is judged by its regret
             self._weigh(allowed, log_softmax(scores[allowed].astype(np.float64)), int(np.searchsorted(allowed, token)))
         self._is_repeat[token] = True
+        self._step += 1
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -52,6 +56,9 @@ class Rivals:
         ratios = np.log(weights[:, drawn] / (weights @ chances.astype(np.float32)))
         for size, ratio in zip(TEMPERATURES, ratios.tolist(), strict=True):
             self._ratios["temperature"][size] += ratio
+            if size in ON_SOME_STEPS:
+                self._ratios["first-step"][size] += ratio if self._step == 0 else 0.0
+                self._ratios["late-steps"][size] += ratio if self._step >= self._first_late_step else 0.0
         for way, members, factors in self._groups(ids, chances, ends):
             share = float(chances @ members)
             for size, factor in factors.items():
@@ -75,6 +82,8 @@ class Rivals:
         yield "repeats", self._is_repeat[ids], _by(0.1, 0.5, 2.0, 8.0)
         yield "eos", self._is_eos[ids], _by(0.05, 4.0)
         yield "low-ids", ends - chances / 2 < 0.5, _by(0.5, 2.0)
+        yield "lowest-ids", ends < 0.1, _by(ALL_BUT_GONE)
+        yield "highest-ids", ends - chances > 0.9, _by(ALL_BUT_GONE)
         yield "same-number", (ends > low) & (ends - chances < high), _by(3.0, 30.0)
 
 

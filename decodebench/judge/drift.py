@@ -60,7 +60,7 @@ def row_pairs(evidence: Evidence, trace: Trace | None) -> Iterator[RowPair]:
     """In the order of steps."""
     if trace is None or not trace.steps or not trace.scores_traceable:
         return
-    expected = _reference_rows(evidence, trace.prefix)
+    expected = reference_rows(evidence, trace.prefix)
     temperature = evidence.options.temperature if evidence.options.do_sample else 1.0
     padding = _penalised_padding(evidence.options)
     may_jump = bool(evidence.conditions.other_options)
@@ -80,7 +80,7 @@ def _penalised_padding(options: Options) -> int | None:
     return options.pad_token_id if penalised and options.pad_token_id not in options.eos_token_id else None
 
 
-def _reference_rows(evidence: Evidence, prefix: list[int] | None) -> dict[Tokens, Row]:
+def reference_rows(evidence: Evidence, prefix: list[int] | None) -> dict[Tokens, Row]:
     """After the same prefix: another language gives other scores."""
     rows: dict[Tokens, Row] = {}
     for trace in evidence.decodes.get("replayed", ()):

@@ -1,7 +1,7 @@
 """All that is known of one segment, as the checks see it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..schema import Conditions, Options, Probe, Replay, Tolerance, Trace
 from ..schema.paths import replayed_part, with_final_eos
@@ -34,6 +34,11 @@ class Evidence:
     @property
     def reference(self) -> Trace | None:
         return self.decode("reference")
+
+    def held_to(self, regret: float) -> "Evidence":
+        """With another tolerance for one token."""
+        tolerance = self.tolerance.model_copy(update={"worst_regret": regret})
+        return replace(self, conditions=self.conditions.model_copy(update={"tolerance": tolerance}))
 
     def decode(self, probe: Probe) -> Trace | None:
         return next(iter(self.decodes.get(probe, ())), None)

@@ -123,7 +123,7 @@ class Measurement:
         session = self._session(batch)
         batch = as_the_target_counts(session, self._inputs, batch)
         asked = session.fresh_replies
-        probing = Probing(session, self._bench.reference, self._inputs, batch)
+        probing = Probing(session, self._bench.reference, self._inputs, batch, self._target.tolerance.reduced)
         if self._samples is None:
             self._samples = self._bench.plan.timing.samples_of(probing.reply.get("seconds", 0.0))
         probing.samples = self._samples if timed else 0

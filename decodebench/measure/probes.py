@@ -6,8 +6,9 @@ import numpy as np
 
 from ..schema import Probe, Trace
 from ..schema.paths import Tree, through_eos
+from .mistakes import search_wrongly
 from .probing import Probing
-from .replaying import redraw, replay
+from .replaying import decode_greedily, redraw, replay
 
 
 def run_probes(probing: Probing, wanted: Collection[Probe]) -> None:
@@ -76,7 +77,9 @@ PROBES: dict[Probe, Callable[[Probing], None]] = {
     "alone": _alone,
     "by-ids": _by_ids,
     "forced": _forced,
+    "mistaken": search_wrongly,
     "replayed": replay,
     "redrawn": redraw,
+    "greedy": decode_greedily,
 }
-ON_THE_REFERENCE = ("reference", "replayed")
+ON_THE_REFERENCE = ("reference", "mistaken", "replayed")

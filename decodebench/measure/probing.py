@@ -18,6 +18,7 @@ class Probing:
     reference: Reference
     inputs: Inputs
     batch: list[Segment]
+    reduced_precision: bool = False
     samples: int = 0  # timed decodes that are wanted
     draw_budget: float = 0  # this batch's share of a sampled cell's, in tokens
     decodes: list[dict[str, list[Trace]]] = field(init=False)  # for each segment, by probe

@@ -15,6 +15,10 @@ from ..targets.base import Launch
 from .sessions import Sessions
 
 
+def with_options(request: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return request | {key: request[key] | changes for key in ("options", "generate")}
+
+
 class Reference:
     """The suite's accepted file, if it has one, rules over pins and tokens."""
 
@@ -79,12 +83,19 @@ class Reference:
         tied = rows and all(margin_of(row, token) <= self.plan.tie for row, token in zip(rows, tokens, strict=True))
         return forced.steps if tied else []
 
-    def replay(self, inputs: Inputs, segment: Segment, outputs: list[dict[str, Any]]) -> Trace:
+    def replay(self, inputs: Inputs, segment: Segment, outputs: list[dict[str, Any]], **changes: Any) -> Trace:
         """`outputs` are as backends/adapters/reference.py takes them."""
         try:
-            return Trace(replays=self._call("replay", inputs, segment, outputs=outputs))
+            return Trace(replays=self._call("replay", inputs, segment, changes, outputs=outputs))
         except (Fault, Unsupported) as error:
             return Trace(error=str(error))
+
+    def results_with(self, inputs: Inputs, segment: Segment, changes: dict[str, Any]) -> list[list[int]]:
+        """Under other options. There are none if the library refuses those."""
+        try:
+            return self._call("trace", inputs, segment, changes, along=None)["items"][0]["sequences"]
+        except (Fault, Unsupported):
+            return []
 
     def _decode(self, inputs: Inputs, segment: Segment, along: list[int] | None) -> Trace:
         try:
@@ -93,7 +104,9 @@ class Reference:
             raise CannotMeasure(f"the reference could not decode item {segment.item.id}: {error}") from error
         return Trace(**reply["items"][0])
 
-    def _call(self, op: str, inputs: Inputs, segment: Segment, **arguments: Any) -> Any:
+    def _call(
+        self, op: str, inputs: Inputs, segment: Segment, changes: dict[str, Any] | None = None, **arguments: Any
+    ) -> Any:
         case = inputs.case
         settings = {"family": case.family, "folder": case.folder, "device": self.plan.device}
         settings |= {"precision": "fp32", "attention": None, "threads": 1}
@@ -101,7 +114,8 @@ class Reference:
             self._environment, "adapters.reference:Reference", settings, {"checkpoint": case.model.digest or ""}
         )
         session = self._sessions.get(launch, self.plan.timeout, remember=True)
-        reply = session.call(op, inputs.request([segment], feed="ids"), **arguments)
+        request = with_options(inputs.request([segment], feed="ids"), changes or {})
+        reply = session.call(op, request, **arguments)
         self._versions = session.facts["versions"]
         return reply
 

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from ..errors import Fault, Unsupported
 from ..families.inputs import Inputs, Segment
 from ..schema import Trace
 from ..schema.paths import replayed_part, with_final_eos
 from ..support import cache
 from .probing import Probing
+from .reference import with_options
 
 # Beyond those that the judge knows: options that only change each step's scores, and so can be replayed.
 REPLAYABLE = {
@@ -15,6 +17,7 @@ REPLAYABLE = {
     *("use_cache", "cache_implementation", "low_memory", "prompt_ids", "prompt_lookup_num_tokens"),
 }
 PLAIN_CALLS = ("untraced", "redrawn")
+GREEDY = {"do_sample": False, "num_return_sequences": 1}
 
 # A cell's budget of tokens falls with the model's size, so that it costs about the same, and never depends on a clock.
 TOKEN_BYTES, FEWEST_TOKENS, MOST_TOKENS = 2e11, 256, 4096
@@ -58,6 +61,29 @@ def redraw(probing: Probing) -> None:
         replay(probing)
         if failed or _information(probing) >= ENOUGH_INFORMATION * probing.draw_budget:
             return
+
+
+def decode_greedily(probing: Probing) -> None:
+    """A sampler without its draws, which shows the noise of its precision."""
+    if not (probing.reduced_precision and "redrawn" in probing.decodes[0]):
+        return
+    try:
+        reply = probing.session.call("time", with_options(probing.inputs.request(probing.batch), GREEDY))
+    except Unsupported:
+        return
+    except Fault as fault:
+        probing.lost_worker |= fault.timed_out
+        probing.add("greedy", [Trace(error=str(fault), timed_out=fault.timed_out)] * len(probing.batch))
+        return
+    replays: list[Trace | None] = []
+    for segment, item in zip(probing.batch, reply["items"], strict=True):
+        tokens = replayed_part(next(iter(item["sequences"]), []), segment.options)
+        outputs = [{"tokens": tokens, "prefix": item["prefix"], "with_rows": True}]
+        trace = (
+            probing.reference.replay(probing.inputs, segment, outputs, **GREEDY) if probing.can_feed(tokens) else None
+        )
+        replays.append(trace if trace and trace.replays else None)
+    probing.add("greedy", replays)
 
 
 def _not_replayed(probing: Probing, segment: Segment, decodes: dict[str, list[Trace]]) -> list[dict[str, Any]]:

@@ -7,7 +7,9 @@ from .options import Options
 from .record import Record
 
 # The ways in which a segment is decoded. measure/probes.py says what each is, and when it applies.
-Probe = Literal["traced", "reference", "untraced", "alone", "by-ids", "forced", "replayed", "redrawn"]
+Probe = Literal[
+    "traced", "reference", "untraced", "alone", "by-ids", "forced", "replayed", "redrawn", "mistaken", "greedy"
+]
 
 
 class Tolerance(Record):
@@ -20,6 +22,11 @@ class Tolerance(Record):
     kl_divergence: float | None = None  # on average; None where `score_error` leaves no room for any
     int8_cell: float | None = None  # floors on agreement, where the suite writes them
     int8_item: float | None = None
+
+    @property
+    def reduced(self) -> bool:
+        """Whether it is for a precision below fp32."""
+        return self.kl_divergence is not None
 
 
 class Conditions(Record):

@@ -102,6 +102,7 @@ class Trace(Record):
     origin: Origin | None = None
     pieces: dict[int, str] = {}  # every token named above, as the byte-level BPE vocabulary spells it
     replays: list[Replay] = []
+    mistake: str | None = None  # how the reference was made to search wrongly
     calls: list["Trace"] = []  # many plain calls in one file, which then holds nothing else but their `pieces`
     text: str = ""  # of the best sequence
 

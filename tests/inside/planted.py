@@ -73,6 +73,8 @@ class Model(NumpyOpt):
             logits += np.random.default_rng(self.index).normal(0, self.settings["by"], logits.shape).astype("f")
         if self.index == AT and "spike" in self.settings:
             logits[:, ::2] += self.settings["spike"]
+        if self.strikes("lowered"):
+            logits[0, logits[0] > logits[0].max() - 1.5] = -99
         if self.fault == "noisy":
             print("stray words")
             os.write(1, b"\0decodebench\n\xff" * 9999)
@@ -110,7 +112,7 @@ class OwnSearch:
         return [
             {
                 "sequences": [each.tokens for each in own],
-                "scores": None if own[0].score is None else [each.score for each in own],
+                "scores": None if own[0].score is None else [each.score for each in own][: self.settings.get("scores")],
             }
             for own in results
         ]
@@ -168,6 +170,20 @@ def ignore_the_seed():
     loop.decode = lambda model, ids, mask, options, seed=0, *rest: sound(model, ids, mask, options, 0, *rest)
 
 
+def search_with(**wrong):
+    sound = loop.decode
+    loop.decode = lambda model, ids, mask, options, *rest: sound(model, ids, mask, replace(options, **wrong), *rest)
+
+
+def argmax_first():
+    sound = search.Paths.advance
+
+    def advance(paths, scores, step):
+        return sound(paths, scores * 100 if step == 0 else scores, step)
+
+    search.Paths.advance = advance
+
+
 def change_results(change):
     sound = search.Beams.results
     search.Beams.results = lambda beams: change(sound(beams))
@@ -211,6 +227,14 @@ LOOP_FAULTS = {
     "inverse-cdf": lambda: draw_by(lambda weights, random: random.choice(len(weights), p=weights / weights.sum())),
     "same-number": lambda: draw_by(same_number_each_step),
     "seed-ignored": ignore_the_seed,
+    "argmax-first": argmax_first,
+    "short-cdf": lambda: draw_by(
+        lambda weights, random: np.searchsorted(weights.cumsum(), 0.88 * random.random() * weights.sum())
+    ),
+    "one-beam": lambda: search_with(num_beams=1),
+    "worst-first": lambda: change_results(lambda found: found[::-1]),
+    "last-beam": lambda: (search_with(num_return_sequences=4), change_results(lambda found: found[-1:])),
+    "beam-score-zero": lambda: change_results(lambda found: [replace(each, score=0.0) for each in found]),
     "beam-missing": lambda: change_results(lambda found: found[:1]),
 }
 OUTPUT_FAULTS = {

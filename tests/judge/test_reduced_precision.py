@@ -10,6 +10,8 @@ SUITE = "".join(
         workload("greedy", prompts=PROMPTS, tokens=12),
         workload("beams", "num_beams = 4", prompts=PROMPTS, tokens=12),
         workload("batch", prompts=PROMPTS, keys="batch_size = 10", tokens=12),
+        workload("n-best", "num_beams = 4, num_return_sequences = 3", prompts=PROMPTS[:1]),
+        workload("top-k", "do_sample = true, top_k = 3", prompts=PROMPTS, tokens=12),
         "[timing]\nsamples = 0\n",
     ]
 )
@@ -25,6 +27,7 @@ def test_noise_passes(shared_project, name, own_search):
     cell = int8(shared_project, name, "jitter", by=0.1, own_search=own_search)
     assert (cell.status, cell.checks["regret"]) == ("pass", "passed")
     assert cell.token_accuracy < 1
+    assert cell.checks.get("search") == ("passed" if own_search and name == "beams" else None)
     assert (cell.kl_divergence is None) == own_search
 
 
@@ -51,9 +54,42 @@ def test_a_fault_fails(shared_project, fault, name, kind, own_search):
 def test_an_error_inside_the_tolerance_fails_if_it_dwarfs_the_targets_own_noise(shared_project, noise, status):
     cell = int8(shared_project, "greedy", "jitter", by=noise, spike=1.5)
     assert cell.status == status
-    assert all(
-        (each.kind, each.step) == ("score-mismatch", 2) and "precision" not in each.fix for each in cell.findings
-    )
+    assert ("score-mismatch" in [each.kind for each in cell.findings]) == (status == "fail")
+    assert all(each.step == 2 and "precision" not in each.cause + each.fix for each in cell.findings)
+
+
+@pytest.mark.parametrize(
+    ("fault", "mistake"), [("one-beam", "num_beams = 1"), ("last-beam", "result 3 in first place")]
+)
+def test_a_wrong_search_is_no_noise(shared_project, fault, mistake):
+    cell = int8(shared_project, "beams", fault, tokens_only=True)
+    assert cell.checks["search"] == "failed"
+    assert mistake in [each.evidence.get("mistake") for each in cell.findings]
+
+
+def test_a_clear_choice_lost_by_a_quiet_target_is_no_rounding(shared_project):
+    cell = int8(shared_project, "greedy", "lowered", tokens_only=True, prompt=PROMPT)
+    (finding,) = cell.findings
+    assert (cell.status, finding.item, finding.step) == ("fail", cell.items[0].id, 2)
+    assert finding.evidence["margin"] < 4 and "other choices show noise" in finding.message
+
+
+@pytest.mark.parametrize(("fault", "found"), [("top-k-too-wide", {"sampling-mismatch"}), ("jitter", set())])
+def test_a_sampler_is_held_to_its_own_noise(shared_project, fault, found):
+    cell = int8(shared_project, "top-k", fault, "[tolerances]\nsampled_tokens = 1500\n", own_search=True, by=0.2)
+    assert roots(cell) == found
+
+
+def test_returned_scores_that_are_all_off_one_way_fail(shared_project):
+    assert roots(int8(shared_project, "beams", "beam-score-zero", own_search=True)) == {"beam-score"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "settings", "words"), [("worst-first", {}, "comes after"), ("none", {"scores": 1}, "1 scores came back")]
+)
+def test_returned_scores_are_in_order_and_complete(shared_project, fault, settings, words):
+    cell = int8(shared_project, "n-best", fault, own_search=True, **settings)
+    assert roots(cell) == {"beam-score"} and words in cell.findings[0].message
 
 
 def test_a_steady_stretch_of_the_scores_is_no_rounding(shared_project):

@@ -42,6 +42,8 @@ def test_a_sound_sampler_passes_whatever_its_way_of_drawing(shared_project, name
         ("uniform", "top-k", "times the temperature"),
         ("argmax", "top-k", "are the same sequence"),
         ("seed-ignored", "temperature", "are the same sequence"),
+        ("argmax-first", "temperature", "the first token"),
+        ("short-cdf", "temperature", "highest token ids"),
         ("same-number", "temperature", ""),
     ],
 )

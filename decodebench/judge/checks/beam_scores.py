@@ -1,14 +1,18 @@
 """The scores that beam search returns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from statistics import fmean
 
-from ...schema import Finding
+from ...schema import Conditions, Finding
 from ...schema.paths import Tree, through_eos
 from ..base import CHECKS, UNOBSERVABLE, Check, Kind, Outcome
 from ..evidence import Evidence
+from ..intervals import surely_above
 from .scores import SCORE_MISMATCH
 
 SCORE_TOLERANCE = 1e-3  # relative; a wrong length shifts a score by hundredths at the least
+MOST_BIAS = 3  # times the tolerance for mean regret: a search favours the tokens that rounding has raised
 
 BEAM_SCORE = Kind(
     "beam-score",
@@ -21,6 +25,10 @@ BEAM_SCORE = Kind(
 NOT_A_LENGTH = {
     "cause": "No length explains the score, so it is not the sum of this beam's log-probabilities.",
     "fix": "Check that scores are reordered with their beams, and that every token's is added, EOS included.",
+}
+MISLAID = {
+    "cause": "The results or their scores are mixed up after the search.",
+    "fix": "Sort results and scores together, best first, and return one score for each.",
 }
 
 
@@ -39,14 +47,54 @@ class BeamScores(Check):
             return None
         if not (trace.scores and trace.sequences):
             return UNOBSERVABLE
-        if trace.steps and trace.scores_traceable and not evidence.conditions.other_options:
-            return Outcome(list(_against_own_steps(evidence))[:1])
-        replays = [evidence.replay_of(trace, beam) for beam in range(len(trace.sequences))]
-        totals = [replay.totals for replay in replays if replay and replay.totals]
-        # Releases score sampled beams in different ways, and a detected language counts in some.
-        if len(totals) < len(replays) or options.do_sample or None in evidence.prompt:
-            return UNOBSERVABLE
-        return Outcome(list(_against_the_reference(evidence, totals))[:1])
+        if _shows_its_sums(evidence):
+            return Outcome(list(_against_own_steps(evidence))[:1] or _mislaid(evidence))
+        totals = _reference_totals(evidence)
+        findings = list(_against_the_reference(evidence, totals))[:1] or _mislaid(evidence)
+        return Outcome(findings, observable=bool(totals))
+
+    def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
+        """In reduced precision one score may be far off, but not all of them in one direction."""
+        if conditions.options.num_beams == 1 or not conditions.tolerance.reduced:
+            return None
+        biases = []
+        for evidence in segments:
+            if not evidence.faulted and not _shows_its_sums(evidence):
+                for (tokens, score), totals in zip(_results(evidence)[:1], _reference_totals(evidence), strict=False):
+                    biases.append(_error(evidence, tokens, score or 0.0, totals) / len(tokens))
+        limit = MOST_BIAS * conditions.tolerance.mean_regret
+        if not any(surely_above([sign * each for each in biases], limit, tests=2) for sign in (1, -1)):
+            return None
+        message = f"its beams' scores are off by {fmean(biases):.3g} a token, over {len(biases)} items"
+        message += f" (tolerance {limit:g})"
+        return Outcome([BEAM_SCORE.finding(message=message, extent=abs(fmean(biases)))])
+
+
+def _shows_its_sums(evidence: Evidence) -> bool:
+    return bool(evidence.trace.steps) and evidence.trace.scores_traceable and not evidence.conditions.other_options
+
+
+def _reference_totals(evidence: Evidence) -> list[list[float]]:
+    """For every result, or for none."""
+    replays = [evidence.replay_of(evidence.trace, beam) for beam in range(len(evidence.trace.sequences))]
+    totals = [replay.totals for replay in replays if replay and replay.totals]
+    # Releases score sampled beams in different ways, and a detected language counts in some.
+    if len(totals) < len(replays) or evidence.options.do_sample or None in evidence.prompt:
+        return []
+    return totals
+
+
+def _mislaid(evidence: Evidence) -> list[Finding]:
+    scores, results = evidence.trace.scores or [], len(evidence.trace.sequences)
+    if len(scores) != results:
+        return [BEAM_SCORE.finding(message=f"{len(scores)} scores came back for {results} results", **MISLAID)]
+    if evidence.options.do_sample:  # each result may come from a search of its own
+        return []
+    for beam, (ahead, score) in enumerate(pairwise(scores), 1):
+        if ahead is not None and score is not None and score - ahead > SCORE_TOLERANCE * abs(ahead):
+            message = f"result {beam} has the score {score:.4f}, and comes after one with {ahead:.4f}"
+            return [BEAM_SCORE.finding(beam=beam, message=message, extent=score - ahead, **MISLAID)]
+    return []
 
 
 def _results(evidence: Evidence) -> list[tuple[list[int], float | None]]:
@@ -68,14 +116,12 @@ def _against_own_steps(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _against_the_reference(evidence: Evidence, totals_of_each: list[list[float]]) -> Iterator[Finding]:
-    penalty, prefix = evidence.options.length_penalty, len(evidence.prompt) - 1
+    penalty = evidence.options.length_penalty
     for beam, ((tokens, score), totals) in enumerate(zip(_results(evidence), totals_of_each, strict=False)):
         if score is None:
             yield _wrong_score(evidence, beam, tokens, score, totals)
             continue
-        lengths = [len(tokens), len(tokens) + prefix] if evidence.conditions.has_prefix else [len(tokens)]
-        error = min(abs(score * length**penalty - total) for total in totals for length in lengths)
-        if error <= evidence.tolerance.score_error * len(tokens) ** 0.5:
+        if abs(_error(evidence, tokens, score, totals)) <= evidence.tolerance.score_error * len(tokens) ** 0.5:
             continue
         finding = _wrong_score(evidence, beam, tokens, score, totals)
         if _implied_length(score, totals[0], penalty) is None:  # then the model may be at fault, and not the search
@@ -83,6 +129,15 @@ def _against_the_reference(evidence: Evidence, totals_of_each: list[list[float]]
             fix = "Run the same model where its scores show: a step graph, or a plugin that uses the recorder."
             finding = finding.model_copy(update={"kind": SCORE_MISMATCH.name, "cause": cause, "fix": fix})
         yield finding
+
+
+def _error(evidence: Evidence, tokens: list[int], score: float, totals: list[float]) -> float:
+    """In the sum that the score stands for, by the fairest reading."""
+    lengths = [len(tokens)]
+    if evidence.conditions.has_prefix:
+        lengths.append(len(tokens) + len(evidence.prompt) - 1)
+    penalty = evidence.options.length_penalty
+    return min((score * length**penalty - total for total in totals for length in lengths), key=abs)
 
 
 def _implied_length(score: float | None, total: float, penalty: float) -> int | None:

@@ -30,7 +30,7 @@ class DistinctBeams(Check):
         for beam, sequence in enumerate(trace.sequences):
             # Beams that differ in their EOS id alone can come back alike, and then only their scores tell them apart.
             hidden = len(options.eos_token_id) > 1 and content(sequence, options) != sequence
-            score = trace.scores[beam] if trace.scores else beam
+            score = trace.scores[beam] if trace.scores and beam < len(trace.scores) else beam
             key = (tuple(through_eos(sequence, options)), score if hidden else None)
             if key in seen:
                 distinct = len({tuple(each) for each in trace.sequences})

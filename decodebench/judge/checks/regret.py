@@ -1,12 +1,16 @@
 """The target's own tokens, replayed under the reference. Unlike teacher-forcing, this meets its search and batching."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from statistics import fmean
 
 from ...schema import Conditions, Finding, Regret, Trace
 from ..base import CHECKS, UNOBSERVABLE, Check, Outcome
+from ..diagnosis import diagnose
 from ..evidence import Evidence
+from ..flips import leads, most_noise, own_worst_regret
 from ..intervals import mean_interval, share_interval, surely_above
 from ..mismatch import TOKEN_MISMATCH, regretted
 from ..regrets import choices_of, first_beyond_tolerance
@@ -53,7 +57,7 @@ class SmallRegret(Check):
         if not every:
             return None
         limit, figure = conditions.tolerance.mean_regret, _figure(every)
-        findings = _mean_too_high(unfaulted, limit)
+        findings = _mean_too_high(unfaulted, limit) or _outlier(conditions, segments)
         # A tie at the cut can cost a sound search its winner, so only a steady shortfall counts.
         if not findings and surely_above(shortfalls, limit):
             message = (
@@ -96,6 +100,41 @@ def _mean_too_high(regrets: dict[tuple[str, bool], list[float]], limit: float) -
             facts = {"mean_regret": fmean(own), "tokens": len(own), "tolerance": limit}
             return [TOKEN_MISMATCH.finding(item=item, message=message, evidence=facts, extent=fmean(own), **MANY_SMALL)]
     return []
+
+
+def _outlier(conditions: Conditions, segments: Iterable[Evidence]) -> list[Finding]:
+    """A target that gets near-ties right does not get a clear choice wrong by rounding."""
+    if conditions.options.num_beams > 1 or not conditions.tolerance.reduced:
+        return []
+    by_way: dict[str, list[float]] = defaultdict(list)
+    for evidence in segments:
+        for way, traces in _decodes(evidence).items():
+            by_way[way] += [lead for trace in traces[:1] for lead in leads(evidence, trace)]
+    noise = min(map(most_noise, by_way.values()))
+    limit = own_worst_regret(noise, conditions.tolerance)
+    return [finding for each in segments if not each.faulted for finding in _beyond_noise(each.held_to(limit), noise)]
+
+
+def _beyond_noise(evidence: Evidence, noise: float) -> list[Finding]:
+    """In the first of the segment's decodes that has such a token."""
+    for way, traces in _decodes(evidence).items():
+        for trace in traces:
+            if wrong := first_beyond_tolerance(evidence, trace):
+                finding = regretted(replace(evidence, trace=trace), wrong, TOKEN_MISMATCH)
+                message = f"{way}{finding.message}; its other choices show noise of {noise:.2g} at most"
+                place = {"item": evidence.item, "window": evidence.window, "output": trace.sequences}
+                return [finding.model_copy(update=place | {"message": message} | diagnose(evidence, math.inf))]
+    return []
+
+
+def _decodes(evidence: Evidence) -> dict[str, list[Trace]]:
+    """The target's, by the words that a message about one starts with."""
+    return {
+        "": [evidence.trace],
+        "when not traced, ": evidence.plain_calls("untraced"),
+        "decoded alone, ": evidence.decodes.get("alone", []),
+        "fed ids, ": evidence.decodes.get("by-ids", []),
+    }
 
 
 def _shortfall(evidence: Evidence) -> list[float]:

@@ -11,9 +11,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from ...schema import Conditions, Draws, Finding, Replay
+from ...schema import Conditions, Draws, Finding, Replay, Tolerance
 from ..base import CHECKS, UNOBSERVABLE, Check, Kind, Outcome
 from ..evidence import Evidence
+from ..flips import leads_in, most_noise, own_worst_regret
 from ..intervals import FALSE_ALARMS, surely_above
 from ..regrets import choices_of, first_beyond_tolerance
 
@@ -25,11 +26,15 @@ SAMPLING_MISMATCH = Kind(
     fix="Check that the options reach the sampler in this order: penalties, temperature, top-k, top-p. "
     "A greedy workload on the same target shows whether the scores are right.",
 )
-RISK = 0.9 * FALSE_ALARMS  # the rest is for the tests on repeats and on the edge of the cut
+RISK = 0.8 * FALSE_ALARMS  # the rest is for each item alone, for repeats and for the edge of the cut
+ITEM_RISK = 0.1 * FALSE_ALARMS
 REPEAT_RISK = 1e-8
 NINE_IN_TEN = 1.28  # standard deviations
 WIDEST_USEFUL = 1.0  # a test that would miss twice the temperature has seen nothing
 TYPICAL_SHARE = 0.2  # of the tolerance for KL divergence, that a sound target of its precision has
+# In squares of a target's own noise. Sound targets have under a third of each.
+OWN_MEAN_REGRET, OWN_KL_DIVERGENCE = 2.0, 2.5
+LEAST_SHARE = 0.1  # of its precision's tolerances for those, that a target keeps
 
 # What each rival's win points to, where it makes its tokens less likely, and where more.
 WAYS = {
@@ -45,6 +50,10 @@ WAYS = {
     ),
     "eos": ("EOS is drawn too seldom", "EOS is drawn too often"),
     "low-ids": ("high token ids are drawn too often", "low token ids are drawn too often"),
+    "lowest-ids": ("the lowest token ids are hardly ever drawn",) * 2,
+    "highest-ids": ("the highest token ids are hardly ever drawn",) * 2,
+    "first-step": ("the first token is drawn as if at {size:g} times the temperature",) * 2,
+    "late-steps": ("the last tokens are drawn as if at {size:g} times the temperature",) * 2,
     "same-number": ("each step seems to use the same random number as the one before",) * 2,
     "temperature": ("the draws fit {size:g} times the temperature that was asked for",) * 2,
 }
@@ -54,6 +63,7 @@ WAYS = {
 class _Series:
     """Draws that are independent of each other."""
 
+    item: str | None = None  # if all are one item's
     tokens: int = 0
     information: float = 0.0
     ratios: dict[tuple[str, float], float] = field(default_factory=lambda: defaultdict(float))  # logarithms
@@ -72,7 +82,7 @@ class Sampling(Check):
 
     name, rank = "sampling", 108
     kinds = (SAMPLING_MISMATCH,)
-    probes = ("replayed", "redrawn")
+    probes = ("replayed", "redrawn", "greedy")
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         if not evidence.options.do_sample:
@@ -87,21 +97,48 @@ class Sampling(Check):
     def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
         if not conditions.options.do_sample:
             return None
+        conditions = _held_to_its_noise(conditions, segments)
         # A loop may fairly give the rows of a batch one stream of random numbers, so each row is a series of its own.
         by_row: dict[int, _Series] = defaultdict(_Series)
+        by_item: dict[str, _Series] = {}
         pushes: list[float] = []
         faulted = False
         for evidence in segments:
             faulted |= evidence.faulted
             for replay in [] if evidence.faulted else _redraws(evidence):
                 by_row[evidence.row].add(replay)
+                if evidence.window == 0:  # an item's windows may share a batch
+                    by_item.setdefault(evidence.item, _Series(evidence.item)).add(replay)
                 pushes += [each for each in replay.regrets if each is not None]
         series = [each for each in by_row.values() if each.ratios]
         draws = Draws(tokens=len(pushes), visible_temperature_error=_visible_error(series, conditions))
-        findings = _lost_bet(series, conditions) or _too_often_outside(pushes, conditions.tolerance.mean_regret)
+        findings = (
+            _lost_bet(series, conditions, RISK)
+            or _lost_bet(list(by_item.values()), conditions, ITEM_RISK)
+            or _too_much_outside(pushes, conditions.tolerance)
+        )
         seen = (draws.visible_temperature_error or math.inf) <= WIDEST_USEFUL
         notes = () if seen or findings or faulted else (_why_unseen(conditions, draws),)
         return Outcome(findings, observable=seen, notes=notes, figures={"draws": draws})
+
+
+def _held_to_its_noise(conditions: Conditions, segments: Iterable[Evidence]) -> Conditions:
+    """A precision's tolerances fit its noisiest sound target. Greedy decodes show how noisy this one is."""
+    usual = conditions.tolerance
+    if usual.kl_divergence is None or conditions.other_options:  # other cuts, such as typical_p's, may jump
+        return conditions
+    replays = (replay for each in segments for trace in each.decodes.get("greedy", ()) for replay in trace.replays)
+    noise = most_noise([lead for replay in replays for lead in leads_in(replay.rows, replay.tokens)])
+
+    def narrowed(limit: float, squares: float) -> float:
+        return min(limit, max(squares * noise**2, LEAST_SHARE * limit))
+
+    own = {
+        "worst_regret": own_worst_regret(noise, usual),
+        "mean_regret": narrowed(usual.mean_regret, OWN_MEAN_REGRET),
+        "kl_divergence": narrowed(usual.kl_divergence, OWN_KL_DIVERGENCE),
+    }
+    return conditions.model_copy(update={"tolerance": usual.model_copy(update=own)})
 
 
 def _redraws(evidence: Evidence) -> list[Replay]:
@@ -150,17 +187,18 @@ def _allowance(conditions: Conditions) -> float:
     return TYPICAL_SHARE * (conditions.tolerance.kl_divergence or 0.0) / min(1.0, conditions.options.temperature) ** 2
 
 
-def _lost_bet(series: list[_Series], conditions: Conditions) -> list[Finding]:
+def _lost_bet(series: list[_Series], conditions: Conditions, risk: float) -> list[Finding]:
     from scipy.special import logsumexp
 
     gains = [ratio - each.tokens * _allowance(conditions) for each in series for ratio in each.ratios.values()]
-    if not gains or logsumexp(gains) - math.log(len(gains)) < -math.log(RISK):
+    if not gains or logsumexp(gains) - math.log(len(gains)) < -math.log(risk):
         return []
-    worst = max(series, key=lambda each: max(each.ratios.values()))
+    worst = max(series, key=lambda each: max(each.ratios.values(), default=0.0))
     (way, size), gain = max(worst.ratios.items(), key=lambda rival: rival[1])
     sign = WAYS[way][size > 1].format(size=size)
     return [
         SAMPLING_MISMATCH.finding(
+            item=worst.item,
             message=f"over {worst.tokens} drawn tokens, {sign}",
             evidence={"rival": way, "size": size, "log_likelihood_ratio": gain, "tokens": worst.tokens},
             extent=gain / worst.tokens,
@@ -171,14 +209,18 @@ def _lost_bet(series: list[_Series], conditions: Conditions) -> list[Finding]:
     ]
 
 
-def _too_often_outside(pushes: list[float], limit: float) -> list[Finding]:
-    """Reduced precision moves the edge of a cut now and then, but not all the time."""
+def _too_much_outside(pushes: list[float], tolerance: Tolerance) -> list[Finding]:
+    """Reduced precision moves the edge of a cut a little now and then, but not far, and not all the time."""
+    if (worst := max(pushes, default=0.0)) > tolerance.worst_regret:
+        message = f"a drawn token lies {worst:.3g} outside the cut (tolerance {tolerance.worst_regret:.3g})"
+        return [SAMPLING_MISMATCH.finding(message=message, extent=worst)]
+    limit = tolerance.mean_regret
     if not surely_above(pushes, limit, tests=20):
         return []
     message = (
         f"{sum(map(bool, pushes))} of {len(pushes)} drawn tokens lie outside the cut, by {fmean(pushes):.3g} a token"
     )
-    return [SAMPLING_MISMATCH.finding(message=f"{message} (tolerance {limit:g})", extent=fmean(pushes))]
+    return [SAMPLING_MISMATCH.finding(message=f"{message} (tolerance {limit:.3g})", extent=fmean(pushes))]
 
 
 def _visible_error(series: list[_Series], conditions: Conditions) -> float | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean, linear_regression, median, quantiles
 
 from ...schema import Conditions, Finding
@@ -110,14 +110,9 @@ def _outlier(errors: list[_Error], conditions: Conditions, segments: Iterable[Ev
             message=f"at step {first.step} the scores are off by {first.size:.3g}, and usually by {usual:.3g}",
             evidence={"error": first.size, "usual_error": usual, "tolerance": limit},
             extent=max(each.size for each in errors),
-            **diagnose(_held_to(evidence, limit), math.inf),
+            **diagnose(evidence.held_to(limit), math.inf),
         )
     ]
-
-
-def _held_to(evidence: Evidence, limit: float) -> Evidence:
-    tolerance = evidence.tolerance.model_copy(update={"worst_regret": limit})
-    return replace(evidence, conditions=evidence.conditions.model_copy(update={"tolerance": tolerance}))
 
 
 def _on_average(divergences: list[float], slopes: list[float], limit: float) -> list[Finding]:

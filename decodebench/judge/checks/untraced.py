@@ -32,6 +32,8 @@ class Untraced(Check):
             if call.error or not any(_same_output(call, other, evidence) for other in judged):
                 judged.append(call)
                 findings += _judge_call(call, evidence, "when not traced")
+        if (greedy := evidence.decode("greedy")) and greedy.error:
+            findings.append(failure(greedy, "the same call without do_sample"))
         for call in evidence.plain_calls("redrawn"):
             # The item's own tokens and steps are those of the traced call.
             if found := [
