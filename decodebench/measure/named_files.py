@@ -40,9 +40,18 @@ def models_near(read: Iterable[Path], suite_folder: Path) -> Iterator[Path]:
         places = _joined(texts, [Path.cwd(), suite_folder, file.parent], suite_folder)
         if file.suffix != ".py":
             places.append(file.parent)
-        for place in (place for place in places if not holds(place, suite_folder)):
-            inside = place.glob("*") if place.is_dir() else [place]
-            yield from (path for path in inside if path.suffix in MODEL_FILES)
+        yield from _models_at(places, suite_folder)
+
+
+def models_named_by(settings: Any, suite_folder: Path) -> Iterator[Path]:
+    """The model files that a plugin's settings point to now."""
+    return _models_at(_existing(_strings(settings), [suite_folder]), suite_folder)
+
+
+def _models_at(places: list[Path], suite_folder: Path) -> Iterator[Path]:
+    for place in (place for place in places if not holds(place, suite_folder)):
+        inside = place.glob("*") if place.is_dir() else [place]
+        yield from (path for path in inside if path.suffix in MODEL_FILES)
 
 
 def holds(folder: Path, other: Path) -> bool:

@@ -249,3 +249,11 @@ def test_a_failure_is_set_aside_by_other_code_but_not_by_other_documents(release
     release.run("1", ran_on(**{name: "one"}), failing())
     release.run("1", ran_on(**{name: "two"}))
     assert release.decide().verdict == verdict
+
+
+def test_an_engine_that_was_built_after_the_run(release):
+    release.run("1", ran_on(), setting(settings={"settings": {"fast": "engine"}}))
+    (release.folder / "engine").mkdir()
+    for name, verdict in (("notes.txt", "go"), ("model.onnx", "incomplete")):
+        (release.folder / "engine" / name).touch()
+        assert release.decide().verdict == verdict
