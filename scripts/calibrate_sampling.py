@@ -64,8 +64,9 @@ def caught(folder: Path, source: str, ratios: list[float]) -> None:
         target = f'backend = "plugin", plugin = {json.dumps(str(PLUGIN.resolve()))}, settings.ratio = {ratio}'
         cells = measure(folder, source, target, OPTIONS[:1] * CELLS_A_RATIO, number * CELLS_A_RATIO)
         draws = [cell.draws for cell in cells if cell.draws]
+        failed = sum(cell.reason == "sampling-mismatch" for cell in cells)
         print(
-            f"temperature × {ratio:g}: caught in {sum(cell.reason == 'sampling-mismatch' for cell in cells)} of {len(cells)} cells,",
+            f"temperature × {ratio:g}: caught in {failed} of {len(cells)} cells,",
             f"which drew {median(each.tokens for each in draws):.0f} tokens",
             f"and promised to show {median(each.visible_temperature_error or 0 for each in draws):.0%}",
             flush=True,

@@ -66,10 +66,7 @@ class Baseline:
         return self._old[place], self._new[place]
 
     def lost_checks(self) -> list[Reason]:
-        alike: dict[str, list[Place]] = defaultdict(list)
-        for place, cell in self.cells.items():
-            if cell.lost_checks:
-                alike[", ".join(cell.lost_checks)].append(place)
+        alike = _alike({place: cell.lost_checks for place, cell in self.cells.items()})
         return [
             Reason(
                 effect="incomplete",
@@ -82,10 +79,7 @@ class Baseline:
         ]
 
     def loosened(self) -> list[Reason]:
-        alike: dict[str, list[Place]] = defaultdict(list)
-        for place, cell in self.cells.items():
-            if cell.loosened:
-                alike[", ".join(cell.loosened)].append(place)
+        alike = _alike({place: cell.loosened for place, cell in self.cells.items()})
         return [
             Reason(
                 effect="incomplete",
@@ -133,3 +127,12 @@ def _looks_slower(change: LatencyChange | None) -> bool:
 
 def _finding_key(finding: Finding) -> tuple[str, str | None, int]:
     return finding.kind, finding.item, finding.window
+
+
+def _alike(names: dict[Place, list[str]]) -> dict[str, list[Place]]:
+    """The places that have any names, by those names."""
+    places: dict[str, list[Place]] = defaultdict(list)
+    for place, own in names.items():
+        if own:
+            places[", ".join(own)].append(place)
+    return places
