@@ -107,7 +107,7 @@ def plan_target(suite: Suite, name: str, pinned: Pins) -> Target:
         written=keys.model_dump(exclude_unset=True, by_alias=True),
         pins=pins,
         added={package: pin for package, pin in pins.items() if package in added},
-        tolerance=suite.tolerances.of(keys.computes_in),
+        tolerance=suite.tolerances.of(keys.computes_in, keys.coarse),
     )
 
 

@@ -13,8 +13,9 @@ CALIBRATED = {
     "fp32": Tolerance(),
     "fp16": Tolerance(margin=0.1, worst_regret=0.1, mean_regret=0.002, score_error=0.6, kl_divergence=0.0005),
     "bf16": Tolerance(margin=1.0, worst_regret=1.0, mean_regret=0.025, score_error=4.0, kl_divergence=0.015),
-    "int8": Tolerance(margin=None, worst_regret=4.0, mean_regret=0.1, score_error=10.0, kl_divergence=0.1),
+    "int8": Tolerance(margin=None, worst_regret=3.0, mean_regret=0.05, score_error=7.0, kl_divergence=0.03),
 }
+COARSE_INT8 = Tolerance(margin=None, worst_regret=4.0, mean_regret=0.1, score_error=10.0, kl_divergence=0.1)
 
 
 class Tolerances(Table):
@@ -28,9 +29,10 @@ class Tolerances(Table):
     int8: NonNegativeFloat | None = None
     sampled_tokens: NonNegativeInt | None = None
 
-    def of(self, precision: str) -> Tolerance:
+    def of(self, precision: str, coarse: bool = False) -> Tolerance:
         written, usual = self.model_dump(exclude_unset=True), CALIBRATED[precision]
         if usual.margin is None:
+            usual = COARSE_INT8 if coarse else usual
             usual = usual.model_copy(update={key: written.get(key) for key in ("int8_cell", "int8_item")})
         if precision not in written:
             return usual

@@ -44,6 +44,11 @@ class Keys(Table):
         """Chooses the tolerance."""
         return self.precision
 
+    @property
+    def coarse(self) -> bool:
+        """In int8, a whole matrix may share one scale, which rounds far more than a scale for each channel."""
+        return False
+
 
 @dataclass(frozen=True)
 class Launch:

@@ -24,3 +24,7 @@ class ConvertedKeys(Keys):
     @property
     def own_file(self) -> str | None:
         return self.artifact
+
+    @property
+    def coarse(self) -> bool:
+        return self.granularity == "tensor" or self.artifact is not None

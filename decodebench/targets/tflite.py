@@ -47,6 +47,15 @@ class TFLiteKeys(ConvertedKeys):
         return self.graph == "generate" or self.artifact is not None
 
     @property
+    def granularity_in_force(self) -> str:
+        """tflite-runtime misreads weights quantised by channel."""
+        return self.granularity or ("channel" if self.runtime == "litert" else "tensor")
+
+    @property
+    def coarse(self) -> bool:
+        return self.granularity_in_force == "tensor" or self.artifact is not None
+
+    @property
     def computes_in(self) -> Precision:
         return "fp16" if self.force_fp16 and self.precision == "fp32" else self.precision
 
@@ -134,9 +143,7 @@ class TFLite(Backend):
         return self._quantised(exporter, artifact) if self.keys.precision == "int8" else artifact
 
     def _quantised(self, exporter: Exporter, source: Artifact) -> Artifact:
-        # tflite-runtime misreads weights quantised by channel.
-        usual = "channel" if self.runtime == "litert" else "tensor"
-        precision, int8 = self.keys.precision, exporter.int8(self.keys.granularity or usual)
+        precision, int8 = self.keys.precision, exporter.int8(self.keys.granularity_in_force)
         return exporter.make(QUANTIZE, f"{precision} TFLite", source, precision=precision, **int8)
 
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from decodebench.suite import load_suite
+from decodebench.suite.planning import make_plan
 from tests.judge.planting import PROMPT, roots, target, workload
 
 PROMPTS = [PROMPT, *([2, 60 + number] for number in range(9))]
@@ -104,3 +106,17 @@ def test_a_floor_holds_where_it_is_written(shared_project, written, floor):
 
 def test_a_written_regret_tightens_int8(shared_project):
     assert int8(shared_project, "greedy", "jitter", "[tolerances]\nint8 = 0.01\n", by=0.1).status == "fail"
+
+
+@pytest.mark.parametrize(
+    ("keys", "regret"),
+    [
+        ('backend = "onnxruntime"', 3),
+        ('backend = "tflite-x86"', 3),
+        ('backend = "onnxruntime", granularity = "tensor"', 4),
+        ('backend = "tflite-x86", runtime = "tflite-runtime"', 4),
+    ],
+)
+def test_only_weights_with_one_scale_a_matrix_get_the_wider_tolerance(project, keys, regret):
+    suite = load_suite(project.write(f'{workload("greedy")}[targets]\nit = {{ {keys}, precision = "int8" }}\n'))
+    assert [each.tolerance.worst_regret for each in make_plan(suite).targets.values()] == [regret]
