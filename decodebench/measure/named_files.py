@@ -102,6 +102,8 @@ def _existing(texts: Iterable[str], starts: list[Path]) -> list[Path]:
 
 def _with_included(requirements: Path) -> list[Path]:
     """Planning has read them all, and refused a circle."""
+    if not requirements.is_file():  # the plan holds its pins, and runs without it
+        return []
     text = requirements.read_text(errors="replace")
     included = re.findall(r"^\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)", text, re.MULTILINE)
     return [
