@@ -10,7 +10,7 @@ Timing = dict[str, Any]  # one reply to `time`
 
 def samples_of(batches: list[list[Timing]], load_s: float) -> Samples:
     """`batches` holds each timed batch's repeats. A sample is one repeat of them all."""
-    series: dict[str, list[float]] = {
+    series: dict[str, list[Any]] = {
         name: [] for name in ("total_s", "encoder_s", "prefill_s", "first_token_s", "per_token_s")
     }
     for timings in zip(*batches, strict=True):

@@ -28,6 +28,7 @@ from ..store import Store
 from ..support import cache, progress
 from ..targets.base import Launch
 from ..targets.launcher import Launcher
+from .instructions import instructions_of
 from .latency import latency_of, samples_of
 from .lengths import as_the_target_counts
 from .locating import locate, went_astray
@@ -82,6 +83,7 @@ class Measurement:
         try:
             self._decode_all()
             self._facts["latency"] = self._latency()
+            self._facts["instructions"] = instructions_of(self._timed, self._items_timed, self._tokens_timed)
         except Unsupported as error:
             stop = Stop(status="skipped", reason=self._shareable(str(error)))
         except CannotMeasure as error:
@@ -126,7 +128,7 @@ class Measurement:
         probing = Probing(session, self._bench.reference, self._inputs, batch, self._target.tolerance.reduced)
         if self._samples is None:
             self._samples = self._bench.plan.timing.samples_of(probing.reply.get("seconds", 0.0))
-        probing.samples = self._samples if timed else 0
+        probing.timed, probing.samples = timed, self._samples if timed else 0
         probing.draw_budget = self._draw_budget * len(batch)
         run_probes(probing, self._bench.probes)
         self._add_origin(probing)
@@ -217,6 +219,10 @@ class Measurement:
             reused=environment.emulated and not self._fresh,
         )
 
+    @property
+    def _items_timed(self) -> int:
+        return len({segment.item.id for probing in self._timed for segment in probing.batch})
+
     def _latency(self) -> Latency | None:
         timed = self._timed
         if not timed or not all(probing.timings for probing in timed):
@@ -230,7 +236,7 @@ class Measurement:
         return latency_of(
             processes,
             emulated=emulated,
-            items=len({segment.item.id for probing in timed for segment in probing.batch}),
+            items=self._items_timed,
             tokens=self._tokens_timed,
             forward_calls=sum(probing.timings[0].get("forward_calls", 0) for probing in timed),
         )

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..schema import Probe, Trace
 from ..schema.paths import Tree, through_eos
+from .instructions import decode_emulated
 from .mistakes import search_wrongly
 from .probing import Probing
 from .replaying import decode_greedily, redraw, replay
@@ -26,9 +27,7 @@ def _reference(probing: Probing) -> None:
 def _untraced(probing: Probing) -> None:
     """The plain call that users make: once for every item, and once a sample for those that are timed."""
     if probing.emulated:
-        # Emulation is too slow to decode twice, and there the runtime gets the same calls, watched or not.
-        if probing.samples and not probing.decodes[0]["traced"][0].error:
-            probing.timings = [{"total_s": probing.reply["seconds"]}]
+        decode_emulated(probing)
         return
     timings = []
     for _ in range(max(probing.samples, 1)):

@@ -19,11 +19,13 @@ class Probing:
     inputs: Inputs
     batch: list[Segment]
     reduced_precision: bool = False
+    timed: bool = False  # among the items whose cost is measured, even if no samples are wanted
     samples: int = 0  # timed decodes that are wanted
     draw_budget: float = 0  # this batch's share of a sampled cell's, in tokens
     decodes: list[dict[str, list[Trace]]] = field(init=False)  # for each segment, by probe
     reply: dict[str, Any] = field(init=False)  # to the traced decode
     timings: list[Timing] = field(default_factory=list)
+    counts: dict[str, Any] | None = None  # of instructions, under emulation
     lost_worker: bool = False
 
     def __post_init__(self) -> None:

@@ -8,20 +8,20 @@ from .cells import (
     Finding,
     ItemFacts,
     ItemResult,
-    Latency,
     ModelInfo,
     Placement,
     ReferenceInfo,
     Regret,
-    Samples,
     Status,
     TextErrors,
 )
+from .costs import Instructions, Latency, Samples
 from .evidence import CellEvidence, Conditions, Probe, SegmentEvidence, Stop, Tolerance
 from .footprints import FileSet, Footprint, Source
+from .machines import Machine
 from .options import Options
 from .record import Record
-from .runs import FORMAT, Machine, MaskResult, Remeasurement, Revision, Run, SuiteInfo, TimedPair
+from .runs import FORMAT, MaskResult, Remeasurement, Revision, Run, SuiteInfo, TimedPair
 from .traces import Candidate, Origin, Replay, Row, Stage, Step, Trace
 
 __all__ = [
@@ -36,6 +36,7 @@ __all__ = [
     "FileSet",
     "Finding",
     "Footprint",
+    "Instructions",
     "ItemFacts",
     "ItemResult",
     "Latency",

@@ -2,7 +2,9 @@
 
 from typing import Any, Literal
 
+from .costs import Instructions, Latency
 from .footprints import Footprint
+from .machines import Machine
 from .record import Record
 
 Status = Literal["pass", "fail", "error", "skipped"]
@@ -86,27 +88,6 @@ class ItemResult(ItemFacts):
     reference_traces: list[str] = []
 
 
-class Samples(Record):
-    """From one process. Each sample covers all the timed items."""
-
-    load_s: float
-    total_s: list[float]
-    encoder_s: list[float] = []
-    prefill_s: list[float] = []  # the first token's time without the encoder's
-    first_token_s: list[float] = []
-    per_token_s: list[float] = []
-    peak_memory: int | None = None  # resident bytes
-
-
-class Latency(Record):
-    median_s: float  # the median of each process's median total
-    emulated: bool = False
-    items: int = 1
-    tokens: int = 0
-    forward_calls: int = 0
-    processes: list[Samples] = []
-
-
 class ModelInfo(Record):
     name: str
     digest: str | None = None
@@ -166,6 +147,11 @@ class CellFacts(Record):
     placement: Placement | None = None
     reference: ReferenceInfo | None = None
     latency: Latency | None = None
+    instructions: Instructions | None = None
+    model_bytes: int | None = None  # the size of the files in `artifacts`
+    machine: Machine | None = None  # where it was measured; see `Run.machine_of`
+    reuse_key: str | None = None  # of its plan, files and environment; None where those cannot be known
+    reused_from: str | None = None  # the run that measured it, if another. Its times are that run's samples
 
     @property
     def encoder_elsewhere(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from .cells import Cell
 from .footprints import Source
+from .machines import Machine
 from .record import Record
 
 FORMAT = 1
@@ -25,15 +26,6 @@ class Revision(Record):
     @property
     def is_dirty(self) -> bool:
         return bool(self.uncommitted or self.changes)
-
-
-class Machine(Record):
-    id: str  # equal for machines whose times can be compared
-    system: str = ""
-    arch: str = ""
-    cpu: str = ""
-    cores: int = 0
-    gpus: list[str] = []
 
 
 class SuiteInfo(Record):
@@ -96,3 +88,7 @@ class Run(Record):
     cells: list[Cell] = []
     masks: list[MaskResult] = []
     remeasurements: list[Remeasurement] = []
+
+    def machine_of(self, cell: Cell) -> Machine:
+        """On a cluster, it is not the one that started the run."""
+        return cell.machine or self.machine

@@ -1,0 +1,12 @@
+"""Where something was measured."""
+
+from .record import Record
+
+
+class Machine(Record):
+    id: str  # equal for machines whose times can be compared
+    system: str = ""
+    arch: str = ""
+    cpu: str = ""
+    cores: int = 0
+    gpus: list[str] = []
