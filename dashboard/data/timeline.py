@@ -9,25 +9,15 @@ from pathlib import Path
 import pandas as pd
 from packaging.version import InvalidVersion, Version
 
-from decodebench.schema import Cell, Record, Run
+from decodebench.schema import Cell, Run
 from decodebench.store import Store, read_run
 from decodebench.store.names import ambiguous, history_steps, runs_named
+from decodebench.store.summaries import RunFile
 
 # Of a cell that several runs measured, the last in this order is shown: a later pass never hides a failure.
 PRECEDENCE = {"skipped": 0, "error": 1, "pass": 2, "near-tie": 2, "fail": 3}
 
 Shown = dict[tuple[str, str], tuple[Run, Cell]]
-
-
-class RunFile(Record):
-    stamp: str  # name/size/time of change
-    head: Run | None = None  # what the run was of, without its results
-    has_masks: bool = False
-    problem: str | None = None
-
-    @property
-    def name(self) -> str:
-        return self.stamp.partition("/")[0]
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import errno
 import gzip
 import hashlib
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -66,7 +67,7 @@ class Store:
         return self.folder / kind / f"{Path(name).name}.json.gz"
 
     def add_content(self, kind: str, content: bytes) -> str:
-        name = _hash(content)
+        name = digest_of(content)
         if self.content(kind, name) is None:
             self._write(self.content_path(kind, name), gzip.compress(content, mtime=0))
         return name
@@ -77,7 +78,7 @@ class Store:
             content = gzip.decompress(self.content_path(kind, name).read_bytes())
         except (OSError, EOFError, ValueError, zlib.error):
             return None
-        return content if _hash(content) == name else None
+        return content if digest_of(content) == name else None
 
     def _parsed(self, kind: str, name: str, record: type[T]) -> T:
         try:
@@ -119,13 +120,21 @@ class Store:
 
 def read_run(path: Path) -> Run:
     try:
-        content = path.read_bytes()
-        if (written := _Format.model_validate_json(content).format) > FORMAT:
-            raise Damaged(f"{path.name} has format {written}; upgrade decodebench to read it")
-        return migrated(Run.model_validate_json(content))
-    except (OSError, ValueError) as error:
+        return parse_run(path.name, path.read_bytes())
+    except OSError as error:
         raise Damaged(f"{path.name} is damaged") from error
 
 
-def _hash(content: bytes) -> str:
+def parse_run(name: str, content: bytes) -> Run:
+    with suppress(ValueError):
+        run = Run.model_validate_json(content)
+        if "format" in run.model_fields_set and run.format <= FORMAT:
+            return migrated(run)
+    with suppress(ValueError):
+        if (written := _Format.model_validate_json(content).format) > FORMAT:
+            raise Damaged(f"{name} has format {written}; upgrade decodebench to read it")
+    raise Damaged(f"{name} is damaged")
+
+
+def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]

@@ -2,21 +2,32 @@
 
 import csv
 import io
-import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from dashboard.data import alignment, store_index
+from dashboard.data import alignment
 from dashboard.data.episodes import Episode, finding_histories
 from dashboard.data.segments import find_clip, load_segment
 from dashboard.data.store_index import StoreIndex
 from dashboard.ui.markup import optional_percent, tag
 from decodebench.errors import UsageError
-from decodebench.schema import Cell, Finding, ItemResult, Latency, Machine, Revision, Run, SuiteInfo, Trace
-from decodebench.store import Store
+from decodebench.schema import (
+    Cell,
+    Finding,
+    Instructions,
+    ItemResult,
+    Latency,
+    Machine,
+    Revision,
+    Run,
+    Samples,
+    SuiteInfo,
+    Trace,
+)
+from decodebench.store import Store, summaries
 from decodebench.support import bundled, cache
 from decodebench.support.spreadsheet import to_csv
 
@@ -143,11 +154,11 @@ def test_emulated_times_and_other_machines_are_kept_apart(store):
 def test_the_index_reads_each_file_once_and_follows_the_store(store, monkeypatch):
     first = add(store, "a", cell())
     timeline_of(store)
-    read, read_run = [], store_index.read_run
-    monkeypatch.setattr(store_index, "read_run", lambda path: read.append(path.stem) or read_run(path))
+    read, parse_run = [], summaries.parse_run
+    monkeypatch.setattr(summaries, "parse_run", lambda name, content: read.append(name) or parse_run(name, content))
     second, index = add(store, "b", cell("crash")), StoreIndex(store.folder)
     assert index.timeline().cells["state"].tolist() == ["pass", "fail"]
-    assert read == [second.id]
+    assert read == [f"{second.id}.json"]
     assert index.timeline() is index.timeline()
     store.run_paths()[1].write_text("{")
     assert index.timeline().problems == [f"{second.id}.json is damaged"]
@@ -156,13 +167,23 @@ def test_the_index_reads_each_file_once_and_follows_the_store(store, monkeypatch
     assert index.timeline().cells.empty
 
 
-@pytest.mark.parametrize("kept", [0, 0.5])
-def test_a_damaged_index_is_built_again(store, kept):
-    add(store, "a", cell())
-    timeline_of(store)
-    (saved,) = (cache.root() / "dashboard").glob("*.parquet")
-    os.truncate(saved, int(saved.stat().st_size * kept))
-    assert timeline_of(store).cells["state"].tolist() == ["pass"]
+def test_a_cell_has_its_costs_and_its_own_machine(store):
+    samples = Samples(load_s=1, total_s=[2], busy=[True])
+    latency = Latency(median_s=2, processes=[samples], real_time_factor=0.5, tokens_per_s=8, first_token_s=0.1)
+    counted = Instructions(total=357_458_000_123, per_token=29_787_000, core="cortex-a76", system="007")
+    costly = cell(workload='NA,"\n', latency=latency, instructions=counted, model_bytes=2_500_000, reused_from="x")
+    add(store, "r", costly.model_copy(update={"machine": Machine(id="worker")}), cell())
+    first, second = timeline_of(store).cells.to_dict("records")
+    expected = {"workload": costly.workload, "instructions": counted.total, "instructions_per_token": counted.per_token}
+    expected |= {"core": "cortex-a76", "system": "007", "real_time_factor": 0.5, "tokens_per_s": 8, "model_mb": 2.5}
+    assert first.items() >= (expected | {"first_token_s": 0.1, "busy": True, "reused": True}).items()
+    assert (second["core"], second["busy"], second["reused"], pd.isna(second["instructions"])) == (
+        "",
+        False,
+        False,
+        True,
+    )
+    assert "(worker)" in first["where"] and "(one)" in second["where"]
 
 
 def test_indexing_writes_nothing_into_the_store(store):

@@ -1,0 +1,92 @@
+"""What the index keeps of each cell: one row of CSV, which both the standard library and Arrow read quickly."""
+
+import csv
+import io
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from ..judge.accuracy import rate_under
+from ..schema import Cell, Run
+
+TEXTS = ("workload", "target", "state", "kinds", "root_kinds", "digest", "where", "core", "system")
+NUMBERS = (
+    *("median_s", "fastest_s", "slowest_s", "memory_mb", "token_accuracy", "wer", "cer"),
+    *("instructions", "instructions_per_token", "real_time_factor", "tokens_per_s", "first_token_s", "model_mb"),
+)
+FLAGS = ("emulated", "busy", "reused", "all_items")
+COLUMNS = (*TEXTS, *NUMBERS, *FLAGS)
+
+
+def packed_rows(run: Run) -> bytes:
+    text = io.StringIO()
+    csv.DictWriter(text, COLUMNS).writerows(_row(run, cell) for cell in run.cells)
+    return zlib.compress(text.getvalue().encode())
+
+
+def as_csv(packed: bytes) -> bytes:
+    """With no header."""
+    return zlib.decompress(packed)
+
+
+def unpacked(packed: bytes, *columns: str) -> Iterator[list[str]]:
+    """Those columns of each row, as text."""
+    positions = list(map(COLUMNS.index, columns))
+    for row in csv.reader(io.StringIO(as_csv(packed).decode(), newline="")):
+        yield [row[at] for at in positions]
+
+
+def costs_of(cell: Cell) -> dict[str, Any]:
+    """The columns that the index shares with the exported table of cells."""
+    counted, latency = cell.instructions, cell.latency
+    return {
+        "instructions": counted and counted.total,
+        "instructions_per_token": counted and counted.per_token,
+        "core": counted and counted.core,
+        "system": counted and counted.system,
+        "real_time_factor": latency and latency.real_time_factor,
+        "tokens_per_s": latency and latency.tokens_per_s,
+        "first_token_s": latency and latency.first_token_s,
+        "model_mb": None if cell.model_bytes is None else cell.model_bytes / 1e6,
+        "busy": bool(latency and latency.busy),
+        "reused": cell.reused_from is not None,
+    }
+
+
+def _row(run: Run, cell: Cell) -> dict[str, Any]:
+    processes = cell.latency.processes if cell.latency else []
+    samples = [sample for process in processes for sample in process.total_s]
+    return {
+        "workload": cell.workload,
+        "target": cell.target,
+        "state": cell.state,
+        "kinds": " ".join(sorted({finding.kind for finding in cell.findings})),
+        "root_kinds": " ".join(sorted({each.kind for each in cell.findings if each.follows is None and each.fails})),
+        "digest": cell.workload_digest,
+        "where": _where(run, cell),
+        "emulated": _is_emulated(cell),
+        "all_items": len(cell.items) >= len(run.suite.items.get(cell.workload, {})),
+        "median_s": cell.latency and cell.latency.median_s,
+        "fastest_s": min(samples, default=None),
+        "slowest_s": max(samples, default=None),
+        "memory_mb": max((process.peak_memory / 1e6 for process in processes if process.peak_memory), default=None),
+        "token_accuracy": cell.token_accuracy,
+        "wer": rate_under("whisper", cell, "word"),
+        "cer": rate_under("whisper", cell, "character"),
+        **costs_of(cell),
+    }
+
+
+def _is_emulated(cell: Cell) -> bool:
+    return bool((cell.latency and cell.latency.emulated) or (cell.placement and cell.placement.emulated))
+
+
+def _where(run: Run, cell: Cell) -> str:
+    """Equal for cells whose times may share a chart."""
+    own = run.machine_of(cell)
+    machine = f"{own.cpu or own.arch}, {own.cores} cores ({own.id[:6]})"
+    if _is_emulated(cell):
+        return f"Emulated on {machine}"
+    if cell.placement and cell.placement.remote:
+        return f"Remote {cell.target}, driven from {machine}"
+    return machine
