@@ -11,6 +11,7 @@ from dataclasses import asdict, replace
 from time import perf_counter
 from typing import Any
 
+from . import load
 from .adapters.base import Adapter
 from .clock import peak_memory, reset_peak_memory
 from .errors import Fault
@@ -50,9 +51,17 @@ def trace(adapter: Adapter, request: Request, along: list[list[int]] | None) -> 
 
 def time(adapter: Adapter, request: Request) -> dict[str, Any]:
     reset_peak_memory()
+    before = load.read()
     clock = adapter.clock()
     outputs = adapter.decode(request, clock=clock)
-    return {**clock.stop(), "peak_memory": peak_memory(), "items": [_strict(output) for output in outputs]}
+    times, after = clock.stop(), load.read()
+    return {
+        **times,
+        "cpu_s": load.cpu_s(before, after),
+        "other_load": load.other_load(before, after),
+        "peak_memory": peak_memory(),
+        "items": [_strict(output) for output in outputs],
+    }
 
 
 def _strict(output: Output) -> dict[str, Any]:

@@ -61,6 +61,10 @@ class Family(Registered, ABC):
         """A file of features for each part of the item that is decoded on its own, or None where ids are all."""
         return [None]
 
+    def audio_s(self, item: Item, window: int) -> float:
+        """How much sound that part of the item holds."""
+        return 0.0
+
     def library_options(self, language: str | None, generate: dict[str, Any]) -> dict[str, Any]:
         """What a library's generate() must be told besides the workload's options."""
         return {}

@@ -85,12 +85,24 @@ class Whisper(Family):
                 np.save(folder / f"{window:05}.npy", made["input_features"][0].astype(np.float32))
         return [*sorted(folder.iterdir())]
 
+    def audio_s(self, item: Item, window: int) -> float:
+        assert item.audio
+        rate, size = self._extractor.sampling_rate, self._extractor.n_samples
+        if item.audio not in self._lengths:
+            self._lengths[item.audio] = len(read_audio(item.audio, rate))
+        return float(min(size, self._lengths[item.audio] - window * size) / rate)
+
     def widest(self, request: dict[str, Any], case: Case) -> dict[str, Any]:
         return request | {"features": np.zeros_like(request["features"])}
 
     @property
     def language_ids(self) -> list[int]:
         return sorted(self._languages.values())
+
+    @cached_property
+    def _lengths(self) -> dict[Path, int]:
+        """In samples, of the clips that were asked about."""
+        return {}
 
     @cached_property
     def _extractor(self) -> Any:

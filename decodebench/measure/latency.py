@@ -1,21 +1,29 @@
 """From a worker's timings to a cell's latency."""
 
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 from ..schema import Latency, Samples
 
 Timing = dict[str, Any]  # one reply to `time`
 
+BUSY_LOAD = 0.2  # one other process that never rests is more than this on up to four cores
+
 
 def samples_of(batches: list[list[Timing]], load_s: float) -> Samples:
     """`batches` holds each timed batch's repeats. A sample is one repeat of them all."""
-    series: dict[str, list[Any]] = {
-        name: [] for name in ("total_s", "encoder_s", "prefill_s", "first_token_s", "per_token_s")
-    }
+    names = ("total_s", "encoder_s", "prefill_s", "first_token_s", "per_token_s", "cpu_s", "other_load", "busy")
+    series: dict[str, list[Any]] = {name: [] for name in names}
     for timings in zip(*batches, strict=True):
         total, encoder = sum(each["total_s"] for each in timings), sum(each.get("encoder_s") or 0 for each in timings)
         series["total_s"].append(total)
+        if all("cpu_s" in each for each in timings):
+            series["cpu_s"].append(sum(each["cpu_s"] for each in timings))
+        if all(each.get("other_load") is not None for each in timings):
+            weights = [each["total_s"] for each in timings] if total else None
+            load = round(fmean([each["other_load"] for each in timings], weights), 3)
+            series["other_load"].append(load)
+            series["busy"].append(load > BUSY_LOAD)
         if encoder:
             series["encoder_s"].append(encoder / len(timings))
         if all(each.get("first_token_s") for each in timings):
@@ -31,5 +39,27 @@ def samples_of(batches: list[list[Timing]], load_s: float) -> Samples:
     return Samples(load_s=load_s, peak_memory=peak or None, **series)
 
 
-def latency_of(processes: list[Samples], **counts: Any) -> Latency:
-    return Latency(median_s=median(median(each.total_s) for each in processes), processes=processes, **counts)
+def latency_of(processes: list[Samples], audio_s: float | None = None, **counts: Any) -> Latency:
+    """Its figures leave busy samples out, unless there are no others."""
+    median_s = _median_of(processes, "total_s") or 0.0
+    latency = Latency(median_s=median_s, processes=processes, audio_s=audio_s, **counts)
+    if latency.emulated or not median_s:
+        return latency
+    figures = {
+        "real_time_factor": median_s / audio_s if audio_s else None,
+        "tokens_per_s": latency.tokens / median_s or None,
+        "first_token_s": _median_of(processes, "first_token_s"),
+    }
+    return latency.model_copy(update=figures)
+
+
+def _median_of(processes: list[Samples], series: str) -> float | None:
+    """Of each process's median."""
+    any_quiet, medians = any(process.quiet_s for process in processes), []
+    for process in processes:
+        values = getattr(process, series)
+        if any_quiet and len(values) == len(process.busy):
+            values = [value for value, busy in zip(values, process.busy, strict=True) if not busy]
+        if values:
+            medians.append(median(values))
+    return median(medians) if medians else None

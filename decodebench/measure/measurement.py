@@ -38,6 +38,7 @@ from .provenance import without_local_paths
 from .reference import Reference
 from .replaying import draw_budget, replay
 from .sessions import Session, Sessions
+from .sizes import model_bytes
 
 MOST_LOCATED = 3  # a cell's items mostly go bad at the same op, and each search runs the graph many times over
 
@@ -83,6 +84,7 @@ class Measurement:
         try:
             self._decode_all()
             self._facts["latency"] = self._latency()
+            self._facts["model_bytes"] = model_bytes(self._launcher.launches)
             self._facts["instructions"] = instructions_of(self._timed, self._items_timed, self._tokens_timed)
         except Unsupported as error:
             stop = Stop(status="skipped", reason=self._shareable(str(error)))
@@ -233,8 +235,10 @@ class Measurement:
             if not (samples := self._time_in_a_new_process()):
                 return None
             processes.append(samples)
+        segments = [segment for probing in timed for segment in probing.batch]
         return latency_of(
             processes,
+            audio_s=sum(self._inputs.family.audio_s(each.item, each.window) for each in segments) or None,
             emulated=emulated,
             items=self._items_timed,
             tokens=self._tokens_timed,

@@ -13,7 +13,7 @@ class Samples(Record):
     first_token_s: list[float] = []
     per_token_s: list[float] = []
     peak_memory: int | None = None  # resident bytes
-    cpu_s: list[float] = []  # the worker's, over all its threads
+    cpu_s: list[float] = []  # the worker's, over all its threads and child processes
     other_load: list[float] = []  # the share of the machine's cores that other work took
     busy: list[bool] = []  # empty where that was not recorded
 
@@ -24,7 +24,7 @@ class Samples(Record):
 
 
 class Latency(Record):
-    median_s: float  # the median of each process's median total
+    median_s: float  # the median of each process's median total; without busy samples, unless all are
     emulated: bool = False
     items: int = 1
     tokens: int = 0

@@ -16,6 +16,11 @@ class Launcher:
         self._exporter = Exporter(inputs.family, target.pins, before_export)
         self._made: dict[str, Launch] = {}
 
+    @property
+    def launches(self) -> list[Launch]:
+        """Those made so far."""
+        return list(self._made.values())
+
     def launch(self, batch: list[Segment]) -> Launch:
         if self._inputs.case.obstacle:
             raise Unsupported(self._inputs.case.obstacle)

@@ -56,6 +56,8 @@ def test_fp32_gives_the_references_tokens(project, target):
         assert set(cell.checks.values()) == {"passed"}
         (samples,) = cell.latency.processes
         assert len(samples.total_s) == len(samples.first_token_s) == len(samples.per_token_s) == 2
-        assert bool(samples.encoder_s) == (cell.model.name.endswith("whisper"))
+        assert len(samples.cpu_s) == len(samples.other_load) == len(samples.busy) == 2
+        assert bool(samples.encoder_s) == bool(cell.latency.real_time_factor) == (cell.model.name.endswith("whisper"))
+        assert min(cell.latency.tokens_per_s, cell.latency.first_token_s, cell.model_bytes) > 0
     assert cells["greedy", target].latency.forward_calls == cells["greedy", target].latency.tokens == 12
     assert cells["padded", target].checks["padding"] == "passed"
