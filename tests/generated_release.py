@@ -167,8 +167,8 @@ def hearing(clip, text, reference_too=False):
     return edit
 
 
-def timed(*seconds, emulated=False):
-    processes = [Samples(load_s=0.5, total_s=[each]) for each in seconds]
+def timed(*seconds, emulated=False, busy=False):
+    processes = [Samples(load_s=0.5, total_s=[each], busy=[True] if busy else []) for each in seconds]
     return setting(latency=Latency(median_s=seconds[0], emulated=emulated, processes=processes))
 
 

@@ -3,20 +3,23 @@
 from collections import Counter, defaultdict
 
 from rich import box
+from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
 from ..compare import wording
-from ..schema import Cell, Finding, Run
-from ..support.text import MARKS
+from ..schema import Cell, Finding, Latency, Run
+from ..support.text import MARKS, seconds
 from .terminal import MOST_SHOWN, console_on, plain
 
-UNOBSERVED_MARK = "°"
+UNOBSERVED_MARK, EMULATED_MARK, BUSY_MARK = "°", "*", "~"
 
 
 def print_run(run: Run, stderr: bool = False) -> None:
     console = console_on(stderr)
     console.print(_matrix(run))
+    if (speeds := _speeds(run)).rows:
+        console.print("", speeds, sep="\n")
     lines = _remarks(run) + _figures(run)
     for cell in run.cells:
         lines += _findings(cell)
@@ -48,8 +51,33 @@ def _summary(cell: Cell | None) -> Text:
     if cell.token_accuracy is not None and cell.token_accuracy < 1:
         text.append(f" {int(cell.token_accuracy * 100)}%")
     if cell.latency:
-        text.append(f" {cell.latency.median_s:.2f}s{'*' if cell.latency.emulated else ''}", "dim")
+        text.append(f" {cell.latency.median_s:.2f}s{_worth(cell.latency)}", "dim")
     return text
+
+
+def _worth(latency: Latency) -> str:
+    if latency.emulated:
+        return EMULATED_MARK
+    return BUSY_MARK if latency.busy else ""
+
+
+def _speeds(run: Run) -> Table:
+    """Of the cells that passed: the speed of wrong output is nothing to quote."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    table.add_column("", overflow="fold")
+    for name in ("tokens/s", "first token", "real-time factor", "files"):
+        table.add_column(name, justify="right", overflow="fold")
+    for cell in run.cells:
+        if cell.status == "pass" and (latency := cell.latency) and latency.tokens_per_s:
+            mark = _worth(latency)
+            table.add_row(
+                plain(f"{cell.workload} on {cell.target}"),
+                f"{latency.tokens_per_s:,.1f}{mark}",
+                f"{seconds(latency.first_token_s)}{mark}" if latency.first_token_s else "",
+                f"{latency.real_time_factor:.3g}{mark}" if latency.real_time_factor else "",
+                decimal(cell.model_bytes) if cell.model_bytes else "",
+            )
+    return table
 
 
 def _remarks(run: Run) -> list[Text]:
@@ -68,7 +96,9 @@ def _remarks(run: Run) -> list[Text]:
     totals = Counter(cell.target for cell in run.cells)
     lines = []
     if any(cell.latency and cell.latency.emulated for cell in run.cells):
-        lines.append("* emulated: says nothing of a device's speed")
+        lines.append(f"{EMULATED_MARK} emulated: says nothing of a device's speed")
+    if any(cell.latency and _worth(cell.latency) == BUSY_MARK for cell in run.cells):
+        lines.append(f"{BUSY_MARK} timed on a busy machine: gives no verdict; run it again when the machine is idle")
     for (target, text), workloads in remarks.items():
         if len(workloads) == totals[target]:
             lines.append(f"{target}: {text}")

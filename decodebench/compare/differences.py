@@ -61,7 +61,7 @@ def _quoted(text: str | None) -> str:
 
 
 def _facts(side: Sighting) -> dict[Aspect, Facts]:
-    cell, machine = side.cell, side.run.machine
+    cell, machine = side.cell, side.machine
     model, reference, placement = cell.model, cell.reference, cell.placement
     # The worker's versions cover the exporter's where both import a package.
     covered = {name: version for name, version in cell.exporter_versions.items() if cell.versions.get(name) != version}

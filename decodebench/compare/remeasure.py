@@ -87,7 +87,7 @@ def _attempt(
     except WrongOutput as error:
         problem = f"remeasuring failed: {error}"
         # Another processor may round otherwise, which is no fault.
-        wrong_output = error.side is head and head.run.machine.id == provenance.this_machine().id
+        wrong_output = error.side is head and head.machine.id == provenance.this_machine().id
     except (CannotMeasure, Unsupported, Fault) as error:
         problem = f"remeasuring failed: {without_local_paths(str(error), Path.cwd())}"
     except KeyboardInterrupt:

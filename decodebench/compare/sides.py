@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..schema import Cell, ItemResult, Run
+from ..schema import Cell, ItemResult, Machine, Run
 from ..store.names import runs_named
 
 Place = tuple[str, str]  # workload and target
@@ -21,6 +21,10 @@ class Sighting:
     @property
     def place(self) -> Place:
         return self.cell.workload, self.cell.target
+
+    @property
+    def machine(self) -> Machine:
+        return self.run.machine_of(self.cell)
 
     @property
     def item_digests(self) -> dict[str, str]:

@@ -9,19 +9,21 @@ from ..support.text import counted
 from . import statistics
 from .results import LatencyChange
 from .sides import Sighting
+from .times import all_times, distinct, quiet_times, without_copies_of
 
 _WORST_FIRST = ("slower", "same", "faster", "inconclusive")
 _SHORTEST_S = 1e-9  # a coarse clock can give zero
 
 
 def timed_sightings(base: Sequence[Sighting], head: Sequence[Sighting]) -> tuple[Sighting, Sighting] | None:
-    """The latest timed run of each side, preferring two that can be compared, and then two from one machine."""
+    """The latest timed run of each side, preferring two that can be compared, from one machine, and not busy."""
     choices = [(old, new) for new in head for old in base if old.cell.latency and new.cell.latency]
-    return min(
-        reversed(choices),
-        key=lambda pair: (obstacle(*pair) is not None, not _same_machine(*pair), -len(pair[1].cell.items)),
-        default=None,
-    )
+
+    def drawbacks(pair: tuple[Sighting, Sighting]) -> tuple[bool, bool, int, bool]:
+        busy = any(each.cell.latency and each.cell.latency.busy for each in pair)
+        return obstacle(*pair) is not None, not _same_machine(*pair), -len(pair[1].cell.items), busy
+
+    return min(reversed(choices), key=drawbacks, default=None)
 
 
 def obstacle(base: Sighting, head: Sighting) -> str | None:
@@ -100,11 +102,21 @@ def _stored(base: Sequence[Sighting], head: Sequence[Sighting], cells: int) -> L
     if not _same_machine(base[0], head[0]):
         reason = "the sides were timed on unlike machines"
         return LatencyChange(reason=reason, remeasurable=True, discounted_ratio=_rough_ratio(base[0], head[0]))
-    base_s, head_s = _process_times(base), _process_times(head)
+    head = without_copies_of(base, head)
+    base = without_copies_of(head, base)
+    if not (base and head):
+        reason = "one side reused the other's times, so there is only one measurement; time it with `run --fresh`"
+        return LatencyChange(reason=reason, remeasurable=True)
+    old, new = distinct(base), distinct(head)
+    busy = [name for name, side in (("the base", old), ("the head", new)) if not quiet_times(side)]
+    base_s, head_s = quiet_times(old) or all_times(old), quiet_times(new) or all_times(new)
     if min(base_s + head_s) <= 0:
         return LatencyChange(reason="a side's time is zero", remeasurable=True)
     estimate = statistics.unpaired(base_s, head_s, cells)
-    if estimate.interval is None:
+    if busy:
+        estimate = statistics.Estimate(estimate.ratio)
+        reason = f"the machine was busy whenever {' or '.join(busy)} was timed; time it again on an idle one"
+    elif estimate.interval is None:
         reason = "one process cannot show how much times vary"
     elif estimate.verdict == "inconclusive":
         reason = "timed at different moments, and within what noise and drift can do"
@@ -140,9 +152,9 @@ def _beyond_a_wait(base_s: float, head_s: float) -> float:
 
 
 def _fastest(side: Sequence[Sighting]) -> float:
-    latencies = [each.cell.latency for each in side if each.cell.latency]
+    latencies = distinct(side)
     samples = [sample for latency in latencies for process in latency.processes for sample in process.total_s]
-    return max(min(samples or _process_times(side)), _SHORTEST_S)
+    return max(min(samples or all_times(latencies)), _SHORTEST_S)
 
 
 def _alike(side: Sequence[Sighting], chosen: Sighting) -> list[Sighting]:
@@ -154,14 +166,7 @@ def _alike(side: Sequence[Sighting], chosen: Sighting) -> list[Sighting]:
     ]
 
 
-def _process_times(side: Sequence[Sighting]) -> list[float]:
-    times = []
-    for latency in filter(None, (each.cell.latency for each in side)):
-        times += [median(process.total_s) for process in latency.processes if process.total_s] or [latency.median_s]
-    return times
-
-
 def _same_machine(one: Sighting, other: Sighting) -> bool:
     """A run records its host, so a board is known only by the command that reaches it."""
     boards = [each.cell.settings.get("launch") for each in (one, other)]
-    return one.run.machine.id == other.run.machine.id and boards[0] == boards[1]
+    return one.machine.id == other.machine.id and boards[0] == boards[1]

@@ -7,6 +7,8 @@ from statistics import median
 
 from ..compare import CellComparison, LatencyChange
 from ..compare.sides import Sighting
+from ..compare.times import all_times, distinct, quiet_times
+from ..schema import Latency
 from .readings import Reading
 
 WAIVED_SLOWDOWN = 1.25  # times vary, so a waiver is bound to a band of this width rather than to one figure
@@ -14,23 +16,27 @@ WAIVED_SLOWDOWN = 1.25  # times vary, so a waiver is bound to a band of this wid
 
 def latency(measured: Sighting, whole: list[Sighting], bound: float) -> list[Reading]:
     """One reading for each machine, over all its processes."""
-    times: dict[str, list[float]] = defaultdict(list)
+    machines: dict[str, list[Sighting]] = defaultdict(list)
     for each in whole:
-        if (timed := each.cell.latency) and not timed.emulated:
-            own = [median(process.total_s) for process in timed.processes if process.total_s]
-            times[each.run.machine.id] += own or [timed.median_s]
-    readings = []
-    for machine, own in times.items():
-        spread = f" ({min(own):.3g} to {max(own):.3g} over {len(own)} processes)" if len(own) > 1 else ""
-        detail = f"{median(own):.3g} s{spread} on machine {machine}; the limit is {bound:g} s"
-        if min(own) > bound:
-            readings.append(Reading("broken", detail, [machine, _band(median(own) / bound)], exceeded=True))
-        elif median(own) > bound:
-            readings.append(Reading("inconclusive", detail, [machine, _band(median(own) / bound)], exceeded=True))
-        else:
-            readings.append(Reading("met" if max(own) <= bound else "inconclusive", detail))
+        if each.cell.latency and not each.cell.latency.emulated:
+            machines[each.machine.id].append(each)
+    readings = [_on_one_machine(machine, distinct(own), bound) for machine, own in machines.items()]
     untimed = "emulated times say nothing of a device's speed" if measured.cell.latency else "the cell was not timed"
     return readings or [Reading("unapplied", untimed)]
+
+
+def _on_one_machine(machine: str, latencies: list[Latency], bound: float) -> Reading:
+    quiet = quiet_times(latencies)
+    times = quiet or all_times(latencies)
+    spread = f" ({min(times):.3g} to {max(times):.3g} over {len(times)} processes)" if len(times) > 1 else ""
+    detail, fix = f"{median(times):.3g} s{spread} on machine {machine}; the limit is {bound:g} s", ""
+    if not quiet:
+        detail += ", but the machine was busy in every sample"
+        fix = "Run the cell again, without --reuse, while that machine is idle."
+    if median(times) > bound:
+        sure, band = quiet and min(quiet) > bound, _band(median(times) / bound)
+        return Reading("broken" if sure else "inconclusive", detail, [machine, band], exceeded=True, fix=fix)
+    return Reading("met" if quiet and max(quiet) <= bound else "inconclusive", detail, fix=fix)
 
 
 def latency_ratio(

@@ -156,4 +156,6 @@ def _reason(alike: list[LimitCheck], remeasure: str) -> Reason:
         text = f"{measure} may be broken: {detail}"
         return Reason(effect="incomplete", text=text, places=places, fix=fix, command=command, ids=ids)
     text = f"{measure} is inconclusive: {detail}"
-    return Reason(effect="incomplete", text=text, places=places, command=command, allowance="inconclusive-limit")
+    return Reason(
+        effect="incomplete", text=text, places=places, fix=fix, command=command, allowance="inconclusive-limit"
+    )

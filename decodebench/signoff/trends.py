@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from ..compare.sides import Place, Sighting
+from ..compare.times import is_one_measurement
 from ..judge.accuracy import rate_under
 from ..schema import Run
 from .candidate import ReleaseCandidate
@@ -29,7 +30,8 @@ def trends_of(candidate: ReleaseCandidate, runs: list[Run], required: list[Place
                 states[key] = each
         if own and states:
             last = max(reversed(own), key=lambda each: each.cell.status == "fail")
-            points = [_point(each, last) for each in (*states.values(), last)][-MOST_POINTS:]
+            shown = [*states.values(), last][-MOST_POINTS:]
+            points = [_point(each, shown[:at], last) for at, each in enumerate(shown)]
             trends.append(Trend(workload=place[0], target=place[1], points=points))
     return trends
 
@@ -39,14 +41,15 @@ def _whole(evidence: list[Sighting]) -> list[Sighting]:
     return [each for each in evidence if each.measured and len(each.cell.items) >= len(each.item_digests)]
 
 
-def _point(measured: Sighting, last: Sighting) -> TrendPoint:
+def _point(measured: Sighting, earlier: list[Sighting], last: Sighting) -> TrendPoint:
     cell, latency = measured.cell, measured.cell.latency
     wer, cer = (rate_under("whisper", cell, unit) for unit in ("word", "character"))
-    alike = (measured.run.machine.id, cell.inputs_digest) == (last.run.machine.id, last.cell.inputs_digest)
+    alike = (measured.machine.id, cell.inputs_digest) == (last.machine.id, last.cell.inputs_digest)
+    repeated = any(is_one_measurement(measured, each) for each in earlier)
     return TrendPoint(
         name=release_name(measured.run),
         failed=cell.status == "fail",
         token_accuracy=cell.token_accuracy,
         error_rate=cer if wer is None else wer,
-        median_s=latency.median_s if latency and alike and not latency.emulated else None,
+        median_s=latency.median_s if latency and alike and not (latency.emulated or latency.busy or repeated) else None,
     )

@@ -6,7 +6,8 @@ import pytest
 
 from decodebench.cli.history_table import print_history
 from decodebench.cli.matrix import print_run
-from decodebench.schema import Cell, Machine, Revision, Run, SuiteInfo
+from decodebench.measure.latency import latency_of
+from decodebench.schema import Cell, Machine, Revision, Run, Samples, SuiteInfo
 from decodebench.schema.cells import Draws, Regret
 from decodebench.store.tables import frame_of
 
@@ -41,3 +42,12 @@ def test_closeness_is_printed_where_tokens_may_differ(fields, shown, capsys):
 def test_the_cells_table_has_the_figures_with_their_intervals():
     row = frame_of([run(regret=REGRET, draws=Draws(tokens=9), wer=0.1, wer_interval=(0.05, 0.2))]).iloc[0]
     assert list(row[["wer_high", "top1_low", "worst_regret", "draws"]]) == [0.2, 0.9, 0.74, 9]
+
+
+@pytest.mark.parametrize(("busy", "mark"), [(False, ""), (True, "~")])
+def test_speeds_are_printed_with_what_they_are_worth(busy, mark, capsys):
+    samples = Samples(load_s=1, total_s=[2], first_token_s=[0.25], busy=[busy])
+    print_run(run(latency=latency_of([samples], audio_s=16, tokens=50), model_bytes=151_000_000))
+    printed = " ".join(capsys.readouterr().out.split())
+    assert f"w on t 25.0{mark} 250 ms{mark} 0.125{mark} 151.0 MB" in printed
+    assert ("timed on a busy machine" in printed) == busy
