@@ -6,12 +6,19 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from ..compare import CellComparison, Comparison, Difference, LatencyChange, Quality
+from ..compare import CellComparison, Comparison, Difference, InstructionChange, LatencyChange, Quality
 from ..support.text import points
 from .terminal import MOST_SHOWN, console_on, plain
 
 FINDING_STYLES = {"new": "red", "persisting": "yellow", "unverified": "yellow", "fixed": "green"}
-VERDICT_STYLES = {"slower": "red", "faster": "green", "same": "", "inconclusive": "dim"}
+VERDICT_STYLES = {
+    "slower": "red",
+    "faster": "green",
+    "more": "red",
+    "fewer": "green",
+    "same": "",
+    "inconclusive": "dim",
+}
 WIDEST_SHOWN = 100  # an interval beyond this says nothing
 
 
@@ -28,6 +35,8 @@ def print_comparison(result: Comparison, base: str, head: str, remeasured: bool,
         outcome += f"; {doubts} in doubt"
     if result.incomplete and not (gaps or doubts):
         outcome += "; no cell was measured on both sides"
+    if counts := Counter(cell.instructions.verdict for cell in result.cells if cell.instructions):
+        outcome += "; instructions " + ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     changes = [cell.latency for cell in result.cells if cell.latency]
     if verdicts := Counter(change.verdict for change in changes):
         outcome += "; latency " + ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
@@ -40,17 +49,23 @@ def _table(result: Comparison) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name in ("workload", "target", "status", "findings", "errors", "latency"):
         table.add_column(name, overflow="fold")
+    any_counted = any(cell.instructions for cell in result.cells)
+    if any_counted:
+        table.add_column("instructions", overflow="fold")
     for cell in result.cells:
         counts = ((len(getattr(cell, group)), group, style) for group, style in FINDING_STYLES.items())
         errors = (_errors(each) for each in cell.quality if each.measure != "token_error_rate")
-        table.add_row(
+        row: list[Text | str] = [
             plain(cell.workload),
             plain(cell.target),
             f"{cell.base_status or 'absent'} → {cell.head_status or 'absent'}",
             Text(", ").join(Text(f"{count} {group}", style) for count, group, style in counts if count),
             Text(", ").join(errors),
             _latency(cell.latency) if cell.latency else "",
-        )
+        ]
+        if any_counted:
+            row.append(instruction_verdict(cell.instructions))
+        table.add_row(*row)
     return table
 
 
@@ -61,6 +76,13 @@ def _errors(quality: Quality) -> Text:
     if quality.interval and any(quality.interval):
         text.append(f" [{points(quality.interval)}]")
     return text
+
+
+def instruction_verdict(change: InstructionChange | None) -> Text:
+    if change is None:
+        return Text("")
+    style = "yellow" if change.suspect or change.lost else VERDICT_STYLES[change.verdict]
+    return Text(f"{change.verdict} {change.figure}".rstrip(), style)
 
 
 def _latency(change: LatencyChange) -> Text:
@@ -82,6 +104,8 @@ def _remarks(result: Comparison) -> list[Text]:
             remarks[_difference(difference), style].append(cell)
         if cell.latency:
             remarks[f"latency: {cell.latency.reason}", "dim"].append(cell)
+        if cell.instructions:
+            remarks[f"instructions: {cell.instructions.reason}", "dim"].append(cell)
         if cell.gap:
             remarks[f"not measured: {cell.gap}", "yellow"].append(cell)
     totals = Counter(cell.target for cell in result.cells)

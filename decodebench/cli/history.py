@@ -73,11 +73,14 @@ def bisect(
     slowdown: Annotated[
         bool, typer.Option("--slowdown", help="Follow latency: time each step in turn with the good end.")
     ] = False,
+    instructions: Annotated[
+        bool, typer.Option("--instructions", help="Follow only the instructions counted on an emulated ARM core.")
+    ] = False,
     budget: Annotated[float, typer.Option(metavar="SECONDS", help="For timing one cell at one step.")] = 600,
     store: options.StoreFolder = DEFAULT_STORE,
     as_json: options.Json = False,
 ) -> None:
-    """Find the first release or commit with a new finding, or with a slowdown."""
+    """Find the first release or commit with a new finding, more instructions, or a slowdown."""
     from ..history import points
     from ..history.bisection import Bisector
     from ..history.series import KINDS
@@ -88,18 +91,23 @@ def bisect(
 
     if kind and slowdown:
         raise UsageError("give --kind or --slowdown, not both")
+    if instructions and (kind or slowdown):
+        raise UsageError("--instructions follows nothing else, so it cannot go with --kind or --slowdown")
     if kind and kind not in KINDS:
         raise UsageError(f"--kind: {suggest(kind, KINDS)}")
     if not budget > 0:
         raise UsageError("--budget takes a positive number of seconds")
     package, loaded = points.package_name(package), load_suite(suite)
     using = points.targets_using(loaded, package, targets or (), workloads or ())
+    if instructions:
+        using = points.targets_counted(loaded, using, named=bool(targets))
     line = _line(package, good, bad, repo)
+    bisector = Bisector(line, loaded, Store(store), kind, budget if slowdown else None, instructions)
     try:
-        result = Bisector(line, loaded, Store(store), kind, budget if slowdown else None).run(using, workloads or ())
+        result = bisector.run(using, workloads or ())
     except KeyboardInterrupt:
         raise CannotMeasure("interrupted; the runs so far are in the store") from None
-    print_bisection(result, slowdown, stderr=as_json)
+    print_bisection(result, slowdown, instructions, stderr=as_json)
     if as_json:
         typer.echo(result.model_dump_json().encode())
     raise typer.Exit(1 if result.symptoms else 0)

@@ -1,7 +1,16 @@
 """What changed between two revisions, or two cells. Pure functions over stored runs; `remeasure` adds evidence."""
 
 from .cells import compare, compare_cells
-from .results import CellComparison, Comparison, Difference, ForwardCalls, LatencyChange, LatencyVerdict, Quality
+from .results import (
+    CellComparison,
+    Comparison,
+    Difference,
+    ForwardCalls,
+    InstructionChange,
+    LatencyChange,
+    LatencyVerdict,
+    Quality,
+)
 from .sides import side_named
 
 __all__ = [
@@ -9,6 +18,7 @@ __all__ = [
     "Comparison",
     "Difference",
     "ForwardCalls",
+    "InstructionChange",
     "LatencyChange",
     "LatencyVerdict",
     "Quality",

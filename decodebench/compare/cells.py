@@ -7,6 +7,7 @@ from ..schema import Cell, Run
 from .blindness import lost_checks
 from .differences import differences
 from .findings import sort_findings
+from .instructions import instruction_change
 from .quality import decoded, forward_calls, lost_transcripts, qualities
 from .renames import former_places
 from .results import CellComparison, Comparison, Difference, Side
@@ -41,7 +42,11 @@ def compare_cells(base_run: Run, base: Cell, head_run: Run, head: Cell) -> CellC
     """Any two cells, such as two targets of one run. The result bears the head's names."""
     old, new = [Sighting(base_run, base)], [Sighting(head_run, head)]
     result = _compare((head.workload, head.target), old, new, [], 1, _gap(old, new, named=True))
-    return result.model_copy(update={"loosened": []})  # two targets may well differ in precision
+    # Two targets may well differ in precision, and in what is counted.
+    counts = result.instructions
+    if counts and base.target != head.target:
+        counts = counts.model_copy(update={"lost": False})
+    return result.model_copy(update={"loosened": [], "instructions": counts})
 
 
 def _compare(
@@ -62,6 +67,7 @@ def _compare(
         differences=differences(old, new) if old and new and old.measured and new.measured else [],
         quality=qualities(base, head),
         forward_calls=forward_calls(base, head),
+        instructions=instruction_change(base, head),
         latency=latency_change(base, head, evidence, cells),
         **sort_findings(base, head),
     )

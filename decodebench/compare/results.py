@@ -4,10 +4,11 @@ from typing import Literal
 
 from pydantic import computed_field
 
-from ..schema import FORMAT, Finding, Record, Revision, Status
+from ..schema import FORMAT, Finding, Instructions, Record, Revision, Status
 from ..support.text import counted, listed, points
 
 LatencyVerdict = Literal["faster", "same", "slower", "inconclusive"]
+InstructionVerdict = Literal["fewer", "same", "more", "inconclusive"]
 ErrorRate = Literal["wer", "cer", "token_error_rate"]
 Aspect = Literal[
     "name",
@@ -23,6 +24,7 @@ Aspect = Literal[
     "machine",
 ]
 SUSPECT_RATIO = 3  # once drift is taken off
+MOST_INSTRUCTIONS = 1.01  # of the base's; fresh counts agree within 0.1%
 RATE_NAMES = {"wer": "WER", "cer": "CER", "token_error_rate": "token error rate"}
 
 
@@ -56,6 +58,25 @@ class ForwardCalls(Record):
     base: int
     head: int
     rose: bool  # by more than further tokens explain
+
+
+class InstructionChange(Record):
+    verdict: InstructionVerdict = "inconclusive"
+    reason: str
+    ratio: float | None = None  # the head's count over the base's; only an estimate if their tokens differ in number
+    base: Instructions | None = None
+    head: Instructions | None = None
+    suspect: bool = False  # there is no verdict, and the ratio may be beyond the limit
+    lost: bool = False  # the base counted what the head did not
+
+    @property
+    def rose(self) -> bool:
+        return self.verdict == "more"
+
+    @property
+    def figure(self) -> str:
+        """The change, as in "+2.03%"."""
+        return "" if self.ratio is None else f"{self.ratio - 1:+z.2%}"
 
 
 class LatencyChange(Record):
@@ -101,6 +122,7 @@ class CellComparison(Record):
     differences: list[Difference] = []
     quality: list[Quality] = []
     forward_calls: ForwardCalls | None = None
+    instructions: InstructionChange | None = None  # None unless both sides were measured, and one was counted
     latency: LatencyChange | None = None  # None unless both sides were timed
 
     @computed_field  # type: ignore[prop-decorator]
@@ -117,6 +139,8 @@ class CellComparison(Record):
         found += [f"worse {kind}" for kind in dict.fromkeys(finding.kind for finding in self.worsened)]
         if self.forward_calls and self.forward_calls.rose:
             found.append(f"forward calls rose from {self.forward_calls.base} to {self.forward_calls.head}")
+        if self.instructions and self.instructions.rose:
+            found.append(f"more instructions than the base: {self.instructions.figure}")
         if self.latency and self.latency.verdict == "slower":
             found.append(f"slower: {self.latency.ratio:.2f}× the base's time")
         return found
@@ -137,6 +161,10 @@ class CellComparison(Record):
             found.append(f"clips that are no longer held to a transcript: {listed(self.lost_transcripts)}")
         if self.loosened:
             found.append(f"held to less than the base: {', '.join(self.loosened)}")
+        if (count := self.instructions) and count.suspect:
+            found.append(f"instructions may have risen, by {count.figure}: {count.reason}")
+        elif count and count.lost:
+            found.append(f"instructions that are no longer counted: {count.reason}")
         if self.latency and self.latency.is_suspect:
             found.append("it took many times as long as the base, though the times allow no verdict")
         if self.latency and self.latency.wrong_output:

@@ -13,7 +13,7 @@ from ..measure import provenance
 from ..schema import Machine
 from ..support.bundled import BENCHMARKS
 from ..support.git import git
-from . import ledger, own_code, series
+from . import asv_gate, ledger, own_code, series
 from .job import VARIABLE, Job, Settings
 
 NAME = ".decodebench.history.asv_plugin"  # as asv.conf.json lists it
@@ -42,6 +42,7 @@ def setup() -> None:
     machine.Machine.hardcoded_machine_name = facts["machine"]
     machine.MachineCollection.get_machine_file_path = staticmethod(lambda: str(path))
     machine.MachineCollection.save(facts["machine"], facts)
+    asv_gate.install()
 
 
 class Checkout(environment.Environment):

@@ -17,6 +17,7 @@ from .points import Point
 Verdict = Literal["good", "bad", "unknown"]
 SLOWER = "slower"
 MORE_CALLS = "more forward calls"
+MORE_INSTRUCTIONS = "more instructions"
 
 
 class Symptom(Record):
@@ -64,6 +65,8 @@ def signs_of(cell: CellComparison) -> list[str]:
     signs += [f"higher {each.measure}" for each in cell.quality if each.regressed or each.clips_needed]
     if cell.forward_calls and cell.forward_calls.rose:
         signs.append(MORE_CALLS)
+    if cell.instructions and cell.instructions.rose:
+        signs.append(MORE_INSTRUCTIONS)
     if cell.latency and cell.latency.verdict == "slower":
         signs.append(SLOWER)
     return signs
@@ -82,7 +85,16 @@ def verdict_on(comparison: Comparison, symptoms: Sequence[Symptom]) -> tuple[Ver
             doubts.append(f"it fails in another way: {cell.new[0].kind}")
         elif symptom.what == SLOWER and not _is_clear_of(symptom, cell.latency):
             doubts.append(cell.latency.reason if cell.latency else "it was not timed")
+        elif symptom.what == MORE_INSTRUCTIONS and (reason := _why_counts_cannot_tell(cell)):
+            doubts.append(reason)
     return ("unknown", doubts[0]) if doubts else ("good", None)
+
+
+def _why_counts_cannot_tell(cell: CellComparison) -> str | None:
+    change = cell.instructions
+    if change is None:
+        return "its instructions were not counted"
+    return change.reason if change.verdict == "inconclusive" or change.lost else None
 
 
 def _is_clear_of(slowdown: Symptom, latency: LatencyChange | None) -> bool:
@@ -100,6 +112,7 @@ class Bisector:
     store: Store
     kind: str | None = None  # only this kind of finding
     slowdown_budget_s: float | None = None  # for timing a cell at one point; None looks for findings
+    instructions: bool = False  # only a rise in them
 
     def run(self, targets: Sequence[str], workloads: Sequence[str]) -> Bisection:
         good, bad = self.line[0], self.line[-1]
@@ -162,6 +175,8 @@ class Bisector:
         signs, kinds = signs_of(cell), {finding.kind for finding in cell.new}
         if self.slowdown_budget_s is not None:
             return [sign for sign in signs if sign in (MORE_CALLS, SLOWER)]
+        if self.instructions:
+            return [sign for sign in signs if sign == MORE_INSTRUCTIONS]
         if self.kind:
             return [self.kind] if self.kind in kinds else []
         if any_new:
@@ -182,3 +197,11 @@ class Bisector:
             if self.slowdown_budget_s is not None and (not cell.latency or cell.latency.verdict == "inconclusive"):
                 reason = cell.latency.reason if cell.latency else "it was not timed at both ends"
                 raise CannotMeasure(f"it is not known whether {cell.workload} on {cell.target} slowed down: {reason}")
+            if self._needs_a_count(cell) and (doubt := _why_counts_cannot_tell(cell)):
+                place = f"{cell.workload} on {cell.target}"
+                raise CannotMeasure(f"it is not known whether {place} executes more instructions: {doubt}")
+
+    def _needs_a_count(self, cell: CellComparison) -> bool:
+        if self.kind or self.slowdown_budget_s is not None:
+            return False
+        return self.instructions or bool(cell.instructions and (cell.instructions.suspect or cell.instructions.lost))

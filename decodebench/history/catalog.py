@@ -34,12 +34,16 @@ def catalog_of(plan: Plan, selection: str) -> Catalog:
 
 def _tracked(plan: Plan, workload: str, target: str) -> Tracked:
     case = plan.cases.get(workload)
+    counted_version = None
+    if backend_of(plan.targets[target]).emulated:
+        counted_version = version_of(case.inputs_digest if case else None, plan.targets[target].written)
     return Tracked(
         workload=workload,
         target=target,
         version=version_of(case.digest if case else None, plan.targets[target].written),
         timed_items=plan.timing.items,
         transcribed=bool(case and any(item.transcript is not None for item in case.items)),
+        counted_version=counted_version,
     )
 
 

@@ -58,6 +58,15 @@ def targets_using(suite: Suite, package: str, targets: Sequence[str], workloads:
     return using
 
 
+def targets_counted(suite: Suite, candidates: Sequence[str], named: bool) -> list[str]:
+    """Those whose instructions are counted. If the user named the candidates, that must be all of them."""
+    counted = [name for name in candidates if backend_of(planning.plan_target(suite, name, {})).emulated]
+    others = ", ".join(name for name in candidates if name not in counted)
+    if not counted or (named and others):
+        raise UsageError(f"--instructions: they are counted only on an emulated tflite-arm target, and not on {others}")
+    return counted
+
+
 def repository_at(path: Path) -> Path:
     if not path.is_dir() or git(path, "rev-parse", "--show-prefix") != "":
         raise UsageError(f"--repo: {path} is not the top folder of a git repository")

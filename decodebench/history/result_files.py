@@ -17,7 +17,7 @@ from asv.repo import get_repo
 
 from ..environments import requirements
 from ..errors import CannotMeasure, UsageError
-from ..schema import Run
+from ..schema import Machine, Run
 from ..store import Store
 from ..support import processes
 from ..support.bundled import BENCHMARKS
@@ -105,8 +105,8 @@ def _write(conf_file: Path, by_commit: dict[str, list[Run]]) -> tuple[Path, int]
         python = conf.pythons[0]
         name = environment.get_env_name(Checkout.tool_name, python, {}, {})
         for commit, runs in by_commit.items():
-            for own in {run.machine.id: run.machine for run in runs}.values():
-                facts, alike = machine_facts(own), [run for run in runs if run.machine.id == own.id]
+            for own in {key: each for run in runs for key, each in _machines(run).items()}.values():
+                facts, alike = machine_facts(own), [run for run in runs if own.id in _machines(run)]
                 util.write_json(
                     str(Path(conf.results_dir, facts["machine"], "machine.json")),
                     dict(facts),
@@ -115,10 +115,14 @@ def _write(conf_file: Path, by_commit: dict[str, list[Run]]) -> tuple[Path, int]
                 result = results.Results(
                     {**facts, "python": python}, {}, commit, repo.get_date(commit), python, name, {}
                 )
-                for key, values in _values(catalog, alike).items():
+                for key, values in _values(catalog, alike, own).items():
                     result.add_result(benchmarks[key], _as_result(values), alike[0].created, record_samples=True)
                 result.save(conf.results_dir)
     return conf_file, len(by_commit)
+
+
+def _machines(run: Run) -> dict[str, Machine]:
+    return {each.id: each for each in (run.machine, *map(run.machine_of, run.cells))}
 
 
 def _catalog(runs: Sequence[Run], selection: str) -> Catalog:
@@ -128,6 +132,7 @@ def _catalog(runs: Sequence[Run], selection: str) -> Catalog:
         for cell in run.cells:
             if cell.workload_digest or (cell.workload, cell.target) not in cells:
                 earlier = cells.get((cell.workload, cell.target))
+                counted = cell.instructions or (earlier and earlier.counted_version)
                 cells[cell.workload, cell.target] = Tracked(
                     workload=cell.workload,
                     target=cell.target,
@@ -135,12 +140,13 @@ def _catalog(runs: Sequence[Run], selection: str) -> Catalog:
                     timed_items=run.suite.timed_items,
                     transcribed=any(item.transcript is not None for item in cell.items)
                     or bool(earlier and earlier.transcribed),
+                    counted_version=series.version_of(cell.inputs_digest, cell.settings) if counted else None,
                 )
     return Catalog(cells=list(cells.values()), selection=selection)
 
 
-def _values(catalog: Catalog, runs: Sequence[Run]) -> dict[str, list[Value]]:
-    found = series.values(catalog, runs)
+def _values(catalog: Catalog, runs: Sequence[Run], own: Machine) -> dict[str, list[Value]]:
+    found = series.values(catalog, runs, own)
     measured = {(cell.workload, cell.target) for run in runs for cell in run.cells}
     listed: set[tuple[str, str]] = set()
     for run in runs:

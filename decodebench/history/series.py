@@ -11,7 +11,7 @@ from typing import Any
 from ..judge.accuracy import rate_under
 from ..judge.base import finding_kinds
 from ..judge.mismatch import NEAR_TIE
-from ..schema import Cell, Record, Run, Samples
+from ..schema import Cell, Machine, Record, Run, Samples
 from ..schema.cells import Normaliser
 from ..support import cache
 from ..targets.base import BACKENDS, Keys
@@ -25,6 +25,7 @@ _FIRST_KINDS = (
 # asv would fail a commit for a near-tie.
 KINDS = [kind for kind in dict.fromkeys([*_FIRST_KINDS, *finding_kinds()]) if kind != NEAR_TIE.name]
 FAILING_CELLS = "findings.suite.track_failing_cells"
+INSTRUCTIONS = "instructions"  # a group of series
 # What is under test, and what changes no result. Neither starts a new series.
 _NOT_IN_VERSION = {"with", "requirements", "python", "artifact", "timeout", "workloads"}
 
@@ -39,6 +40,7 @@ class Tracked(Record):
     version: str
     timed_items: int | None
     transcribed: bool
+    counted_version: str | None = None  # of its instructions, whatever the weights; None if none are counted
 
 
 class Catalog(Record):
@@ -80,10 +82,29 @@ def _each_process(read: Callable[[Samples], Sequence[float]]) -> Callable[[Cell]
     """A process's repeats share its luck, so they make one sample. Emulated times gate nothing."""
 
     def medians(cell: Cell) -> list[float]:
-        processes = cell.latency.processes if cell.latency and not cell.latency.emulated else []
-        return [median(repeats) for repeats in map(read, processes) if repeats]
+        if not cell.latency or cell.latency.emulated or cell.reused_from:
+            return []
+        return [median(repeats) for repeats in map(read, cell.latency.processes) if repeats]
 
     return medians
+
+
+def _quiet(times: list[float], process: Samples) -> list[float]:
+    """Times that cannot be matched to their marks are kept only if no sample was busy."""
+    if len(times) != len(process.busy):
+        return [] if any(process.busy) else times
+    return [each for each, busy in zip(times, process.busy, strict=True) if not busy]
+
+
+def _time_series(name: str, read: Callable[[Samples], list[float]]) -> Series:
+    return Series("latency", name, "seconds", _each_process(lambda own: _quiet(read(own), own)), sampled=True)
+
+
+def _instruction_series(name: str) -> Series:
+    def read(cell: Cell) -> list[float]:
+        return [getattr(cell.instructions, name)] if cell.instructions else []
+
+    return Series(INSTRUCTIONS, name, "instructions", read)
 
 
 def _counts(cell: Cell) -> list[float]:
@@ -106,13 +127,15 @@ SERIES = (
     _transcript_series("cer", "character", "plain"),
     _transcript_series("normalised_wer", "word", "whisper"),
     _transcript_series("normalised_cer", "character", "whisper"),
-    Series("latency", "total", "seconds", _each_process(lambda own: own.total_s), sampled=True),
-    Series("latency", "first_token", "seconds", _each_process(lambda own: own.first_token_s), sampled=True),
-    Series("latency", "per_token", "seconds", _each_process(lambda own: own.per_token_s), sampled=True),
+    _time_series("total", lambda own: own.total_s),
+    _time_series("first_token", lambda own: own.first_token_s),
+    _time_series("per_token", lambda own: own.per_token_s),
     Series(
         "latency", "forward_calls", "calls", lambda cell: _known((cell.latency and cell.latency.forward_calls) or None)
     ),
     Series("memory", "peak", "bytes", _each_process(lambda own: _known(own.peak_memory)), sampled=True),
+    _instruction_series("total"),
+    _instruction_series("per_token"),
 )
 
 
@@ -124,6 +147,8 @@ def _tracked_series(catalog: Catalog) -> Iterator[tuple[str, Tracked, Series]]:
         if uses[name] > 1:
             name += f"_{cache.digest(cell.workload, cell.target)[:6]}"
         for series in SERIES:
+            if series.group == INSTRUCTIONS and cell.counted_version is None:
+                continue
             if cell.transcribed or not series.needs_transcripts:
                 yield f"{series.group}.{name}.track_{series.name}", cell, series
 
@@ -133,28 +158,48 @@ def benchmarks(catalog: Catalog, rounds: int = 1) -> dict[str, dict[str, Any]]:
     # This one never breaks, so a fault cannot arrive unseen together with a new workload or new weights.
     described: dict[str, dict[str, Any]] = {FAILING_CELLS: {"unit": "cells", "version": catalog.selection}}
     for name, cell, series in _tracked_series(catalog):
-        version = cache.digest(cell.version, cell.timed_items) if series.group == "latency" else cell.version
+        version = _version(cell, series)
         described[name] = {"unit": series.unit, "version": version, "rounds": rounds if series.sampled else 1}
         if series.kinds:
             described[name] |= {"params": list(series.kinds), "param_names": ["kind"]}
     return described
 
 
-def values(catalog: Catalog, runs: Sequence[Run]) -> dict[str, list[Value]]:
-    """For each benchmark, one value a parameter. `runs` are of one commit on one machine."""
+def _version(cell: Tracked, series: Series) -> str:
+    if series.group == INSTRUCTIONS:
+        return cache.digest(cell.counted_version, cell.timed_items)
+    return cache.digest(cell.version, cell.timed_items) if series.group == "latency" else cell.version
+
+
+def values(catalog: Catalog, runs: Sequence[Run], machine: Machine | None = None) -> dict[str, list[Value]]:
+    """For each benchmark, one value a parameter. `runs` are of one commit.
+
+    Samples are taken only from the cells that `machine` measured, which by default is the one that started their run.
+    """
     failing = {(cell.workload, cell.target) for run in runs for cell in run.cells if cell.status == "fail"}
     found: dict[str, list[Value]] = {FAILING_CELLS: [len(failing)]}
     for name, tracked, series in _tracked_series(catalog):
-        alike = [run for run in runs if series.group != "latency" or run.suite.timed_items == tracked.timed_items]
-        found[name] = _value(series, [cell for run in alike for cell in run.cells if _is(cell, tracked)])
+        cells = []
+        for run in runs:
+            if series.group in ("latency", INSTRUCTIONS) and run.suite.timed_items != tracked.timed_items:
+                continue
+            own = [cell for cell in run.cells if _is(cell, tracked, series)]
+            if series.sampled:
+                own = [cell for cell in own if run.machine_of(cell).id == (machine or run.machine).id]
+            cells += own
+        found[name] = _value(series, cells)
     return found
 
 
-def _is(cell: Cell, tracked: Tracked) -> bool:
+def _is(cell: Cell, tracked: Tracked, series: Series) -> bool:
     """A cell whose model could not be had has no digest, and its error must still be seen."""
-    return (cell.workload, cell.target) == (tracked.workload, tracked.target) and (
-        cell.workload_digest is None or version_of(cell.workload_digest, cell.settings) == tracked.version
-    )
+    if (cell.workload, cell.target) != (tracked.workload, tracked.target):
+        return False
+    if cell.workload_digest is None:
+        return True
+    if series.group == INSTRUCTIONS:  # these carry on through new weights, or a heavier model would pass unseen
+        return version_of(cell.inputs_digest, cell.settings) == tracked.counted_version
+    return version_of(cell.workload_digest, cell.settings) == tracked.version
 
 
 def _value(series: Series, cells: list[Cell]) -> list[Value]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from ..compare.results import MOST_INSTRUCTIONS
 from ..errors import CannotMeasure, UsageError
 from ..schema import Run
 from ..store import Store
@@ -21,6 +22,7 @@ from . import ledger, releases
 from .asv_plugin import NAME, RESUME_VARIABLE
 from .job import CHOICES
 from .points import Point
+from .series import INSTRUCTIONS
 
 
 def configuration(project: str, repo: str, branch: str, folder: str, settings: object, **more: str) -> str:
@@ -37,6 +39,7 @@ def configuration(project: str, repo: str, branch: str, folder: str, settings: o
         "env_dir": ".asv/env",
         "results_dir": f"{folder}results",
         "html_dir": f"{folder}html",
+        "regressions_thresholds": {rf"^{INSTRUCTIONS}\.": round(MOST_INSTRUCTIONS - 1, 6)},
         "decodebench": settings,
     }
     return json.dumps(table, indent=2, ensure_ascii=False) + "\n"

@@ -176,7 +176,8 @@ def test_a_version_follows_weights_and_settings_but_not_pins():
 
 def test_benchmark_names_are_distinct_and_hold_no_markup():
     names = ("a-b", "a_b", "<b>.x", "_")
-    cells = [Tracked(workload=name, target="t", version="", timed_items=1, transcribed=True) for name in names]
+    facts = {"target": "t", "version": "", "timed_items": 1, "transcribed": True, "counted_version": ""}
+    cells = [Tracked(workload=name, **facts) for name in names]
     described = series.benchmarks(Catalog(cells=cells))
     assert len(described) == 1 + len(names) * len(series.SERIES)
     assert all(name.replace(".", "", 2).isidentifier() for name in described)

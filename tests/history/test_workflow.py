@@ -26,7 +26,7 @@ generate = { max_new_tokens = 12, language = "en" }
 backend = "torch-cpu"
 """
 BASE, LFS = "Find the base", "Fetch the base's Git LFS files"
-FINDINGS, ACCURACY = "Fail on new or worse findings", "Fail on lost accuracy or lost evidence"
+FINDINGS, ACCURACY = "Fail on new or worse findings", "Fail on lost accuracy, more instructions or lost evidence"
 
 
 class Runner:
