@@ -28,6 +28,7 @@ def compare(
     """Show what is new, fixed and still failing between two revisions, and whether latency changed."""
     from .. import compare as comparing
     from ..store import Store
+    from ..store.index import listing_of
     from ..support.progress import console
     from .compare_table import print_comparison
     from .terminal import plain
@@ -36,21 +37,22 @@ def compare(
         raise UsageError("--budget takes a positive number of seconds, and needs --remeasure")
     if again and no_latency:
         raise UsageError("--remeasure is for latency, so it cannot go with --no-latency")
-    runs, damaged = Store(store).runs()
-    for problem in damaged:
+    listing = listing_of(Store(store))
+    for problem in listing.problems:
         console.print(plain(f"{problem}, so it is left out, whichever side it was of", "yellow"), soft_wrap=True)
-    if not runs:
+    if not listing.heads:
         raise UsageError(
             f"the store {store} has no runs; make some with `decodebench run`, or name another with --store"
         )
-    old, new = comparing.side_named(runs, base), comparing.side_named(runs, head)
+    old, new = (listing.whole(comparing.side_named(listing.heads, name)) for name in (base, head))
     targets, workloads = targets or [], workloads or []
     if again:
         from ..compare.remeasure import DEFAULT_BUDGET_S, remeasure
 
         with suppress(KeyboardInterrupt):  # what was timed is stored, and still worth showing
             remeasure(old, new, Store(store), targets=targets, workloads=workloads, budget_s=budget or DEFAULT_BUDGET_S)
-        new = comparing.side_named(Store(store).runs()[0], head)
+        later = listing_of(Store(store))
+        new = later.whole(comparing.side_named(later.heads, head))
     result = comparing.compare(old, new, targets=targets, workloads=workloads)
     if no_latency:
         result = result.without_latency()
@@ -60,4 +62,4 @@ def compare(
     if result.regressed:
         raise typer.Exit(1)
     unsettled = again and any(cell.latency and cell.latency.unsettled for cell in result.cells)
-    raise typer.Exit(3 if result.incomplete or damaged or unsettled else 0)
+    raise typer.Exit(3 if result.incomplete or listing.problems or unsettled else 0)

@@ -1,5 +1,8 @@
 """decodebench export"""
 
+import itertools
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -19,26 +22,37 @@ def export(
     store: options.StoreFolder = DEFAULT_STORE,
 ) -> None:
     """Write the stored history as tidy CSV."""
-    import codecs
-    import sys
-
     from ..store import Store
-    from ..store.tables import frame_of, stored_runs
-    from ..support.spreadsheet import to_csv
+    from ..store.tables import columns_of, rows_of, stored_runs
+    from ..support.spreadsheet import csv_lines
     from ..support.text import visible
 
+    columns = columns_of(table)
     runs, problems = stored_runs(Store(store), names or ())
-    content = to_csv(frame_of(runs, table))
+    by_run = (csv_lines(map(row.get, columns) for row in rows_of(run, table)) for run in runs)
+    parts = itertools.chain([csv_lines([columns])], by_run)
     if out:
-        try:
-            out.write_bytes(content)
-        except OSError as error:
-            raise UsageError(f"cannot write {out}: {error.strerror}") from None
+        _write(parts, out)
     else:
-        content = content.removeprefix(codecs.BOM_UTF8)  # it helps Excel, and trips up the tools of a pipeline
-        if sys.stdout.isatty():
-            content = "".join(visible(line) + "\n" for line in content.decode().split("\r\n")[:-1]).encode()
-        typer.echo(content, nl=False)
+        _print(parts)
     for problem in problems:
         typer.echo(visible(f"warning: {problem}, and is left out"), err=True)
     raise typer.Exit(3 if problems else 0)
+
+
+def _write(parts: Iterable[str], out: Path) -> None:
+    """The byte-order mark makes Excel read Chinese as UTF-8."""
+    try:
+        with out.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+            file.writelines(parts)
+    except OSError as error:
+        raise UsageError(f"cannot write {out}: {error.strerror}") from None
+
+
+def _print(parts: Iterable[str]) -> None:
+    """With no byte-order mark, which trips up the tools of a pipeline."""
+    from ..support.text import visible
+
+    for part in parts:
+        shown = "".join(visible(line) + "\n" for line in part.split("\r\n")[:-1]) if sys.stdout.isatty() else part
+        typer.echo(shown.encode(errors="backslashreplace"), nl=False)

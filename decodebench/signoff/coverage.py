@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from functools import cache as remember
 
 from ..compare.sides import Place, Sighting
-from ..schema import Run
-from ..store import Store
+from ..store.listing import Listing
 from ..support.folders import matches
 from ..support.text import command, counted, listed
 from .candidate import ReleaseCandidate
@@ -15,10 +14,9 @@ from .terms import Terms
 
 
 class Coverage:
-    def __init__(self, candidate: ReleaseCandidate, terms: Terms, store: Store, runs: list[Run]) -> None:
-        self._candidate, self._terms, self._store = candidate, terms, store
-        self._is_sound = remember(store.has_trace)
-        self._measured_somewhere = {(cell.workload, cell.target) for run in runs for cell in run.cells}
+    def __init__(self, candidate: ReleaseCandidate, terms: Terms, listing: Listing) -> None:
+        self._candidate, self._terms, self._listing = candidate, terms, listing
+        self._is_sound = remember(listing.store.has_trace)
         self.required = terms.required
         # Items of several runs are never stitched together: batches and int8's floor need them all at once.
         self.complete: dict[Place, list[Sighting]] = {
@@ -100,7 +98,7 @@ class Coverage:
         if len(workloads) < len(self._terms.workloads):
             options += [("--workload", name) for name in workloads]
         options += [("--with", pin) for pin in self._candidate.revision.pins]
-        return command("run", self._terms.name, options=options, store=self._store.folder)
+        return command("run", self._terms.name, options=options, store=self._listing.store.folder)
 
     def _gap(self, place: Place) -> tuple[str, str]:
         """What is wrong, and what to do before the command."""
@@ -113,7 +111,7 @@ class Coverage:
             return f"measured only with other {' or '.join(differences)}", ""
         if lost := self._lost_shards():
             return f"not measured; the store lacks shard {listed(lost)}", "Merge the missing store, or run the cells."
-        if place in self._measured_somewhere:
+        if self._listing.with_cell(*place):
             return "measured only on another revision", ""
         return "not measured", ""
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from ..defaults import DEFAULT_FILE
 from ..errors import UsageError
 from ..schema import Run
-from ..store import Damaged, Store
+from ..store import Damaged
+from ..store.listing import Listing
 from ..store.names import ambiguous, runs_fitting, runs_named, state_of
 from ..support import git
 from ..support.text import command, listed
@@ -23,7 +24,7 @@ from .terms import Terms, suite_file, terms_named_by
 @dataclass(frozen=True)
 class SuiteRuns:
     terms: Terms
-    named: list[Run]  # of one revision
+    named: list[Run]  # heads, of one revision
 
 
 @dataclass
@@ -36,10 +37,16 @@ class Head:
 
 
 class Selection:
-    def __init__(self, runs: list[Run], store: Store) -> None:
-        self._runs, self._store = runs, store
-        self._measuring = [run for run in runs if run.cells or not (run.masks or run.remeasurements)]
-        self._file = remember(lambda *written: suite_file(store, *written))
+    """It chooses among the listing's heads, which have no cells. Only a candidate's runs are read."""
+
+    def __init__(self, listing: Listing) -> None:
+        self._listing, self._runs, self._store = listing, listing.heads, listing.store
+        self._measuring = [run for run in self._runs if listing.has_cells(run) or not (run.masks or run.remeasurements)]
+        self._file = remember(lambda *written: suite_file(listing.store, *written))
+
+    def candidate(self, named: list[Run], terms: Terms) -> ReleaseCandidate:
+        of_revision = self._listing.of_revision(named[-1].revision.id)
+        return ReleaseCandidate(self._listing.whole(named), self._listing.whole(of_revision), terms)
 
     def repository(self, folder: Path, *suites: Path) -> Repository:
         left_out = {self._store.folder, *suites, *map(self._file_of, self._measuring)}
@@ -100,7 +107,7 @@ class Selection:
             if {run.id for run in named} >= {run.id for run in head.named}:
                 raise UsageError(f"--base {name} names the release itself; name an earlier one, or leave it out")
             if named:
-                return ReleaseCandidate(named, self._runs, terms)
+                return self.candidate(named, terms)
         of_file = {run.id for run in self._runs if self._is_one_suite(run, head.latest)}
         last = releases.last_before(self._store, head, terms, of_file)
         if last is None:
@@ -109,7 +116,8 @@ class Selection:
         if not last.runs or (set(last.runs) - by_id.keys()):
             raise Damaged(f"the store has lost runs of {last.name}, the last release signed off")
         own = sorted((by_id[run] for run in last.runs), key=lambda run: (run.id in last.named, run.created))
-        return ReleaseCandidate(own, own, terms)
+        runs = self._listing.whole(own)
+        return ReleaseCandidate(runs, runs, terms)
 
     def _of_suite(self, runs: list[Run], name: str, head: ReleaseCandidate, alone: bool) -> list[Run]:
         """A release of one suite may be held against another suite's runs. In one of several, each keeps to its own."""
@@ -161,7 +169,7 @@ class Selection:
         by_name = set(map(id, named))
         head.suites.append(SuiteRuns(terms, [run for run in own if id(run) in by_name] or own[-1:]))
         superseded = (run for run in runs if run.revision.id != own[-1].revision.id)
-        if any(cell.status == "fail" for run in superseded for cell in run.cells):
+        if any(map(self._failed, superseded)):
             head.remarks.append(f"Another version of {terms.file.name} failed on this code, and does not count")
 
     def _add_from_elsewhere(self, head: Head, file: Path, latest: Run, name: str | None) -> None:
@@ -175,7 +183,7 @@ class Selection:
             same_pins = latest.revision.pins == head.suites[0].named[-1].revision.pins
             if same_pins and self.repository(terms.project).is_at(latest.revision):  # only suite files differ
                 head.suites.append(SuiteRuns(terms, [latest]))
-            elif any(cell.status == "fail" for cell in latest.cells):
+            elif self._failed(latest):
                 head.remarks.append(f"{file.name} failed when it was last run, on another revision, and does not count")
 
     def _missing_suites(self, head: Head, latest: Run, accounted_for: set[Path]) -> list[Reason]:
@@ -205,11 +213,14 @@ class Selection:
             return []
         unpinned = replace(state_of(latest), pins=())
         alike = (run for run in self._measuring if state_of(run) == unpinned)
-        if not any(cell.status == "fail" for run in alike for cell in run.cells):
+        if not any(map(self._failed, alike)):
             return []
         text = f"the latest run was made with {listed(latest.revision.pins)}, and this code failed without"
         fix = f"Put those versions in the suite and measure again, or name the run to sign off: {latest.id}."
         return [Reason(effect="incomplete", text=text, fix=fix)]
+
+    def _failed(self, run: Run) -> bool:
+        return self._listing.file_of(run).failed
 
     def _by_file(self, runs: list[Run]) -> dict[Path, list[Run]]:
         groups = defaultdict(list)

@@ -8,8 +8,10 @@ from pathlib import Path
 from ..errors import UsageError
 from ..schema import Run
 from ..store import Damaged, Store
+from ..store.index import listing_of
+from ..store.listing import Listing
 from ..support.text import command, listed
-from . import caveats, checkout, narrowing, releases
+from . import caveats, checkout, earlier_runs, narrowing, releases
 from .baseline import Baseline
 from .candidate import ReleaseCandidate
 from .coverage import Coverage
@@ -31,8 +33,7 @@ WORST_FIRST: list[Verdict] = ["no-go", "incomplete", "go"]
 class _Case:
     """What the suites of a release share."""
 
-    store: Store
-    runs: list[Run]
+    listing: Listing
     selection: Selection
     found: Head
     head: str | None
@@ -40,6 +41,7 @@ class _Case:
     today: date
     shipped: list[Shipped]
     reasons: list[Reason]
+    with_trends: bool
 
 
 def decide(
@@ -50,11 +52,13 @@ def decide(
     terms: Terms | None = None,
     ship: Sequence[Path] = (),
     today: date | None = None,
+    with_trends: bool = True,
 ) -> Report:
     """Each suite of the release is held to its own policy, and the worst leads. Writes nothing: see `releases`."""
-    runs, unreadable = store.runs()
+    listing = listing_of(store)
+    unreadable = listing.problems
     today = today or datetime.now(UTC).date()
-    selection = Selection(runs, store)
+    selection = Selection(listing)
     try:
         found = selection.head(head, terms)
     except UsageError:
@@ -69,18 +73,18 @@ def decide(
         suite, policy = terms.file.name, terms.policy
         return Report(verdict="incomplete", date=today, suite=suite, head=None, reasons=reasons, policy=policy)
 
-    candidates = [ReleaseCandidate(each.named, runs, each.terms) for each in found.suites]
-    coverages = [Coverage(own, own.terms, store, runs) for own in candidates]
+    candidates = [selection.candidate(each.named, each.terms) for each in found.suites]
+    coverages = [Coverage(own, own.terms, listing) for own in candidates]
     shipped = checkout.shipped_files(ship, coverages)
     reasons += checkout.unmeasured(shipped)
-    case = _Case(store, runs, selection, found, head, base, today, shipped, reasons)
+    case = _Case(listing, selection, found, head, base, today, shipped, reasons, with_trends)
     reports = [_weigh(case, *each) for each in zip(candidates, coverages, strict=True)]
     worst, *others = sorted(reports, key=lambda report: WORST_FIRST.index(report.verdict))
     return worst.model_copy(update={"other_suites": others, "remarks": found.remarks + worst.remarks})
 
 
 def _weigh(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> Report:
-    store, runs, today, shipped = case.store, case.runs, case.today, case.shipped
+    store, today, shipped = case.listing.store, case.today, case.shipped
     terms, policy, reasons = candidate.terms, candidate.terms.policy, list(case.reasons)
     chosen = list(filter(None, map(coverage.chosen, coverage.required)))
     cells = [each.cell for each in chosen]
@@ -95,7 +99,7 @@ def _weigh(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> Repo
     except Damaged as error:
         reasons.append(Reason(effect="incomplete", text=str(error), fix="Restore the files, or name one with --base."))
 
-    waivers = Waivers(policy.waivers, today, runs)
+    waivers = Waivers(policy.waivers, today, case.listing)
     failures = [waivers.applied(failure) for failure in failures_of(candidate, policy, coverage)]
     if baseline:
         failures = list(map(baseline.with_change, failures))
@@ -116,6 +120,7 @@ def _weigh(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> Repo
     if conflicts:
         disputed = [(conflict.workload, conflict.target) for conflict in conflicts]
         remarks.append(f"Runs of this release disagree: {describe(disputed)}")
+    past = earlier_runs.for_trends(case.listing, candidate, coverage.required) if case.with_trends else []
     verdict: Verdict = reasons[0].effect if reasons else "go"
     return Report(
         verdict=verdict,
@@ -133,7 +138,7 @@ def _weigh(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> Repo
         differences=baseline.differences if baseline else [],
         limits=checks,
         latency=baseline.latency() if baseline else [],
-        trends=trends_of(candidate, runs, coverage.required),
+        trends=trends_of(candidate, past, coverage.required),
         shipped=shipped,
         machines=list({run.machine.id: run.machine for run in _sources(candidate)}.values()),
         policy=policy,
@@ -145,9 +150,9 @@ def _changes(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> li
     terms, name, revision = candidate.terms, case.head, candidate.revision
     repository = case.selection.repository(terms.project, terms.file)
     reasons = checkout.changes_since(candidate, terms, coverage)
-    on_purpose = name is not None and not _is_the_latest_label(name, candidate, case.runs, repository)
+    on_purpose = name is not None and not _is_the_latest_label(name, candidate, case.listing.heads, repository)
     if terms.digest == revision.suite_digest:
-        reasons += AtHand(candidate, case.store.folder, repository, on_purpose).reasons(coverage)
+        reasons += AtHand(candidate, case.listing.store.folder, repository, on_purpose).reasons(coverage)
         if name and revision.commit and (name in revision.tags or revision.commit.startswith(name)):
             reasons += never_added(candidate, coverage, repository)
     if revision.git_refused:

@@ -3,9 +3,9 @@
 from datetime import date
 from typing import TypeVar
 
-from ..compare.sides import Sighting
-from ..schema import Run
+from ..store.listing import Listing
 from ..support.text import counted, listed
+from .earlier_runs import with_finding
 from .failures import failures_in
 from .identity import covers, is_no_worse, stem_of
 from .policy import Waiver
@@ -15,8 +15,8 @@ T = TypeVar("T", Failure, LimitCheck)
 
 
 class Waivers:
-    def __init__(self, waivers: list[Waiver], today: date, runs: list[Run]) -> None:
-        self._runs = runs
+    def __init__(self, waivers: list[Waiver], today: date, listing: Listing) -> None:
+        self._listing = listing
         self._valid = [waiver for waiver in waivers if waiver.expires >= today]
         self._expired = [waiver for waiver in waivers if waiver.expires < today]
         self._written = {each for waiver in waivers for each in waiver.findings}
@@ -70,13 +70,12 @@ class Waivers:
     def _short_id_covers(self, failure: Failure) -> bool:
         """As far as the first run that gave it out saw."""
         place = failure.workload, failure.target
-        cells = [
-            Sighting(run, cell) for run in self._runs for cell in run.cells if (cell.workload, cell.target) == place
-        ]
+        cells = with_finding(self._listing, place, failure.finding.kind)
         given = (each for measured in cells for each in failures_in(measured) if stem_of(each.id) == failure.short_id)
         seen = next(given, None)
         if seen is None:
             self._unbounded[failure.short_id] = failure.id
             return True
-        options = next(each.cell.options for each in cells if each.run.id in failure.runs) or {}
+        own = self._listing.whole(head for head in self._listing.with_cell(*place) if head.id in failure.runs)
+        options = next(cell.options for cell in own[0].cells if (cell.workload, cell.target) == place) or {}
         return is_no_worse(failure, seen, options.get("length_penalty", 1.0))

@@ -1,4 +1,4 @@
-"""Adds the runs, traces and sign-offs of other stores to one. No readable file is ever replaced."""
+"""Adds the runs, traces and sign-offs of other stores to one. A readable file gives way only to a fuller one."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import CannotMeasure, UsageError
 from ..schema import Run
 from ..support import cache
-from .files import NOUNS, Damaged, Store, read_run
+from .files import NOUNS, Damaged, Store, digest_of, parse_run
 
 
 @dataclass
@@ -54,15 +54,20 @@ def _copy_runs(source: Store, store: Store, merged: Merged) -> None:
     for path in source.run_paths():
         content = path.read_bytes()
         copy = store.folder / "runs" / path.name
-        run, held = _readable(path), _readable(copy)
+        run = _parsed(path.name, content)
+        held = run if _content(copy) == content else _readable(copy)
         if run is None:
             if held:
                 continue
             # It is copied all the same: it may hold a failure, and sign-off must know that something is unread.
             merged.problems.append(f"{source.folder}: {path.name} cannot be read")
+        elif held and _continues(held, run):
+            continue
+        elif held and _continues(run, held):
+            held = None
         elif held and held != run:
             merged.problems.append(f"{source.folder}: {path.name} differs from the store's run; both are kept")
-            copy = copy.with_stem(f"{re.sub(r'~.*', '', copy.stem)}~{cache.file_digest(path)[:8]}")
+            copy = copy.with_stem(f"{re.sub(r'~.*', '', copy.stem)}~{digest_of(content)[:8]}")
             held = _readable(copy)
         if run and (lost := sum(not store.trace_path(name).exists() for name in _trace_names(run))):
             merged.problems.append(f"{source.folder}: run {run.id} lacks {lost} of its traces")
@@ -83,8 +88,27 @@ def _trace_names(run: Run) -> set[str]:
     return {name for cell in run.cells for item in cell.items for name in (*item.traces, *item.reference_traces)}
 
 
+def _continues(later: Run, earlier: Run) -> bool:
+    """Whether `earlier` is the same run, saved before it ended. Replacing it then loses no cell."""
+    if not earlier.interrupted or later == earlier:
+        return False
+    as_it_was = later.model_copy(update={"interrupted": True, "cells": earlier.cells})
+    return as_it_was == earlier and all(cell in later.cells for cell in earlier.cells)
+
+
 def _readable(path: Path) -> Run | None:
+    return _parsed(path.name, _content(path))
+
+
+def _content(path: Path) -> bytes:
     try:
-        return read_run(path)
+        return path.read_bytes()
+    except OSError:
+        return b""
+
+
+def _parsed(name: str, content: bytes) -> Run | None:
+    try:
+        return parse_run(name, content)
     except Damaged:
         return None

@@ -1,15 +1,18 @@
 """Stored runs as tidy tables: one observation a row, one variable a column. docs/api.md lists the columns."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from ..errors import UsageError
-from ..schema import Cell, Run
+from ..schema import Cell, Run, Samples
 from ..support.validation import suggest
+from .cell_rows import costs_of
 from .files import Store
+from .index import listing_of
 from .names import runs_named
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 TableRow = dict[str, Any]
 
@@ -23,8 +26,11 @@ LATER_CELL_COLUMNS = [
     *("normaliser", "wer_low", "wer_high", "cer_low", "cer_high", "top1", "top1_low", "top1_high"),
     *("mean_regret", "mean_regret_low", "mean_regret_high", "worst_regret", "kl_divergence"),
     *("draws", "visible_temperature_error", "unobserved"),
+    *("instructions", "instructions_per_token", "core", "system"),
+    *("real_time_factor", "tokens_per_s", "first_token_s", "model_mb", "busy", "reused"),
 ]
 PHASES = ["total", "encoder", "prefill", "first_token", "per_token"]
+SAMPLE_CONDITIONS = ["cpu_s", "other_load", "busy"]
 
 
 def _fields(record: object, names: list[str]) -> TableRow:
@@ -56,6 +62,7 @@ def _cells(cell: Cell) -> Iterator[TableRow]:
         **_ends("cer", cell.cer_interval),
         **_closeness(cell),
         "unobserved": " ".join(cell.unobserved),
+        **costs_of(cell),
     }
 
 
@@ -72,12 +79,18 @@ def _findings(cell: Cell) -> Iterator[TableRow]:
 def _samples(cell: Cell) -> Iterator[TableRow]:
     if cell.latency is None:
         return
-    emulated = cell.latency.emulated
+    of_cell = {"emulated": cell.latency.emulated, "reused": cell.reused_from is not None}
     for process, samples in enumerate(cell.latency.processes):
         phases = {"load": [samples.load_s]} | {phase: getattr(samples, f"{phase}_s") for phase in PHASES}
         for phase, series in phases.items():
             for at, seconds in enumerate(series):
-                yield {"process": process, "phase": phase, "sample": at, "seconds": seconds, "emulated": emulated}
+                conditions = _conditions(samples, at) if phase == "total" else {}
+                yield {"process": process, "phase": phase, "sample": at, "seconds": seconds, **of_cell, **conditions}
+
+
+def _conditions(samples: Samples, at: int) -> TableRow:
+    """Those that were recorded with a total."""
+    return {name: series[at] for name, series in _fields(samples, SAMPLE_CONDITIONS).items() if at < len(series)}
 
 
 def _versions(cell: Cell) -> Iterator[TableRow]:
@@ -88,36 +101,50 @@ TABLES: dict[str, tuple[Callable[[Cell], Iterator[TableRow]], list[str]]] = {
     "cells": (_cells, ["model", *CELL_FIELDS, "failures", *LATENCY_FIELDS, *LATER_CELL_COLUMNS]),
     "items": (_items, ["item", *ITEM_FIELDS, "tokens", "text_unit", "text_errors", "text_length", "text_normaliser"]),
     "findings": (_findings, FINDING_FIELDS),
-    "samples": (_samples, ["process", "phase", "sample", "seconds", "emulated"]),
+    "samples": (_samples, ["process", "phase", "sample", "seconds", "emulated", *SAMPLE_CONDITIONS, "reused"]),
     "versions": (_versions, ["package", "version"]),
 }
 # A gap would otherwise turn a column of counts into floats.
 COUNTS = {
-    "cells": ["tokens", "forward_calls", "draws"],
+    "cells": ["tokens", "forward_calls", "draws", "instructions", "instructions_per_token"],
     "items": ["text_errors", "text_length"],
     "findings": ["step", "beam"],
 }
 
 
-def stored_runs(store: Store, names: Sequence[str]) -> tuple[list[Run], list[str]]:
-    """The named runs or else all, oldest first, and a message for each file that cannot be read."""
-    runs, problems = store.runs()
-    if not runs and not problems:
+def stored_runs(store: Store, names: Sequence[str]) -> tuple[Iterator[Run], list[str]]:
+    """The named runs or else all, oldest first and read one by one, and a message for each file that cannot be read."""
+    listing = listing_of(store)
+    if not listing.heads and not listing.problems:
         raise UsageError(f"the store {store.folder} holds no run; make one with `decodebench run`")
-    wanted = {run.id for name in names for run in runs_named(runs, name).runs}
-    return [run for run in runs if run.id in wanted or not names], problems
+    wanted = {head.id for name in names for head in runs_named(listing.heads, name).runs}
+    return (listing.read(head) for head in listing.heads if head.id in wanted or not names), listing.problems
 
 
-def frame_of(runs: Iterable[Run], table: str = "cells") -> pd.DataFrame:
+def columns_of(table: str) -> list[str]:
     if table not in TABLES:
         raise UsageError(f"there is no table {table!r}; {suggest(table, TABLES)}")
-    rows_of, columns = TABLES[table]
-    rows = [{**_keys(run, cell), **row} for run in runs for cell in run.cells for row in rows_of(cell)]
-    return pd.DataFrame(rows, columns=KEYS + columns).astype(dict.fromkeys(COUNTS.get(table, ()), "Int64"))
+    return KEYS + TABLES[table][1]
+
+
+def rows_of(run: Run, table: str) -> Iterator[TableRow]:
+    """A row need not have every column."""
+    of_cell, _ = TABLES[table]
+    for cell in run.cells:
+        keys = _keys(run, cell)
+        yield from (keys | row for row in of_cell(cell))
+
+
+def frame_of(runs: Iterable[Run], table: str = "cells") -> "pd.DataFrame":
+    import pandas as pd  # slow, and `export` does without
+
+    columns = columns_of(table)
+    rows = [row for run in runs for row in rows_of(run, table)]
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(COUNTS.get(table, ()), "Int64"))
 
 
 def _keys(run: Run, cell: Cell) -> TableRow:
     revision = run.revision
     values = [run.id, run.label, run.created, revision.id, revision.commit, " ".join(revision.tags)]
-    values += [" ".join(revision.pins), run.machine.id, cell.workload, cell.target]
+    values += [" ".join(revision.pins), run.machine_of(cell).id, cell.workload, cell.target]
     return dict(zip(KEYS, values, strict=True))

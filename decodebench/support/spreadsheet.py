@@ -1,15 +1,28 @@
 """CSV that is safe to open in a spreadsheet. Tables hold prompts and model output, which may read as formulas."""
 
-import pandas as pd
+import csv
+import io
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Spreadsheets skip leading white space before they look for a formula, and some take the full-width signs too.
 FORMULA_SIGNS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
-def to_csv(frame: pd.DataFrame) -> bytes:
+def to_csv(frame: "pd.DataFrame") -> bytes:
     """Without the index. The byte-order mark makes Excel read Chinese as UTF-8."""
     inert = frame.astype(object).map(_inert).rename(columns=_inert)
     return inert.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig", errors="backslashreplace")
+
+
+def csv_lines(rows: Iterable[Iterable[object]]) -> str:
+    """A part of a table, with None as a gap."""
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_inert, row) for row in rows)
+    return text.getvalue()
 
 
 def _inert(value: object) -> object:

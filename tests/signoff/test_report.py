@@ -14,6 +14,7 @@ from dashboard.data.store_index import StoreIndex
 from decodebench.schema import Finding
 from decodebench.signoff import releases
 from decodebench.signoff.formats import FILES
+from decodebench.store import listing
 from decodebench.support import processes
 from tests.generated_release import TODAY, Release, failing, hearing, on, setting, timed
 
@@ -108,8 +109,8 @@ def test_the_dashboard_reads_few_runs_and_still_gives_the_whole_report(tmp_path,
     assert whole.base.name == "released"
     assert report_on(timeline, None, None, with_trends=True) == whole
 
-    read, real = set(), timeline.run
-    monkeypatch.setattr(timeline, "run", lambda run_id: read.add(real(run_id).label) or real(run_id))
+    read, real = set(), listing.read_run
+    monkeypatch.setattr(listing, "read_run", lambda path: read.add(real(path).label) or real(path))
     brief = report_on(timeline, None, None, with_trends=False)
     assert brief.model_copy(update={"trends": whole.trends}) == whole
     assert read == {"head", "released"}
