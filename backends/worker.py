@@ -10,12 +10,14 @@ import runpy
 import signal
 import sys
 import traceback
+from dataclasses import asdict
 from time import perf_counter
 from typing import Any
 
 from . import frames, measure
 from .adapters.base import Adapter
 from .errors import CannotMeasure, Fault, Unsupported, describe
+from .instructions import COUNTER
 from .request import Request
 from .versions import imported_versions
 from .watching import Watch
@@ -63,7 +65,12 @@ class Session:
         return self.adapter.encode(self._accepted(request))
 
     def trace(self, request: dict[str, Any], along: list[list[int]] | None = None) -> dict[str, Any]:
-        return measure.trace(self.adapter, self._accepted(request), along)
+        COUNTER.reset()
+        reply = measure.trace(self.adapter, self._accepted(request), along)
+        if COUNTER.active:
+            reply["seconds"] -= COUNTER.repeats_s
+            reply |= {"instructions": COUNTER.parts, "repeated": [asdict(each) for each in self.adapter.repeated]}
+        return reply
 
     def time(self, request: dict[str, Any]) -> dict[str, Any]:
         return measure.time(self.adapter, self._accepted(request))

@@ -18,6 +18,7 @@ class Adapter(ABC):
 
     device = "cpu"
     packages: dict[str, str] = {}  # module → package, where versions.py does not list one that it runs on
+    repeated: list[Output] = []  # of the last decode, if counting made it run twice and the outputs differed
 
     @abstractmethod
     def check(self, request: Request) -> None:

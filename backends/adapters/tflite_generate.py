@@ -8,6 +8,7 @@ import numpy as np
 
 from ..clock import Clock
 from ..errors import CannotMeasure, Unsupported
+from ..instructions import COUNTER
 from ..recorder import Recorder
 from ..request import Output, Request
 from .base import Adapter, require_plain_feed
@@ -38,14 +39,19 @@ class TFLiteGenerate(Adapter):
 
     def decode(self, request: Request, recorder: Recorder | None = None, clock: Clock | None = None) -> list[Output]:
         signature, inputs = self._call(request)
-        (sequences,) = self._model.run(signature, inputs).values()
-        sequences = np.atleast_2d(sequences)
+        results = COUNTER.call("whole", (self._model, signature), lambda: self._model.run(signature, inputs))
         if clock:
             clock.forward_calls += 1
         start = request.width if request.family == "whisper" else inputs["ids"].shape[1]
+        first, *later = (self._output(request, signature, start, result) for result in results)
+        self.repeated = [output for output in later if output != first]
+        return [first]
+
+    def _output(self, request: Request, signature: str | None, start: int, result: dict[str, np.ndarray]) -> Output:
+        (sequences,) = map(np.atleast_2d, result.values())
         prefix = sequences[0, :start].tolist() if request.family == "whisper" else None
         tokens, limit = sequences[:, start:].tolist(), self._baked_limit(signature, start)
-        return [Output(tokens, prefix=prefix, baked_limit=limit, unconfirmed_options=request.other_options)]
+        return Output(tokens, prefix=prefix, baked_limit=limit, unconfirmed_options=request.other_options)
 
     def locate(self, request: Request, recorder: Recorder) -> dict[str, Any]:
         """Only tokens come out, so any call may be the bad one."""

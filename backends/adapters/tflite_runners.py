@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import Unsupported, under_test
+from ..instructions import COUNTER
 
 MODULES = {"litert": "ai_edge_litert.interpreter", "tflite-runtime": "tflite_runtime.interpreter"}
 XNNPACK_FP16 = 1 | 2 | 4  # its two int8 flags, which are on by default, and FORCE_FP16
@@ -20,6 +21,17 @@ class Tensor:
     dtype: np.dtype
 
 
+class _CountedWrapper:
+    """Stands in for the native object behind an interpreter, whose public calls also copy inputs and outputs."""
+
+    def __init__(self, wrapper: Any) -> None:
+        self._wrapper = wrapper
+        self.Invoke = COUNTER.counted(wrapper.Invoke)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._wrapper, name)
+
+
 class Model:
     """A file's signatures. A file without any has one, named None."""
 
@@ -28,6 +40,8 @@ class Model:
         module = importlib.import_module(MODULES[runtime])
         with under_test():
             self._interpreter = module.Interpreter(model_path=path, num_threads=threads)
+            if COUNTER.active and hasattr(self._interpreter, "_interpreter"):
+                self._interpreter._interpreter = _CountedWrapper(self._interpreter._interpreter)
             self._details: dict[str | None, tuple[dict[str, Any], dict[str, Any]]] = {}
             self._runners: dict[str | None, Any] = {}
             for name in self._interpreter.get_signature_list():
@@ -98,7 +112,7 @@ class ForcedFp16Model(Model):
             names = compiled.get_signature_by_index(index)
             for name, buffer in zip(names["inputs"], input_buffers, strict=True):
                 buffer.write(np.ascontiguousarray(inputs[name]))
-            compiled.run_by_index(index, input_buffers, output_buffers)
+            COUNTER.counted(compiled.run_by_index)(index, input_buffers, output_buffers)
             tensors = [self.outputs[signature][name] for name in names["outputs"]]
             return {
                 name: buffer.read(int(np.prod(tensor.shape)), tensor.dtype.type).reshape(tensor.shape)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..instructions import COUNTER
 from ..request import Request
 from .slots import SlotInference
 from .stepped import Stepped
@@ -33,15 +34,23 @@ class TFLiteSteps(Stepped):
         return self._open("encoder.tflite")
 
     def run(
-        self, model: Model, signature: str, inputs: dict[str, np.ndarray], changed: dict[str, slice] | None = None
+        self,
+        part: str,
+        model: Model,
+        signature: str,
+        inputs: dict[str, np.ndarray],
+        changed: dict[str, slice] | None = None,
     ) -> dict[str, np.ndarray]:
-        outputs = model.rerun(signature, inputs, changed) if changed else model.run(signature, inputs)
+        def call() -> dict[str, np.ndarray]:
+            return model.rerun(signature, inputs, changed) if changed else model.run(signature, inputs)
+
+        outputs = COUNTER.call(part, (model, signature), call)[0]
         self.examine(list(outputs.values()), model.path, inputs, signature)
         return outputs
 
     def encode(self, request: Request) -> list[np.ndarray]:
         assert request.features is not None
-        each = [self.run(self._encoder, "encode", {"features": features[None]}) for features in request.features]
+        each = [self.run("encoder", self._encoder, "encode", {"features": item[None]}) for item in request.features]
         return [_joined([outputs[f"cross_{number}"] for outputs in each]) for number in range(len(each[0]))]
 
     def inference(self, request: Request, encoded: list[np.ndarray]) -> SlotInference:
@@ -89,7 +98,8 @@ class _Inference(SlotInference):
         padded = np.zeros((2, 1, width), np.int32)
         padded[:, 0, :count] = ids, positions
         inputs = {"ids": padded[0], "positions": padded[1], "visible": mask, **cache, **self._cross[item]}
-        outputs = self._adapter.run(self._adapter.decoder, f"step_{width}", inputs, self._changed(item, width, used))
+        part, changed = "steps" if self.used else "prefill", self._changed(item, width, used)
+        outputs = self._adapter.run(part, self._adapter.decoder, f"step_{width}", inputs, changed)
         for number in range(len(cache)):
             cache[f"past_{number}"][used : used + count] = outputs[f"new_{number}"][:count]
         return outputs["logits"][0, :count]

@@ -1,7 +1,6 @@
 """TFLite on aarch64: natively, under QEMU, or on a board."""
 
 import shlex
-import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Self
@@ -48,9 +47,8 @@ class TFLiteArm(TFLite):
         return not (self.keys.launch or self.keys.python or arm.is_native())
 
     def setup_obstacle(self) -> Obstacle | None:
-        has_qemu = shutil.which("qemu-aarch64-static") or shutil.which("qemu-aarch64")
-        if self.emulated and not (self.keys.sysroot and has_qemu) and (why := arm.obstacle()):
-            return Obstacle(why, arm.HOW_TO_INSTALL)
+        if self.emulated and (why := arm.obstacle(self._sysroot)):
+            return Obstacle(why, "set the target's `launch` to reach a board, or install QEMU and set its `sysroot`")
         return None
 
     def require_architecture(self, arch: str) -> None:
@@ -63,7 +61,7 @@ class TFLiteArm(TFLite):
         return super().own_interpreter()
 
     def install(self, pins: Pins) -> Environment:
-        return arm.ensure(self.runtime, pins, self._core, Path(self.keys.sysroot) if self.keys.sysroot else None)
+        return arm.ensure(self.runtime, pins, self._core, self._sysroot, count=self.keys.threads == 1)
 
     def launch(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:
         launch = super().launch(exporter, inputs, batch)
@@ -77,6 +75,10 @@ class TFLiteArm(TFLite):
             return None
         settings = launch.settings | {"force_fp16": False, "emulated": False}
         return replace(launch, environment=environments.ensure(self.runtime, self.target.pins), settings=settings)
+
+    @property
+    def _sysroot(self) -> Path | None:
+        return Path(self.keys.sysroot) if self.keys.sysroot else None
 
     @property
     def _core(self) -> str:

@@ -171,8 +171,13 @@ def test_arm_runs_real_aarch64_code_and_reuses_its_results(project, emulator):
     speech = cells["speech"]
     assert (speech.placement.arch, speech.placement.parts) == ("aarch64", {"encoder": "x86_64", "decoder": "aarch64"})
     assert speech.latency.emulated
+    counted = speech.instructions
+    assert (counted.encoder, counted.total, counted.core) == (None, counted.prefill + counted.steps, "cortex-a72")
+    assert (counted.tokens, counted.per_token) == (5, round(counted.total / 5))
+    # The prefix's four tokens, and a step for each token but the first, are calls of one graph.
+    assert counted.prefill == pytest.approx(counted.steps, rel=0.005)
     again = run(project, 'backend = "tflite-arm"', ["speech"])["speech"]
-    assert again.placement.reused and again.items == speech.items
+    assert again.placement.reused and (again.items, again.instructions) == (speech.items, counted)
     shutil.copy(project.folder / "c.wav", project.folder / "a.wav")
     assert run(project, 'backend = "tflite-arm"', ["speech"])["speech"].items[0].traces != speech.items[0].traces
 
@@ -186,12 +191,15 @@ def test_arm_with_its_own_encoder_on_the_old_runtime_and_another_core(project, e
         {"aarch64"},
         "cortex-a53",
     )
+    counted = cells["speech"].instructions
+    assert counted.total == counted.encoder + counted.prefill + counted.steps and counted.encoder > 0
 
 
 def test_xnnpack_forced_to_fp16(project, emulator):
     cell = run(project, 'backend = "tflite-arm"\nforce_fp16 = true', ["greedy"])["greedy"]
     assert cell.status == "pass", (cell.reason, cell.findings)
     assert cell.logit_error > 1e-3
+    assert cell.instructions.core == "cortex-a76"
 
 
 @pytest.fixture

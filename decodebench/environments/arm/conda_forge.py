@@ -1,0 +1,45 @@
+"""Packages from conda-forge, for this machine or for an emulated one."""
+
+import json
+import shutil
+import sys
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from ...errors import CannotMeasure
+from ...support import cache, processes, progress
+
+INSTALLER = Path(__file__).with_name("installer.py")
+
+
+@dataclass(frozen=True)
+class Packages:
+    name: str
+    subdir: str  # conda's name for the platform
+    glibc: str  # the oldest that they must run on
+    pins: tuple[str, ...]
+    unwanted: tuple[str, ...] = ()  # among their dependencies
+    trimmed: tuple[str, ...] = ()  # folders to remove
+
+
+def ensure(packages: Packages) -> tuple[Path, list[str]]:
+    """Their folder in the cache, and the builds of those that are pinned."""
+    key = cache.digest(asdict(packages))
+    folder, facts = cache.folder("sysroots", key, lambda partial: {"builds": install(packages, partial / "prefix")})
+    return folder / "prefix", facts["builds"]
+
+
+def install(packages: Packages, prefix: Path) -> list[str]:
+    """In a process of its own: rattler needs an event loop, and its threads would go on writing after Ctrl-C.
+
+    Downloads are kept only beside the prefix and only meanwhile, so a killed install leaves nothing to the next.
+    """
+    with progress.bar(f"Installing {packages.name}"), tempfile.TemporaryDirectory(dir=prefix.parent) as downloads:
+        done = processes.run([sys.executable, "-P", INSTALLER, json.dumps(asdict(packages)), prefix, downloads])
+    if done.returncode:
+        why = processes.last_words(done.stderr, 300)
+        raise CannotMeasure(f"{packages.name} could not be installed from conda-forge: {why}")
+    for name in packages.trimmed:
+        shutil.rmtree(prefix / name)
+    return done.stdout.split()
