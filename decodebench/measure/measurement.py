@@ -28,7 +28,7 @@ from ..store import Store
 from ..support import cache, progress
 from ..targets.base import Launch
 from ..targets.launcher import Launcher
-from .instructions import instructions_of
+from .instructions import instructions_of, uncounted_notes
 from .latency import latency_of, samples_of
 from .lengths import as_the_target_counts
 from .locating import locate, went_astray
@@ -86,6 +86,7 @@ class Measurement:
             self._facts["latency"] = self._latency()
             self._facts["model_bytes"] = model_bytes(self._launcher.launches)
             self._facts["instructions"] = instructions_of(self._timed, self._items_timed, self._tokens_timed)
+            self._notes += uncounted_notes(self._timed)
         except Unsupported as error:
             stop = Stop(status="skipped", reason=self._shareable(str(error)))
         except CannotMeasure as error:
