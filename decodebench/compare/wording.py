@@ -33,6 +33,14 @@ def closeness(cell: Cell) -> dict[str, str]:
     return found
 
 
+def instructions(count: int) -> str:
+    """To four digits, which is as far as two counts agree."""
+    for size, name in ((10**9, "billion"), (10**6, "million")):
+        if count >= size:
+            return f"{count / size:#.4g}".rstrip(".") + f" {name}"
+    return f"{count:,}"
+
+
 def approximation(cell: Cell) -> list[str]:
     """The closeness of a cell whose tokens may differ from the reference's: one of reduced precision, or sampled."""
     if cell.precision == "fp32" and not cell.draws:

@@ -130,6 +130,8 @@ def remarks(candidate: ReleaseCandidate, policy: Policy, coverage: Coverage, fai
 
 
 def _untested_default(check: LimitCheck) -> str:
+    if check.measure == "max_instruction_ratio":
+        return f"Instructions against the base ({check.detail})"
     if check.outcome == "inconclusive":
         return "Latency against the base is inconclusive"
     what = "Latency against the base" if check.measure == "max_latency_ratio" else "WER"

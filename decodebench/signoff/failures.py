@@ -94,7 +94,8 @@ def conflicts_of(candidate: ReleaseCandidate) -> list[Conflict]:
             kinds = _failing_kinds(each.cell)
             for item in each.cell.items:
                 outcome = ", ".join(sorted(kinds[item.id] | kinds[None])) or "pass"
-                account = f"run {each.run.id} on machine {each.run.machine.id}: {outcome}, {item.text or item.tokens!r}"
+                machine = each.run.machine_of(each.cell)
+                account = f"run {each.run.id} on machine {machine.id}: {outcome}, {item.text or item.tokens!r}"
                 seen[item.id].setdefault((*sorted(kinds[item.id]), *item.tokens), account)
         if disputed := next((item for item, accounts in seen.items() if len(accounts) > 1), None):
             conflicts.append(

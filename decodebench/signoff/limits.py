@@ -1,4 +1,4 @@
-"""Holds the required cells to the policy's limits on accuracy and latency."""
+"""Holds the required cells to the policy's limits on accuracy, latency and instructions."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from ..compare.sides import Place, Sighting
 from ..families.languages import falls_under
 from ..schema import Cell, ItemResult
 from ..support import cache
-from . import accuracy_limits, latency_limits
+from . import accuracy_limits, instruction_limits, latency_limits
 from .baseline import Baseline
 from .candidate import ReleaseCandidate
 from .coverage import Coverage
@@ -17,7 +17,7 @@ from .readings import Reading
 from .report import LimitCheck, Reason
 
 TRANSCRIPT_MEASURES = ("max_wer", "min_word_accuracy_ratio", "max_wer_increase")
-BASE_MEASURES = ("max_wer_increase", "max_latency_ratio")
+BASE_MEASURES = ("max_wer_increase", "max_latency_ratio", "max_instruction_ratio")
 
 
 class Limits:
@@ -85,6 +85,8 @@ class Limits:
             items = [item for item in items if item.audio_sha256]
         elif measure == "min_token_accuracy" and cell.sampled:
             return []
+        if measure == "max_instruction_ratio" and not self._can_be_counted((cell.workload, cell.target)):
+            return []
         limits = [limit for limit in (*self._policy.limits, DEFAULT_LIMIT) if getattr(limit, measure) is not None]
         facts = {"precision": cell.precision, "target": cell.target, "workload": cell.workload}
         found = []
@@ -94,6 +96,10 @@ class Limits:
             if own := [item for item in items if any(limit is each for each in ruling[item.language])]:
                 found.append((limit, own))
         return found
+
+    def _can_be_counted(self, place: Place) -> bool:
+        base = self._baseline.sides(place)[0] if self._baseline else []
+        return instruction_limits.can_be_counted([*base, *self._candidate.at(place)])
 
     def _read(
         self, measure: Measure, bound: float, measured: Sighting, items: list[ItemResult], whole: list[Sighting]
@@ -112,6 +118,8 @@ class Limits:
         base, head = self._baseline.sides(measured.place)
         if measure == "max_latency_ratio":
             return [latency_limits.latency_ratio(self._baseline.cells.get(measured.place), base, head, bound)]
+        if measure == "max_instruction_ratio":
+            return [instruction_limits.instruction_ratio(base, head, bound)]
         ids = {item.id for item in items}
         own = [item for item in decoded(head) if item.id in ids]
         return accuracy_limits.error_increase(decoded(base), own, bound, len(items) == len(measured.cell.items))

@@ -38,7 +38,8 @@ def matrix_of(
         if shown is None:
             return bare
         cell = rescored(shown.cell).model_copy(update={"items": [], "findings": []})
-        source = {"run": shown.run.id, "machine": shown.run.machine.id, "cell": cell, "items": len(shown.cell.items)}
+        machine = shown.run.machine_of(shown.cell)
+        source = {"run": shown.run.id, "machine": machine.id, "cell": cell, "items": len(shown.cell.items)}
         return bare.model_copy(update=source)
 
     return [entry((workload, target)) for workload in terms.workloads for target in targets]

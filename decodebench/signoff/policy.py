@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, field_validator, model_validator
 
+from ..compare.results import MOST_INSTRUCTIONS
 from ..errors import UsageError
 from ..suite.tolerances import Share
 from ..support.validation import Table, explain, suggest
@@ -29,7 +30,13 @@ Allowance = Literal[
     "unjudged-output",
 ]
 Measure = Literal[
-    "min_token_accuracy", "max_wer", "min_word_accuracy_ratio", "max_wer_increase", "max_latency_s", "max_latency_ratio"
+    "min_token_accuracy",
+    "max_wer",
+    "min_word_accuracy_ratio",
+    "max_wer_increase",
+    "max_latency_s",
+    "max_latency_ratio",
+    "max_instruction_ratio",
 ]
 MEASURES: tuple[Measure, ...] = get_args(Measure)
 
@@ -63,6 +70,7 @@ class Limit(Table):
     max_wer_increase: NonNegativeFloat | None = None
     max_latency_s: PositiveFloat | None = None
     max_latency_ratio: PositiveFloat | None = None
+    max_instruction_ratio: PositiveFloat | None = None
 
     @model_validator(mode="after")
     def _limits_something(self) -> Self:
@@ -76,7 +84,9 @@ class Limit(Table):
 
 
 # MLPerf's rule for a quantised model, and no step back from the last release.
-DEFAULT_LIMIT = Limit(min_word_accuracy_ratio=0.99, max_wer_increase=0.0, max_latency_ratio=1.1)
+DEFAULT_LIMIT = Limit(
+    min_word_accuracy_ratio=0.99, max_wer_increase=0.0, max_latency_ratio=1.1, max_instruction_ratio=MOST_INSTRUCTIONS
+)
 
 
 class Waiver(Table):

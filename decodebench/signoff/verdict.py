@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 
 from ..errors import UsageError
-from ..schema import Run
+from ..schema import Machine, Run
 from ..store import Damaged, Store
 from ..store.index import listing_of
 from ..store.listing import Listing
@@ -95,7 +95,9 @@ def _weigh(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> Repo
             if case.selection.succeeds(candidate.latest, earlier.latest):
                 reasons += narrowing.dropped(baseline, candidate, releases.places_signed(store, earlier))
         else:
-            untested.append("No base: this is a first release, so WER and latency were held to no earlier one")
+            untested.append(
+                "No base: this is a first release, so WER, latency and instructions were held to no earlier one"
+            )
     except Damaged as error:
         reasons.append(Reason(effect="incomplete", text=str(error), fix="Restore the files, or name one with --base."))
 
@@ -140,7 +142,7 @@ def _weigh(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> Repo
         latency=baseline.latency() if baseline else [],
         trends=trends_of(candidate, past, coverage.required),
         shipped=shipped,
-        machines=list({run.machine.id: run.machine for run in _sources(candidate)}.values()),
+        machines=_machines(candidate),
         policy=policy,
     )
 
@@ -190,6 +192,13 @@ def _remeasure(candidate: ReleaseCandidate, baseline: Baseline | None, store: St
 def _sources(candidate: ReleaseCandidate) -> list[Run]:
     used = {each.run.id for each in candidate.evidence} | {candidate.latest.id}
     return sorted((run for run in candidate.runs if run.id in used), key=lambda run: (run.created, run.id))
+
+
+def _machines(candidate: ReleaseCandidate) -> list[Machine]:
+    used = [run.machine for run in _sources(candidate)] + [
+        each.run.machine_of(each.cell) for each in candidate.evidence
+    ]
+    return list({machine.id: machine for machine in used}.values())
 
 
 def _release(candidate: ReleaseCandidate) -> Release:

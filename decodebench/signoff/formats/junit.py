@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from ...support.text import visible
 from ..report import Failure, Reason, Report
-from .wording import advice, title
+from .wording import advice, instruction_limits, title
 
 
 def as_junit(report: Report) -> str:
@@ -25,10 +25,12 @@ def _suite(report: Report, name: str) -> ElementTree.Element:
     overall = _case(suite, "release", "verdict", report.reasons)
     notes = [f"Verdict: {report.verdict}", *(f"Not tested: {line}" for line in report.not_tested), *report.remarks]
     ElementTree.SubElement(overall, "system-out").text = "\n".join(map(visible, notes))
+    counts = instruction_limits(report)
     for entry in (entry for entry in report.matrix if entry.required):
         place = entry.workload, entry.target
         case = _case(suite, entry.target, entry.workload, [each for each in report.reasons if place in each.places])
         lines = [_line(failure) for failure in report.faults if (failure.workload, failure.target) == place]
+        lines += [f"{each.id} {each.measure}: {text}" for each, text in counts if (each.workload, each.target) == place]
         if lines:
             ElementTree.SubElement(case, "system-out").text = "\n".join(map(visible, lines))
     return suite

@@ -4,7 +4,7 @@ import re
 
 from ...support.text import visible
 from ..report import Failure, Reason, Report, Timed
-from .wording import MEANINGS, advice, approximations, grid, status, suites, title
+from .wording import MEANINGS, advice, approximations, grid, instruction_limits, status, suites, title
 
 MOST_BYTES = 60_000  # GitHub takes 65,536 characters
 MOST_LISTED = 12
@@ -35,6 +35,10 @@ def _suite(report: Report, headline: str, most_bytes: int) -> str:
         "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",
         _list("Findings", list(map(_failure, report.faults + report.fixed))),
         _list("Latency against the base", [_latency(timed) for timed in changed if timed.change.interval]),
+        _list(
+            "Instructions against the base",
+            [_text(f"{each.workload} on {each.target}: {text}") for each, text in instruction_limits(report)],
+        ),
         _list(
             "Closeness to the reference",
             [_text(f"{each.workload} on {each.target}: {text}") for each, text in approximations(report)],

@@ -64,6 +64,8 @@ def figures(entry: Entry) -> list[str]:
     if cell.latency:
         time = seconds(cell.latency.median_s)
         found.append(f"{time} emulated" if cell.latency.emulated else time)
+    if cell.instructions:
+        found.append(f"{wording.instructions(cell.instructions.per_token)} instructions a token")
     if unobserved := wording.unobserved(cell):
         found.append(unobserved)
     return found
@@ -85,6 +87,13 @@ def limits(report: Report) -> list[LimitCheck]:
     """The written ones first, and none that "Not tested" lists."""
     shown = [check for check in report.limits if not is_merely_untested(check)]
     return sorted(shown, key=lambda check: not check.written)
+
+
+def instruction_limits(report: Report) -> list[tuple[LimitCheck, str]]:
+    """Each with its outcome and figure, those that are not met first."""
+    own = [check for check in limits(report) if check.measure == "max_instruction_ratio"]
+    own.sort(key=lambda check: check.outcome == "met")
+    return [(check, f"{'waived' if check.waiver else check.outcome}, {check.detail}") for check in own]
 
 
 def grid(report: Report) -> tuple[list[str], dict[str, list[Entry]]]:
