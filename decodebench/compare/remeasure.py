@@ -10,6 +10,7 @@ from ..measure import provenance
 from ..measure.provenance import without_local_paths
 from ..schema import Remeasurement, Run, TimedPair
 from ..store import Store
+from ..store.index import listing_of
 from ..store.names import remeasurements_of
 from ..suite import Suite
 from ..support import progress
@@ -39,8 +40,8 @@ def remeasure(
     Each side is rebuilt from its own commit, or from `suite` if one is given. A cell that cannot be rebuilt says why
     in its latency's reason. The evidence is stored as a run with no cells; Ctrl-C is raised once that is done.
     """
-    stored, _ = store.runs()
-    head = [*head, *remeasurements_of(head, stored)]
+    listing = listing_of(store)
+    head = [*head, *listing.whole(remeasurements_of(head, listing.heads))]
     before = compare(base, head, targets=targets, workloads=workloads)
     chosen = [cell for cell in before.cells if cell.latency and cell.latency.remeasurable]
     unsettled = [cell for cell in chosen if cell.latency and cell.latency.unsettled]

@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,9 @@ from asv.repo import get_repo
 
 from ..environments import requirements
 from ..errors import CannotMeasure, UsageError
-from ..schema import Machine, Run
+from ..schema import Machine, Revision, Run
 from ..store import Store
+from ..store.index import listing_of
 from ..support import processes
 from ..support.bundled import BENCHMARKS
 from ..support.git import git
@@ -40,10 +41,8 @@ def rebuild_project(conf_file: Path, store: Store | None) -> tuple[Path, int]:
     repository = conf_file.parent / conf.repo
     known = set((git(repository, "rev-list", "--all") or "").split())
     by_commit = defaultdict(list)
-    for run in _runs(store):
-        revision = run.revision
-        if revision.commit in known and not (revision.pins or revision.uncommitted):
-            by_commit[revision.commit].append(run)
+    for run in _runs(store, lambda revision: revision.commit in known and not (revision.pins or revision.uncommitted)):
+        by_commit[run.revision.commit or ""].append(run)
     if not by_commit:
         raise UsageError(f"{store.folder} has no run of a commit of this repository")
     return _write(conf_file, by_commit)
@@ -52,8 +51,8 @@ def rebuild_project(conf_file: Path, store: Store | None) -> tuple[Path, int]:
 def rebuild_package(package: str, repository: Path | None, store: Store, out: Store) -> tuple[Path, int]:
     """The results of the runs whose only pin is a release of the package, or a commit of `repository`."""
     by_point: dict[Point, list[Run]] = defaultdict(list)
-    for run in _runs(store):
-        if len(run.revision.pins) == 1 and (point := _point_of(run.revision.pins[0], package, repository)):
+    for run in _runs(store, lambda revision: len(revision.pins) == 1 and package in requirements.parse(revision.pins)):
+        if point := _point_of(run.revision.pins[0], package, repository):
             by_point[point].append(run)
     if not by_point:
         raise UsageError(f"{store.folder} has no run of a {'commit' if repository else 'release'} of {package}")
@@ -65,16 +64,14 @@ def rebuild_package(package: str, repository: Path | None, store: Store, out: St
     return _write(folder / "asv.conf.json", {commits[point]: runs for point, runs in by_point.items()})
 
 
-def _runs(store: Store) -> list[Run]:
-    runs, damaged = store.runs()
-    if damaged:
+def _runs(store: Store, is_wanted: Callable[[Revision], bool]) -> list[Run]:
+    listing = listing_of(store)
+    if damaged := listing.problems:
         raise CannotMeasure(f"{damaged[0]}; results without it could hide a failure, so restore or remove it")
-    return [run for run in runs if run.cells]
+    return listing.whole(head for head in listing.heads if listing.has_cells(head) and is_wanted(head.revision))
 
 
 def _point_of(pin: str, package: str, repository: Path | None) -> Point | None:
-    if package not in requirements.parse([pin]):
-        return None
     if repository is None:
         exact = requirements.exact_version(pin)
         return Point.release(package, releases.version(exact)) if exact else None
