@@ -4,9 +4,14 @@ import csv
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
 import decodebench
+from decodebench.cli import app
+from decodebench.schema import Instructions, Latency, Machine, Samples
+from decodebench.store.tables import TABLES
 from decodebench.support import processes
+from decodebench.support.spreadsheet import to_csv
 from tests.generated_release import Release, failing, on, setting
 
 
@@ -54,3 +59,32 @@ def test_exported_text_is_no_formula(release):
 def test_importing_the_package_loads_none_of_the_api():
     script = "import sys, decodebench; print(sorted({'pydantic', 'pandas', 'decodebench.api'} & set(sys.modules)))"
     assert processes.run([sys.executable, "-c", script]).stdout.strip() == "[]"
+
+
+def exported(release, table):
+    done = CliRunner().invoke(app, ["export", "--table", table, "--store", str(release.store.folder)])
+    return done.stdout_bytes.decode()
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_export_streams_the_table_that_read_store_gives(release, table):
+    whole = to_csv(decodebench.read_store(release.store.folder, table)).decode("utf-8-sig")
+    assert exported(release, table) == whole
+
+
+def test_costs_are_exported_with_the_machine_that_measured_them(release):
+    samples = Samples(load_s=1, total_s=[2, 3], first_token_s=[1, 1], cpu_s=[1.5, 1.6], busy=[False, True])
+    latency = Latency(median_s=2, processes=[samples], real_time_factor=0.5, tokens_per_s=8, first_token_s=0.1)
+    counted = Instructions(total=357_458_000_123, per_token=29_787_000, core="cortex-a76", system="system")
+    costs = {"latency": latency, "instructions": counted, "model_bytes": 2_500_000, "reused_from": "earlier"}
+    release.run("3", setting(**costs, machine=Machine(id="worker")), keep=lambda cell: cell.target == "phone")
+    first, *_, last = exported(release, "cells").splitlines()[1:]
+    assert first.endswith(",,,,,,,,,False,False") and ",box," in first
+    assert last.endswith(",357458000123,29787000,cortex-a76,system,0.5,8.0,0.1,2.5,False,True") and ",worker," in last
+    rows = list(csv.DictReader(exported(release, "samples").splitlines()))[-5:]
+    assert [(row["phase"], row["cpu_s"], row["busy"], row["reused"]) for row in rows[:4]] == [
+        ("load", "", "", "True"),
+        ("total", "1.5", "False", "True"),
+        ("total", "1.6", "True", "True"),
+        ("first_token", "", "", "True"),
+    ]

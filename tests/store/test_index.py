@@ -1,0 +1,207 @@
+"""The index never outranks the run files, and reading by it gives what reading everything gives."""
+
+import json
+import os
+import random
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from typer.testing import CliRunner
+
+from decodebench.cli import app
+from decodebench.compare import compare, side_named
+from decodebench.errors import CannotMeasure
+from decodebench.schema import Remeasurement, TimedPair
+from decodebench.signoff import earlier_runs
+from decodebench.signoff.trends import MOST_POINTS
+from decodebench.store import index, listing, summaries
+from decodebench.store.index import Index, listing_of
+from decodebench.support import cache, processes
+from tests.generated_release import Release, failing, on, setting, timed
+
+
+@pytest.fixture
+def release(tmp_path, monkeypatch):
+    """Whose files count as long settled, so that the index goes by their sizes and times."""
+    monkeypatch.setenv("DECODEBENCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(index, "SETTLED_AFTER_NS", 0)
+    return Release(tmp_path)
+
+
+def spy(monkeypatch, module, name):
+    calls, real = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda first, *rest: calls.append(first) or real(first, *rest))
+    return calls
+
+
+def labels_in_a_new_process(release):
+    return [file.head.label for file in Index(release.store.folder.resolve()).files()]
+
+
+def saved_index():
+    (path,) = (path for path in (cache.root() / index.KIND).iterdir() if path.name != cache.TAG)
+    return path
+
+
+def test_a_verdict_follows_runs_that_are_added_rewritten_damaged_and_deleted(release):
+    passed = release.run()
+    assert release.decide().verdict == "go"
+    failed = release.run("head", failing())
+    path = release.store.run_paths()[1]
+    assert release.decide(passed.id).verdict == "no-go"
+    release.store.add(passed.model_copy(update={"id": failed.id}))
+    assert release.decide(passed.id).verdict == "go"
+    path.write_text("{")
+    assert release.decide(passed.id).verdict == "incomplete"
+    path.unlink()
+    assert release.decide(passed.id).verdict == "go"
+    path.symlink_to("absent")
+    assert release.decide(passed.id).verdict == "incomplete"
+
+
+def test_an_edit_that_keeps_a_files_size_and_time_is_seen(release):
+    release.run("aaaa")
+    (path,), _ = release.store.run_paths(), listing_of(release.store)
+    before = path.stat()
+    while path.stat().st_ctime_ns == before.st_ctime_ns:  # the next test is of an edit within one tick
+        path.write_text(path.read_text().replace("aaaa", "bbbb"))
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert labels_in_a_new_process(release) == ["bbbb"]
+
+
+@pytest.mark.parametrize(("settled_after_ns", "opened"), [(0, 0), (10**15, 1)])
+def test_only_a_file_that_was_just_written_is_opened_again(release, monkeypatch, settled_after_ns, opened):
+    monkeypatch.setattr(index, "SETTLED_AFTER_NS", settled_after_ns)
+    release.run()
+    listing_of(release.store)
+    asked = []
+    Index(release.store.folder.resolve()).files(lambda names: asked.extend(names) or names)
+    assert len(asked) == opened
+
+
+def test_a_file_that_was_only_touched_is_not_parsed_again(release, monkeypatch):
+    release.run()
+    listing_of(release.store)
+    parsed = spy(monkeypatch, summaries, "parse_run")
+    os.utime(release.store.run_paths()[0], (1, 1))
+    assert (labels_in_a_new_process(release), parsed) == (["head"], [])
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda saved: b"", lambda saved: saved[:-9], lambda saved: saved.replace(b'"head",', b'"hexd",')]
+)
+def test_a_damaged_index_is_built_again(release, damage):
+    release.run()
+    listing_of(release.store)
+    sound = saved_index().read_bytes()
+    assert damage(sound) != sound
+    saved_index().write_bytes(damage(sound))
+    assert labels_in_a_new_process(release) == ["head"]
+    assert saved_index().read_bytes() == sound
+
+
+def test_another_version_builds_its_own_index(release, monkeypatch):
+    release.run()
+    listing_of(release.store)
+    parsed = spy(monkeypatch, summaries, "parse_run")
+    monkeypatch.setattr(index, "_version", lambda: "other")
+    assert (labels_in_a_new_process(release), parsed) == (["head"], ["run-001.json"])
+
+
+def test_a_cache_that_cannot_be_written_costs_no_verdict(release, monkeypatch):
+    release.run()
+    monkeypatch.setenv("DECODEBENCH_CACHE", str(release.file))
+    assert release.decide().verdict == "go"
+
+
+def test_an_index_saved_from_an_older_view_of_the_store_hides_nothing(release):
+    first = release.run("1")
+    listing_of(release.store)
+    older = saved_index().read_bytes()
+    release.run("2")
+    release.store.add(first.model_copy(update={"label": "renamed"}))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(labels_in_a_new_process, [release] * 4)) == [["renamed", "2"]] * 4
+    saved_index().write_bytes(older)
+    assert labels_in_a_new_process(release) == ["renamed", "2"]
+
+
+def test_a_run_may_grow_while_it_is_read_but_not_become_another(release):
+    run = release.run()
+    release.store.add(run.model_copy(update={"cells": run.cells[:1], "interrupted": True}))
+    listed = listing_of(release.store)
+    release.store.add(run)
+    assert listed.read(listed.heads[0]) == run
+    for change in (
+        lambda: release.store.add(run.model_copy(update={"label": "other"})),
+        release.store.run_paths()[0].unlink,
+    ):
+        change()
+        with pytest.raises(CannotMeasure, match="changed while"):
+            listed.read(listed.heads[0])
+
+
+def test_damage_that_leaves_no_sign_gives_no_verdict_and_is_then_named(release, monkeypatch):
+    release.run()
+    listing_of(release.store)
+    stats = index._settled_stats(release.store.folder / "runs")
+    monkeypatch.setattr(index, "_settled_stats", lambda folder: stats)
+    release.store.run_paths()[0].write_text("{")
+    with pytest.raises(CannotMeasure):
+        release.decide()
+    assert "run-001.json is damaged" in release.decide().reasons[0].text
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sign_off_reports_what_it_would_from_every_run(release, monkeypatch, seed):
+    """Revisions are measured repeatedly and out of order, in part, with failures, and with other weights."""
+    draw = random.Random(seed)
+    edits = [
+        failing(),
+        setting(status="error"),
+        setting(workload_digest="other"),
+        lambda cell: cell.model_copy(update={"items": cell.items[:1]}),
+    ]
+    template = release.run("first")
+    for number in range(1, 70):
+        name = f"v{draw.randrange(2 * MOST_POINTS)}"
+        cells = [timed(draw.random() + 1)(cell) for cell in template.cells if draw.random() < 0.8]
+        cells = [draw.choice(edits)(cell) if draw.random() < 0.4 else cell for cell in cells]
+        revision = template.revision.model_copy(update={"id": name, "pins": [name]})
+        created = template.created.replace(second=number % 60, minute=number // 60)
+        fields = {"id": f"copy-{number}", "label": name, "revision": revision, "created": created, "cells": cells}
+        release.store.add(template.model_copy(update=fields))
+    names = ["copy-69", "copy-50"]
+    by_index = [release.decide(name, "first") for name in names]
+    assert max(len(trend.points) for trend in by_index[0].trends) == MOST_POINTS
+    monkeypatch.setattr(earlier_runs, "for_trends", lambda listed, *_: listed.whole(listed.heads))
+    assert by_index == [release.decide(name, "first") for name in names]
+
+
+def test_compare_reads_its_sides_alone_and_says_what_it_would_from_every_run(release, monkeypatch):
+    for label in ("1", "1", "other"):
+        release.run(label)
+    head = release.run("2", on("story", "phone", failing()))
+    pairs = [TimedPair(first="base", base_s=[1], head_s=[2])]
+    remeasured = Remeasurement(workload="story", target="server", base="", head="", pairs=pairs)
+    release.run("2", keep=lambda cell: False, remeasurements=[remeasured])
+    runs, _ = release.store.runs()
+    read = spy(monkeypatch, listing, "read_run")
+    done = CliRunner().invoke(app, ["compare", "1", head.id, "--json", "--store", str(release.store.folder)])
+    assert json.loads(done.stdout) == compare(side_named(runs, "1"), side_named(runs, head.id)).model_dump(mode="json")
+    assert [path.stem for path in read] == ["run-001", "run-002", "run-004", "run-005"]
+
+
+def test_the_commands_import_nothing_heavy(release):
+    release.run("1")
+    release.run("2")
+    script = """
+import sys
+from decodebench.cli import app
+for words in ("compare 1 2", "signoff 2 --base 1 --out report", "export"):
+    assert app([*words.split(), "--store", "store"], standalone_mode=False) == 0
+print(sorted({"pandas", "pyarrow", "scipy.stats", "transformers", "asv"} & set(sys.modules)))
+"""
+    done = processes.run([sys.executable, "-c", script], cwd=release.folder)
+    assert done.stdout.splitlines()[-1] == "[]", done.stderr
