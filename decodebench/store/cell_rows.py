@@ -8,8 +8,9 @@ from typing import Any
 
 from ..judge.accuracy import rate_under
 from ..schema import Cell, Run
+from ..support import cache
 
-TEXTS = ("workload", "target", "state", "kinds", "root_kinds", "digest", "where", "core", "system")
+TEXTS = ("workload", "target", "state", "kinds", "root_kinds", "digest", "where", "core", "system", "work")
 NUMBERS = (
     *("median_s", "fastest_s", "slowest_s", "memory_mb", "token_accuracy", "wer", "cer"),
     *("instructions", "instructions_per_token", "real_time_factor", "tokens_per_s", "first_token_s", "model_mb"),
@@ -64,6 +65,7 @@ def _row(run: Run, cell: Cell) -> dict[str, Any]:
         "root_kinds": " ".join(sorted({each.kind for each in cell.findings if each.follows is None and each.fails})),
         "digest": cell.workload_digest,
         "where": _where(run, cell),
+        "work": _counted_work(cell),
         "emulated": _is_emulated(cell),
         "all_items": len(cell.items) >= len(run.suite.items.get(cell.workload, {})),
         "median_s": cell.latency and cell.latency.median_s,
@@ -75,6 +77,14 @@ def _row(run: Run, cell: Cell) -> dict[str, Any]:
         "cer": rate_under("whisper", cell, "character"),
         **costs_of(cell),
     }
+
+
+def _counted_work(cell: Cell) -> str | None:
+    """Equal for cells whose instructions may be compared."""
+    count = cell.instructions
+    if count is None:
+        return None
+    return cache.digest(cell.inputs_digest, cell.encoder_elsewhere, count.core, count.items, count.tokens)
 
 
 def _is_emulated(cell: Cell) -> bool:
