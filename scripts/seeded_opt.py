@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 WIDTH, INNER, VOCABULARY, POSITIONS = 128, 512, 64, 128
 
 
-def save_model(folder: Path, layers: int) -> None:
+def save_model(folder: Path, layers: int, inner: int = INNER) -> None:
     shapes: dict[str, tuple[int, ...]] = {
         "embed_tokens": (VOCABULARY, WIDTH),
         "embed_positions": (POSITIONS + 2, WIDTH),
@@ -17,7 +17,7 @@ def save_model(folder: Path, layers: int) -> None:
     shapes["final_layer_norm"] = (WIDTH,)
     for layer in range(layers):
         own = {f"self_attn.{name}_proj": (WIDTH, WIDTH) for name in ("q", "k", "v", "out")}
-        own |= {"fc1": (INNER, WIDTH), "fc2": (WIDTH, INNER)}
+        own |= {"fc1": (inner, WIDTH), "fc2": (WIDTH, inner)}
         shapes |= {f"layers.{layer}.{name}": shape for name, shape in own.items()}
         shapes |= {f"layers.{layer}.{name}_layer_norm": (WIDTH,) for name in ("self_attn", "final")}
     random, weights = np.random.default_rng(0), {}
@@ -30,7 +30,7 @@ def save_model(folder: Path, layers: int) -> None:
         "vocab_size": VOCABULARY,
         "hidden_size": WIDTH,
         "word_embed_proj_dim": WIDTH,
-        "ffn_dim": INNER,
+        "ffn_dim": inner,
         "num_hidden_layers": layers,
         "num_attention_heads": 2,
         "activation_function": "relu",
