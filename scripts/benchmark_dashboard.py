@@ -19,10 +19,10 @@ from pathlib import Path
 from statistics import median
 
 import psutil
+from large_store import described, generate, peak_memory_mb
 from playwright.sync_api import Browser, Page, sync_playwright
 
 from decodebench.support import processes
-from scripts.large_store import described, generate, peak_memory_mb
 
 REPEATS = 3
 READING_MS = 1500  # between one page and the click for the next

@@ -14,10 +14,11 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
+from large_store import described, generate, peak_memory_mb
+
 from decodebench.store import Store, read_run
 from decodebench.store.index import SETTLED_AFTER_NS
 from decodebench.support import processes
-from scripts.large_store import described, generate, peak_memory_mb
 
 REPEATS = 5
 SECONDS, MEMORY_MB = 2.0, 300.0

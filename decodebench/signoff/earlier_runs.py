@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import cache as remember
+from itertools import islice
 
 from ..compare.sides import Place, Sighting
 from ..schema import Run
@@ -17,8 +19,9 @@ Point = list[tuple[Run, str]]
 def for_trends(listing: Listing, candidate: ReleaseCandidate, required: Collection[Place]) -> list[Run]:
     """Oldest first, with only the cells that settle the last points. `trends_of` makes the same of them as of all."""
     wanted: dict[int, set[Place]] = defaultdict(set)
-    for place, points in _points(listing, candidate, set(required)).items():
-        for point in points[-MOST_POINTS:]:
+    history = _History(listing, candidate)
+    for place in required:
+        for point in islice(history.points(place), MOST_POINTS):
             # The first gives the point its position, and the first failure or else the latest its figures.
             telling = next((head for head, state in point if state == "fail"), point[-1][0])
             for head in (point[0][0], telling):
@@ -34,16 +37,34 @@ def for_trends(listing: Listing, candidate: ReleaseCandidate, required: Collecti
     return runs
 
 
-def _points(listing: Listing, candidate: ReleaseCandidate, required: set[Place]) -> dict[Place, list[Point]]:
-    points: dict[Place, dict[tuple[str, str], Point]] = defaultdict(lambda: defaultdict(list))
-    for head in listing.heads:
-        if head.created > candidate.latest.created or head.revision.id == candidate.revision.id:
-            continue
-        rows = unpacked(listing.file_of(head).rows, "workload", "target", "state", "digest", "all_items")
-        for workload, target, state, digest, all_items in rows:
-            if (workload, target) in required and state not in ("error", "skipped") and all_items == "True":
-                points[workload, target][head.revision.id, digest].append((head, state))
-    return {place: list(own.values()) for place, own in points.items()}
+class _History:
+    """What was measured before the candidate. A revision's rows are unpacked only when the search reaches it."""
+
+    def __init__(self, listing: Listing, candidate: ReleaseCandidate) -> None:
+        self._listing = listing
+        others = (head for head in listing.heads if head.revision.id != candidate.revision.id)
+        self._heads = [head for head in others if head.created <= candidate.latest.created]
+        self._by_revision: dict[str, list[Run]] = defaultdict(list)
+        for head in self._heads:
+            self._by_revision[head.revision.id].append(head)
+        self._points_of = remember(self._unpack)
+
+    def points(self, place: Place) -> Iterator[Point]:
+        """The one that began latest comes first."""
+        for head in reversed(self._heads):
+            if self._listing.file_of(head).has_cell(*place):
+                points = self._points_of(head.revision.id)[place].values()
+                yield from (point for point in points if point[0][0] is head)
+
+    def _unpack(self, revision_id: str) -> dict[Place, dict[str, Point]]:
+        """By place, and by the digest of weights and inputs."""
+        points: dict[Place, dict[str, Point]] = defaultdict(lambda: defaultdict(list))
+        for head in self._by_revision[revision_id]:
+            rows = unpacked(self._listing.file_of(head).rows, "workload", "target", "state", "digest", "all_items")
+            for workload, target, state, digest, all_items in rows:
+                if state not in ("error", "skipped") and all_items == "True":
+                    points[workload, target][digest].append((head, state))
+        return points
 
 
 def with_finding(listing: Listing, place: Place, kind: str) -> Iterator[Sighting]:
