@@ -195,6 +195,14 @@ def test_arm_with_its_own_encoder_on_the_old_runtime_and_another_core(project, e
     assert counted.total == counted.encoder + counted.prefill + counted.steps and counted.encoder > 0
 
 
+def test_a_whole_generate_file_on_arm_is_counted_as_one(project, whole_graph, emulator):
+    shutil.copy(cached_file(whole_graph["speech"], "generate.tflite"), project.folder / "mine.tflite")
+    cell = run(project, 'backend = "tflite-arm"\nartifact = "mine.tflite"', ["speech"])["speech"]
+    counted = cell.instructions
+    assert (cell.status, counted.encoder, counted.prefill, counted.steps) == ("pass", None, None, None)
+    assert counted.total > counted.per_token > 0
+
+
 def test_xnnpack_forced_to_fp16(project, emulator):
     cell = run(project, 'backend = "tflite-arm"\nforce_fp16 = true', ["greedy"])["greedy"]
     assert cell.status == "pass", (cell.reason, cell.findings)
@@ -227,6 +235,7 @@ def test_a_board_over_ssh_is_sent_the_worker_and_its_files(project, emulator, ss
     launch = [*ssh, f"DECODEBENCH_CACHE={board}", *arm.ensure("litert").command]
     cells = run(project, f'backend = "tflite-arm"\nlaunch = {launch}', ["speech"])
     assert_all_equal_the_reference(cells)
+    assert (cells["speech"].instructions, cells["speech"].notes) == (None, [])
     assert (cells["speech"].placement.remote, cells["speech"].placement.arch) == (True, "aarch64")
     assert {path.name for path in board.rglob("*.tflite")} == {"encoder.tflite", "decoder.tflite"}
 
