@@ -35,7 +35,6 @@ class Timeline:
         self.store = store
         self.problems = sorted(file.problem for file in files if file.problem)
         self._files = {file.head.id: file for file in files if file.head}
-        self.has_twins = len(self._files) + len(self.problems) < len(files)  # differing files with one run id
         self.heads = sorted(
             (file.head for file in self._files.values() if file.head),
             key=lambda head: (head.created.timestamp(), head.id),
