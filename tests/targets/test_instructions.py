@@ -72,7 +72,8 @@ def test_a_sysroot_of_ones_own_is_counted_as_another_system(project, sysroot, us
 
 
 def test_a_sysroot_and_a_qemu_of_ones_own_need_no_conda_forge(project, sysroot, monkeypatch):
-    monkeypatch.setattr(emulator, "_installed_qemu", lambda qemu=arm.ensure("litert").command[0]: qemu)
+    qemu = arm.ensure("litert").command[0]
+    monkeypatch.setattr(emulator, "_installed_qemu", lambda: qemu)
     monkeypatch.setattr(conda_forge, "ensure", unreachable)
     own, usual = cell_of(project, f'sysroot = "{sysroot}"'), cell_of(project)
     assert (own.status, own.instructions) == ("pass", None)
