@@ -23,6 +23,7 @@ LOOKS = {
     "unverified": "error",
     "fixed": "pass",
     "faster": "pass",
+    "fewer instructions": "pass",
     "still failing": "fail",
 }
 
@@ -100,6 +101,8 @@ def _changes(cell: CellComparison) -> Iterator[tuple[str, str]]:
         yield "not measured", cell.gap
     if cell.latency and cell.latency.verdict == "faster":
         yield "faster", f"{cell.latency.ratio:.2f}× the base's time"
+    if cell.instructions and cell.instructions.verdict == "fewer":
+        yield "fewer instructions", cell.instructions.figure
 
 
 def difference_table(cells: list[CellComparison]) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from decodebench.compare import CellComparison, Quality, compare_cells
+from decodebench.compare import CellComparison, InstructionChange, Quality, compare_cells
 from decodebench.support.text import percent, points, seconds
 
 from ..data.timeline import Timeline
@@ -11,7 +11,14 @@ from ..ui.controls import NothingToShow, choose, choose_head, choose_run
 from ..ui.markup import badge, cell_url
 
 MODES = {"runs": "Two runs", "targets": "Two targets of one run"}
-VERDICT_LOOKS = {"faster": "pass", "same": "pass", "slower": "fail", "inconclusive": "skipped"}
+VERDICT_LOOKS = {
+    "faster": "pass",
+    "same": "pass",
+    "slower": "fail",
+    "fewer": "pass",
+    "more": "fail",
+    "inconclusive": "skipped",
+}
 MEASURES = {"wer": "WER", "cer": "CER", "token_error_rate": "token errors"}
 
 Result = tuple[list[CellComparison], changes.Address]
@@ -37,6 +44,10 @@ def show(timeline: Timeline) -> None:
         markup.tag("code", "decodebench compare BASE HEAD --remeasure"),
         " times both sides in turn until they can.",
     )
+    if counted := [_instruction_row(cell, cell.instructions, address) for cell in cells if cell.instructions]:
+        st.subheader("Instructions", anchor=False)
+        markup.table(markup.records(counted), "Instructions")
+        markup.note("Executed by the runtime on an emulated ARM core. They are not time, and hold on any host.")
     if len(differences := changes.difference_table(cells)):
         st.subheader("What else differs", anchor=False)
         markup.table(differences, "Differences")
@@ -85,6 +96,17 @@ def _two_targets(timeline: Timeline) -> Result:
 def _errors(quality: Quality) -> str:
     text = f"{MEASURES[quality.measure]} {percent(quality.base)} → {percent(quality.head)}"
     return f"{text} ({points(quality.interval)})" if quality.interval and any(quality.interval) else text
+
+
+def _instruction_row(cell: CellComparison, change: InstructionChange, address: changes.Address) -> dict[str, object]:
+    look = "error" if change.suspect or (change.lost and not change.rose) else VERDICT_LOOKS[change.verdict]
+    return {
+        "Cell": changes.cell_link(cell, address),
+        "Base": f"{change.base.total:,}" if change.base else "not counted",
+        "Head": f"{change.head.total:,}" if change.head else "not counted",
+        "Change": change.figure or None,
+        "Verdict": badge(look, change.verdict) + markup.tag("small", " ", change.reason),
+    }
 
 
 def _cell_row(cell: CellComparison, address: changes.Address) -> dict[str, object]:

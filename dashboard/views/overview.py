@@ -7,7 +7,8 @@ import streamlit as st
 from markupsafe import Markup
 
 from decodebench.compare import wording
-from decodebench.schema import Cell, Run
+from decodebench.schema import Cell, Latency, Run
+from decodebench.store.cell_rows import costs_of
 from decodebench.support.text import counted, percent, seconds
 
 from ..data.timeline import Selection, Shown, Timeline
@@ -100,12 +101,22 @@ def _details(cell: Cell) -> list[str]:
     if cell.status == "fail":
         return list(dict.fromkeys(each.kind for each in cell.findings if each.fails and each.follows is None))
     details = []
-    if cell.latency:
-        time = seconds(cell.latency.median_s)
-        details.append(f"{time} emulated" if cell.latency.emulated else time)
+    if cell.instructions:
+        details.append(f"{wording.instructions(cell.instructions.per_token)} instructions a token")
+    elif cell.latency:
+        details.append(_time(cell.latency))
+    if cell.reused_from:
+        details.append("reused")
     if cell.token_accuracy is not None and cell.token_accuracy < 1:
         details.append(f"{percent(cell.token_accuracy)} of tokens")
     return details
+
+
+def _time(latency: Latency) -> str:
+    time = seconds(latency.median_s)
+    if latency.emulated:
+        return f"{time} emulated"
+    return f"{time} while busy" if latency.busy else time
 
 
 def _cell_row(run: Run, cell: Cell) -> dict[str, object]:
@@ -123,6 +134,7 @@ def _cell_row(run: Run, cell: Cell) -> dict[str, object]:
         "emulated": cell.latency and cell.latency.emulated,
         "normaliser": cell.normaliser,
         "unobserved": " ".join(cell.unobserved),
+        **costs_of(cell),
     }
 
 

@@ -1,11 +1,12 @@
-"""One workload over the revisions: latency, accuracy and memory, with targets side by side."""
+"""One workload over the revisions: latency, instructions, accuracy and memory, with targets side by side."""
 
 from dataclasses import dataclass
 
 import pandas as pd
 import streamlit as st
 
-from decodebench.compare.changes import Change, find_changes
+from decodebench.compare.changes import Change, find_changes, find_count_changes
+from decodebench.compare.results import MOST_INSTRUCTIONS
 from decodebench.support.text import counted
 
 from ..data.timeline import Timeline, foremost
@@ -24,10 +25,14 @@ class Measure:
     unit: str
     format: str  # means the same to Python and to Vega
     of_machine: bool  # and so noisy, and never mixed across machines
+    alike: str = "digest"  # the column that is equal along one line
+    ticks: str = "~%"
 
 
+INSTRUCTIONS = Measure("instructions_per_token", "Instructions", "instructions a token", ",.0f", False, "work", "~s")
 MEASURES = (
     Measure("median_s", "Latency", "seconds", ".3g", True),
+    INSTRUCTIONS,
     Measure("token_accuracy", "Token accuracy", "against the reference", ".0%", False),
     Measure("wer", "Word error rate", "against transcripts", ".1%", False),
     Measure("cer", "Character error rate", "against transcripts", ".1%", False),
@@ -51,7 +56,7 @@ def show(timeline: Timeline) -> None:
     if rows.empty:
         markup.notice("No target measured this workload in these revisions.")
         return
-    rows = rows.astype(dict.fromkeys(("target", "where", "digest", "state"), "str"))
+    rows = rows.astype(dict.fromkeys(("target", "where", "digest", "state", "work", "core"), "str"))
     targets = list(rows["target"].unique())
     emulated = set(rows.loc[rows["emulated"], "where"])
     _, left, right = st.columns([1, 1.5, 1.5])
@@ -61,28 +66,53 @@ def show(timeline: Timeline) -> None:
         places = sorted(rows["where"].value_counts().index, key=lambda name: name in emulated)
         where = choose("Times and memory from", "machine", places)
     rows = rows[rows["target"].isin(chosen or targets)]
-    timed = foremost(rows[rows["where"] == where], ["revision", "target"])
-    _explain(where in emulated, len(places))
-    _figures(timeline, shown, foremost(rows, ["revision", "target"]), timed, targets)
+    _figures(timeline, shown, rows, where, targets, kept_apart=len(places) > 1)
     markup.download(_tidy(timeline, rows), "Every figure")
 
 
-def _explain(emulated: bool, places: int) -> None:
+def _explain(measure: Measure, emulated: bool, kept_apart: bool) -> None:
+    if measure == INSTRUCTIONS:
+        markup.note(
+            "Instructions that the runtime executed on an emulated ARM core, on any host. They are not time. ",
+            "A red ring marks a failing cell, and a dashed line a change of over 1%. A line carries on through new ",
+            "weights, and breaks where the core, the inputs or the number of tokens changed.",
+        )
+        return
     if emulated:
         markup.notice("! These times are emulated, and say nothing of a device's speed.")
     markup.note(
         "Latency is the median, with a bar from the fastest sample to the slowest. A red ring marks a failing cell, ",
         "and a dashed line a change point. A line breaks where the inputs or weights changed. ",
-        "Times from other machines, or under emulation, are kept apart: choose them above." if places > 1 else None,
+        "A faint point is busy or reused, and makes no change point. ",
+        "Times from other machines, or under emulation, are kept apart: choose them above." if kept_apart else None,
     )
 
 
-def _figures(timeline: Timeline, shown: range, rows: pd.DataFrame, timed: pd.DataFrame, targets: list[str]) -> None:
-    sources = {each: (timed if each.of_machine else rows).dropna(subset=each.column) for each in MEASURES}
-    sources = {measure: data.sort_values("revision") for measure, data in sources.items() if len(data)}
-    changes = {measure: _changes(data, measure) for measure, data in sources.items()}
+def points_of(rows: pd.DataFrame, measure: Measure, where: str) -> pd.DataFrame:
+    """One row for each revision and target, in order. `mark` says why a row is no sample, and is empty if it is one."""
+    rows = rows.assign(mark="")
+    if measure.of_machine:
+        rows = rows[rows["where"] == where]
+        if measure.column == "median_s":
+            rows.loc[rows["busy"], "mark"] = "busy"
+        rows.loc[rows["reused"], "mark"] = "reused"
+    if measure.of_machine or measure == INSTRUCTIONS:
+        rows = rows.dropna(subset=measure.column)
+    samples_last = rows.sort_values("mark", ascending=False, kind="stable")
+    return foremost(samples_last, ["revision", "target"]).dropna(subset=measure.column).sort_values("revision")
+
+
+def _figures(
+    timeline: Timeline, shown: range, rows: pd.DataFrame, where: str, targets: list[str], kept_apart: bool
+) -> None:
+    every = {each: points_of(rows, each, where) for each in MEASURES}
+    timed, sources = every[MEASURES[0]], {measure: data for measure, data in every.items() if len(data)}
+    emulated = bool(rows.loc[rows["where"] == where, "emulated"].any())
+    changes = {measure: changes_in(data, measure) for measure, data in sources.items()}
     named = (each for each in MEASURES if each.column == st.query_params.get("figure"))
-    measure = next(named, next(iter(sources), MEASURES[0]))
+    usual = INSTRUCTIONS if emulated and INSTRUCTIONS in sources else next(iter(sources), MEASURES[0])
+    measure = next(named, usual)
+    _explain(measure, emulated, kept_apart)
     left, right = st.columns([2, 1], gap="medium")
     with left:
         _tabs(measure, {each: len(found) for each, found in changes.items()})
@@ -122,37 +152,49 @@ def _tabs(current: Measure, changes: dict[Measure, int]) -> None:
     write(tag("nav", map(tab, MEASURES), css="tabs"))
 
 
-def _changes(data: pd.DataFrame, measure: Measure) -> list[tuple[Change, pd.Series, pd.Series]]:
+def changes_in(data: pd.DataFrame, measure: Measure) -> list[tuple[Change, pd.Series, pd.Series]]:
     """Each with the rows where it starts and ends."""
     found = []
-    for _, series in data.groupby(["target", "digest"], sort=False):
-        for change in find_changes(series[measure.column].tolist(), noisy=measure.of_machine):
-            found.append((change, series.iloc[change.start], series.iloc[change.end]))
+    for _, series in data[data["mark"] == ""].groupby(["target", measure.alike], sort=False):
+        values = series[measure.column].tolist()
+        if measure == INSTRUCTIONS:
+            changes = find_count_changes(values, MOST_INSTRUCTIONS)
+        else:
+            changes = find_changes(values, noisy=measure.of_machine)
+        found += [(change, series.iloc[change.start], series.iloc[change.end]) for change in changes]
     return found
 
 
 def _history_chart(data: pd.DataFrame, measure: Measure, labels: dict[int, str], axis: str, targets: list[str]) -> None:
     values = data[measure.column]
-    points = data[["target", "state", "digest", "changed", "fastest_s", "slowest_s"]].assign(
+    points = data[["target", "state", measure.alike, "core", "mark", "changed", "fastest_s", "slowest_s"]].assign(
         revision=data["revision"].map(labels), y=values, value=[format(value, measure.format) for value in values]
     )
     angled = {"labelAngle": -45, "labelOverlap": len(labels) > 24 and "greedy", "labelLimit": 170}
     x = field("revision", "ordinal", scale={"domain": list(labels.values())}, title=axis or None, axis=angled)
     scale = {"domain": [0, 1], "padding": 8} if measure.column == "token_accuracy" else {"zero": True}
-    ticks = {} if measure.of_machine else {"format": "~%"}
+    ticks = {} if measure.of_machine else {"format": measure.ticks}
     y = field("y", title=measure.unit, scale=scale, axis=ticks)
     looks = charts.by_series("target", targets, columns=4)
     colour = looks["color"]
+    hints = ["target", "revision", "value", "state"]
+    if measure == INSTRUCTIONS:
+        hints.append("core")
+    elif (points["mark"] != "").any():
+        hints.append("mark")
     layers = [
         layer("rule", "datum.changed", {"strokeDash": [4, 3]}, x=x, color=colour),
-        layer("line", None, {"strokeWidth": 1.5}, x=x, y=y, color=colour, detail=field("digest", "nominal")),
+        layer(
+            "line", "!datum.mark", {"strokeWidth": 1.5}, x=x, y=y, color=colour, detail=field(measure.alike, "nominal")
+        ),
         layer("point", "datum.state == 'fail'", {"size": 170, "color": charts.RED, "filled": False}, x=x, y=y),
         layer(
             "point",
-            style={"filled": True, "size": 45, "opacity": 1},
+            style={"filled": True, "size": 45},
+            opacity={"condition": {"test": "datum.mark", "value": 0.3}, "value": 1},
             x=x,
             y=y,
-            tooltip=charts.tooltip("target", "revision", "value", "state"),
+            tooltip=charts.tooltip(*hints),
             **looks,
         ),
     ]
@@ -203,6 +245,8 @@ def _change_row(
         return link(address, timeline.revisions[row["revision"]].name)
 
     unit = f" {measure.unit}" if measure.of_machine else ""
+    if measure == INSTRUCTIONS:
+        unit = f" a token ({change.after / change.before - 1:+.1%})"
     return {
         "Figure": measure.title,
         "Target": end["target"],
@@ -219,4 +263,6 @@ def _tidy(timeline: Timeline, rows: pd.DataFrame) -> pd.DataFrame:
         run=[timeline.heads[at].id for at in rows["run"]],
     )
     figures = [each.column for each in MEASURES]
-    return named[["revision", "run", "workload", "target", "where", "state", *figures, "fastest_s", "slowest_s"]]
+    more = ["fastest_s", "slowest_s", "instructions", "core", "real_time_factor", "tokens_per_s", "first_token_s"]
+    more += ["model_mb", "busy", "reused"]
+    return named[["revision", "run", "workload", "target", "where", "state", *figures, *more]]

@@ -62,6 +62,22 @@ def find_changes(
     return sorted(large, key=lambda each: (each.start, each.end))
 
 
+def find_count_changes(values: Sequence[float | None], most: float) -> list[Change]:
+    """In a series that all but repeats, such as instructions: moves beyond the ratio `most`, at once or by degrees."""
+    points = [(at, value) for at, value in enumerate(values) if value is not None and isfinite(value)]
+    changes = []
+    level = 0  # the point at which the present level began
+    for now, (end, after) in enumerate(points[1:], 1):
+        earlier: dict[Literal["step", "drift"], int] = {"step": now - 1, "drift": level}
+        for kind, then in earlier.items():
+            start, before = points[then]
+            if max(before, after) > most * min(before, after):
+                changes.append(Change(kind=kind, start=start, end=end, before=before, after=after))
+                level = now
+                break
+    return changes
+
+
 def _levels(points: Series) -> list[Series]:
     from asv.step_detect import detect_steps  # importing asv loads all its plugins
 

@@ -8,7 +8,7 @@ import streamlit as st
 from decodebench.compare import wording
 from decodebench.schema import Cell, Finding, ItemResult, Run
 from decodebench.store import Damaged
-from decodebench.support.text import counted, seconds
+from decodebench.support.text import counted
 
 from ...data.segments import find_clip, load_segment
 from ...data.timeline import PRECEDENCE, Timeline
@@ -16,7 +16,7 @@ from ...ui import markup
 from ...ui.controls import NothingToShow, choose, choose_head
 from ...ui.markup import badge, cell_url, link, optional_percent, tag, write
 from ...ui.remarks import remarks_on
-from . import beam_view, scores_view, tokens_view
+from . import beam_view, costs_view, scores_view, tokens_view
 
 PLACE = ("finding", "kind", "item", "window", "step")  # the parameters that point inside a cell
 CHECK_LOOKS = {"passed": "pass", "failed": "fail", "unobservable": "skipped"}
@@ -42,6 +42,7 @@ def show(timeline: Timeline) -> None:
     _heading(run, cell, item, window)
     _findings(cell, item, window)
     _figures(cell)
+    costs_view.show(cell)
     if item:
         _item(timeline, run, item)
         _traces(timeline, cell, item, window, pointed)
@@ -204,18 +205,13 @@ def _record(run: Run, cell: Cell) -> None:
         markup.table(markup.records(_item_row(run, cell, item) for item in cell.items), "Items")
     st.subheader("Checks and provenance", anchor=False)
     checks = ((badge(CHECK_LOOKS[state], f"{name}: {state}"), " ") for name, state in cell.checks.items())
-    latency = None
-    if cell.latency:
-        latency = f"{seconds(cell.latency.median_s)} for {counted(cell.latency.tokens, 'token')}"
-        if cell.latency.emulated:
-            latency += ", emulated"
+    machine = run.machine_of(cell)
     about = {
         "Checks": cell.checks and tag("span", checks, css="checks"),
-        "Latency": latency,
         "Model": cell.model and cell.model.name,
         "Settings": ", ".join(f"{name} = {value}" for name, value in cell.settings.items()),
         "Reference": cell.reference and ", ".join(map(" ".join, cell.reference.versions.items())),
-        "Machine": f"{run.machine.cpu}, {run.machine.cores} cores",
+        "Machine": f"{machine.cpu}, {machine.cores} cores",
         "Placement": cell.placement and cell.placement.description,
         "Run": f"{run.id}, {run.created:%Y-%m-%d %H:%M %Z}",
         "Remarks": [tag("div", each) for each in remarks_on(cell)],
