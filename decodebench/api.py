@@ -15,6 +15,7 @@ from .suite import Suite, load_suite
 if TYPE_CHECKING:
     import pandas as pd
 
+    from .runner import Means
     from .signoff.report import Report
 
 __all__ = ["UsageError", "judge_again", "load_suite", "read_store", "run", "sign_off"]
@@ -29,8 +30,14 @@ def run(
     pins: Sequence[str] = (),
     label: str | None = None,
     shard: str | None = None,
+    reuse: bool = False,
+    fresh: bool = False,
+    jobs: int | None = None,
+    cluster: str | None = None,
 ) -> Run:
     """Measures a suite, stores the run and returns it. A failing cell is a result, not an exception."""
+    from .runner import Means
+
     return run_suite(
         suite if isinstance(suite, Suite) else load_suite(suite),
         Store(store),
@@ -39,10 +46,13 @@ def run(
         pins=_several(pins),
         label=label,
         shard=shard,
+        means=Means(reuse, fresh, jobs, cluster),
     )
 
 
-def run_suite(suite: Suite, store: Store, label: str | None = None, **choices: Any) -> Run:
+def run_suite(
+    suite: Suite, store: Store, label: str | None = None, means: "Means | None" = None, **choices: Any
+) -> Run:
     """`choices` are those of `make_plan`."""
     from .environments.sources import local_sources
     from .runner import run_plan
@@ -53,7 +63,7 @@ def run_suite(suite: Suite, store: Store, label: str | None = None, **choices: A
     read_policy(suite)  # a typo there should not wait for the day of the release
     tree = project_tree(suite.project, suite.file, store.folder)
     sources = local_sources(choices.get("pins", ()), tree)  # before they are built, so that no edit slips between
-    return run_plan(make_plan(suite, **choices), store, label, sources)
+    return run_plan(make_plan(suite, **choices), store, label, sources, means)
 
 
 def judge_again(run: Run, *, store: str | Path = DEFAULT_STORE) -> list[Cell]:

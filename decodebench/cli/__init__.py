@@ -58,6 +58,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console without UTF-8 must not cost the verdict
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job keeps its finished cells too
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         app()
     except (UsageError, CannotMeasure, Unsupported) as error:

@@ -18,12 +18,24 @@ def run(
     shard: Annotated[
         str | None, typer.Option("--shard", metavar="I/N", help="Only the I-th of N parts of the cells, from 1.")
     ] = None,
+    reuse: Annotated[
+        bool, typer.Option("--reuse", help="Take each stored cell whose plan, files and environment are unchanged.")
+    ] = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Reuse nothing, not even the reference's or emulated decodes.")
+    ] = False,
+    jobs: Annotated[
+        int | None, typer.Option("--jobs", "-j", metavar="N", help="Cores for untimed work. Default: all.")
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option("--cluster", metavar="ADDRESS", help="Measure on this Dask scheduler's workers.")
+    ] = None,
     store: options.StoreFolder = DEFAULT_STORE,
     as_json: options.Json = False,
 ) -> None:
     """Measure a suite, judge it, store the run and print its matrix."""
     from ..api import run_suite
-    from ..runner import exit_code
+    from ..runner import Means, exit_code
     from ..store import Store
     from ..suite import load_suite
     from .matrix import print_run
@@ -37,6 +49,7 @@ def run(
         pins=pins or (),
         label=label,
         shard=shard,
+        means=Means(reuse, fresh, jobs, cluster),
     )
     print_run(result, stderr=as_json)
     if as_json:

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from ..schema import Source
 from ..support import cache, processes, progress
 from ..support.folders import Tree, digest_of, is_litter
 from ..support.git import git
+from ..support.scratch import scratch_folder
 from ..support.validation import suggest
 from . import installs
 from .requirements import SOURCE, WHEELS, Pins, parse
@@ -135,8 +135,8 @@ def _files(folder: Path) -> list[Path]:
 
 def _build(key: str, fill: Callable[[Path], None]) -> str:
     def build(out: Path) -> None:
-        with tempfile.TemporaryDirectory(prefix="decodebench-") as scratch, progress.bar(f"Building {key[:8]}"):
-            tree = Path(scratch, "source")
+        with scratch_folder() as scratch, progress.bar(f"Building {key[:8]}"):
+            tree = scratch / "source"
             fill(tree)
             try:
                 installs.uv("build", "--wheel", "--python", installs.PYTHON, "--out-dir", str(out), str(tree))

@@ -168,7 +168,7 @@ class Worker:
         said = os.pread(self._log.fileno(), 2**16, start).decode(errors="replace").split("Extension modules:")[0]
         if code == -signal.SIGKILL or "std::bad_alloc" in said:
             return CannotMeasure(
-                "the worker was killed, most likely for lack of memory; free some, or use a smaller model"
+                "the worker was killed, most likely for lack of memory; free some, or use --jobs 1 or a smaller model"
             )
         # Python lists the innermost call of a fatal error first.
         said = said[said.index("Fatal Python error") :][:400] if "Fatal Python error" in said else said

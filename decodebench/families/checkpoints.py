@@ -1,6 +1,7 @@
 """A model's files: its configuration and weights."""
 
 import json
+import threading
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ from ..support import cache
 from ..support.validation import read_text
 
 WEIGHTS = (("model.safetensors", "model-*-of-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*-of-*.bin"))
+_importing = threading.Lock()  # transformers finds its classes lazily, and not safely for two threads at once
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,10 @@ class Checkpoint:
 
     def load(self, kind: str) -> Any:
         """By class name, so that no code of the checkpoint's own is looked for."""
-        import transformers
-
         try:
-            return getattr(transformers, kind).from_pretrained(self.folder)
+            with _importing:
+                import transformers
+
+                return getattr(transformers, kind).from_pretrained(self.folder)
         except Exception as error:  # the tokenizers package raises plain Exception
             raise UsageError(f"{self.name}: cannot load its {kind}: {error}") from error

@@ -1,5 +1,6 @@
 """A case made ready to decode: token ids and features, made once and handed to every target."""
 
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
@@ -53,7 +54,7 @@ class Inputs:
             except UsageError as error:
                 problems.append(f"{item.where}: {error}")
             except OSError as error:
-                where = f"cannot write features to {self._scratch.parent}: {error}"
+                where = f"cannot write features to {tempfile.gettempdir()}: {error}"
                 raise CannotMeasure(f"{where}; free 1 MB for each 30 s of audio, or set TMPDIR") from error
         if problems:
             raise UsageError("\n".join(problems))

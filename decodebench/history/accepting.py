@@ -1,8 +1,6 @@
 """Freezes the reference: decodes every item with it, and writes its pins and tokens beside the suite."""
 
-import tempfile
 from contextlib import closing
-from pathlib import Path
 
 from ..errors import CannotMeasure, UsageError
 from ..families.inputs import Inputs, Segment
@@ -11,6 +9,7 @@ from ..schema.accepted import Accepted, AcceptedDecode
 from ..suite import Suite, accepted, planning
 from ..suite.items import read_items
 from ..support import progress
+from ..support.scratch import scratch_folder
 
 
 def accept(suite: Suite) -> Accepted:
@@ -20,7 +19,7 @@ def accept(suite: Suite) -> Accepted:
     for reason in unavailable.values():
         raise CannotMeasure(reason)
     with (
-        tempfile.TemporaryDirectory(prefix="decodebench-") as scratch,
+        scratch_folder() as scratch,
         closing(Reference(planning.plan_reference(suite, None))) as reference,
     ):
         decodes = []
@@ -29,7 +28,7 @@ def accept(suite: Suite) -> Accepted:
                 continue  # it has no one right output
             if case.obstacle:
                 continue  # its cells are skipped
-            inputs = Inputs(case, Path(scratch))
+            inputs = Inputs(case, scratch)
             with progress.bar(f"Decoding {case.name} with the reference"):
                 decodes += [_decode(reference, inputs, segment) for segment in inputs.segments()]
         result = Accepted(pins=reference.exact_pins(), decodes=decodes)

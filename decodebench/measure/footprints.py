@@ -1,6 +1,7 @@
 """Records the bytes that each cell ran on, so that sign-off can tell whether they are still the ones at hand."""
 
 import glob
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -17,7 +18,7 @@ from ..plan import Case, Plan, Target
 from ..schema import FileSet, Footprint, Revision
 from ..support import cache, git
 from ..support.folders import Tree, digest_of, matches, project_tree
-from .named_files import holds, models_near, named_by
+from .named_files import holds, models_near, named_by, variables_named_by
 from .sessions import Stamp, Touched
 
 SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/run/", "/bin/", "/lib/", "/usr/bin/", "/usr/lib/", "/usr/share/")
@@ -43,11 +44,34 @@ class Footprints:
         self._written: set[Path] = set()
         self._digest = remember(lambda path, stamp: digest_of(path))
         self._packages_in = remember(packages_in)
+        self._variables = remember(variables_named_by)
         self._models_near = remember(lambda file: list(models_near([file], self._tree.root)))
 
     def of(self, case: Case, target: Target, touched: Touched) -> Footprint:
         self._written |= set(map(Path, touched.written))
         outputs = sorted({self._pattern(path) for path in self._written if self._is_listed(path, case)})
+        return self._footprint(case, target, touched, outputs)
+
+    def again(self, case: Case, target: Target, earlier: Footprint) -> Footprint:
+        """What it would be now, if the worker used the same files and packages."""
+        stamps = {str(path): _stamp(path) for path in map(self._path, earlier.target.files)}
+        read = {path: stamp for path, stamp in stamps.items() if stamp}
+        installed = {}
+        for site, names in earlier.installed.items():
+            now = self._packages_in(self._tree.path(site))
+            installed[site] = {package.name: package.digest for package in now if package.name in names}
+        footprint = self._footprint(case, target, Touched(read), earlier.outputs)
+        return footprint.model_copy(update={"packages": earlier.packages, "installed": installed})
+
+    def variables_named_in(self, footprint: Footprint) -> list[tuple[str, str]]:
+        """The environment variables that the team's own code or settings may read, with their values."""
+        names = {name for file in footprint.target.files for name in self._variables(self._path(file))}
+        return [(name, os.environ[name]) for name in sorted(names)]
+
+    def _path(self, name: str) -> Path:
+        return Path(os.path.normpath(self._tree.root / name))
+
+    def _footprint(self, case: Case, target: Target, touched: Touched, outputs: list[str]) -> Footprint:
         packages, loose = self._packages(touched.read, own_python=bool(target.keys.get("python")))
         read = {Path(path): touched.read[path] for path in loose if self._is_theirs(Path(path), case)}
         near = {path: _stamp(path) for file in read for path in self._models_near(file) if self._is_theirs(path, case)}

@@ -9,6 +9,7 @@ from ..schema import Options, Origin, Trace
 from ..schema.paths import best
 from ..support import cache, progress
 from ..targets.base import Launch
+from .replies import Replies
 
 
 def went_astray(trace: Trace, expected: Trace | None, options: Options) -> bool:
@@ -22,7 +23,7 @@ def went_astray(trace: Trace, expected: Trace | None, options: Options) -> bool:
     return bool(other_prefix) or best(trace, options) != best(expected, options)
 
 
-def locate(suspect: dict[str, Any], launch: Launch) -> Origin | None:
+def locate(suspect: dict[str, Any], launch: Launch, replies: Replies) -> Origin | None:
     """Always on this machine, and for TFLite on LiteRT: tflite-runtime does not keep a graph's inner tensors."""
     name = Path(suspect["path"]).name
     places = (value for value in launch.settings.values() if isinstance(value, Path))
@@ -35,7 +36,5 @@ def locate(suspect: dict[str, Any], launch: Launch) -> Origin | None:
         with progress.bar(f"Looking for the first bad op in {name}"), Worker(environment) as worker:
             return worker.task(f"locate.{module}:first_bad_op", path=str(path), **call)
 
-    found = cache.memo(
-        "replies", cache.digest(environment.key, code_digest("locate/*.py"), launch.artifacts, name, call), search
-    )
+    found = replies.get(cache.digest(environment.key, code_digest("locate/*.py"), launch.artifacts, name, call), search)
     return Origin(**found) if found else None

@@ -4,7 +4,6 @@ import os
 import platform
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Any
 
 from ..errors import CannotMeasure, Unsupported
@@ -26,6 +25,7 @@ from ..schema import (
 from ..schema.paths import best
 from ..store import Store
 from ..support import cache, progress
+from ..support.turns import Turns
 from ..targets.base import Launch
 from ..targets.launcher import Launcher
 from .instructions import instructions_of, uncounted_notes
@@ -34,9 +34,10 @@ from .lengths import as_the_target_counts
 from .locating import locate, went_astray
 from .probes import run_probes
 from .probing import Probing
-from .provenance import without_local_paths
+from .provenance import this_machine, without_local_paths
 from .reference import Reference
 from .replaying import draw_budget, replay
+from .replies import Replies
 from .sessions import Session, Sessions
 from .sizes import model_bytes
 
@@ -45,12 +46,14 @@ MOST_LOCATED = 3  # a cell's items mostly go bad at the same op, and each search
 
 @dataclass
 class Bench:
-    """What the cells of a run share."""
+    """What the cells that one thread measures share."""
 
     plan: Plan
     probes: Collection[Probe]
     store: Store
     reference: Reference
+    replies: Replies
+    turns: Turns
     sessions: Sessions = field(default_factory=Sessions)
 
     def close(self) -> None:
@@ -92,7 +95,7 @@ class Measurement:
         except CannotMeasure as error:
             stop = Stop(status="error", reason=self._shareable(str(error)))
         decoded = {item for item, _ in self._segments}
-        self._facts["options"] = case.written
+        self._facts |= {"options": case.written, "machine": this_machine()}
         self._facts |= {"model": case.model, "inputs_digest": case.inputs_digest, "workload_digest": case.digest}
         return CellEvidence(
             facts=CellFacts(**identity_of(case.name, self._target), **self._facts),
@@ -107,7 +110,7 @@ class Measurement:
 
     def _session(self, batch: list[Segment]) -> Session:
         launch, timeout = self._launcher.launch(batch), self._launcher.backend.keys.timeout
-        return self._bench.sessions.get(launch, timeout, remember=launch.environment.emulated)
+        return self._bench.sessions.get(launch, timeout, self._bench.replies if launch.environment.emulated else None)
 
     def _decode_all(self) -> None:
         case, done = self._inputs.case, set[str]()
@@ -125,10 +128,10 @@ class Measurement:
                     return
 
     def _probe(self, batch: list[Segment], timed: bool) -> Probing:
-        session = self._session(batch)
+        bench, session = self._bench, self._session(batch)
         batch = as_the_target_counts(session, self._inputs, batch)
         asked = session.fresh_replies
-        probing = Probing(session, self._bench.reference, self._inputs, batch, self._target.tolerance.reduced)
+        probing = Probing(session, bench.reference, bench.turns, self._inputs, batch, self._target.tolerance.reduced)
         if self._samples is None:
             self._samples = self._bench.plan.timing.samples_of(probing.reply.get("seconds", 0.0))
         probing.timed, probing.samples = timed, self._samples if timed else 0
@@ -154,7 +157,7 @@ class Measurement:
             return
         self._located += 1
         try:
-            origin = locate(suspect, probing.session.launch)
+            origin = locate(suspect, probing.session.launch, self._bench.replies)
         except CannotMeasure as error:
             self._notes.append(f"the graph could not be searched for a bad op: {error}")
             return
@@ -252,8 +255,7 @@ class Measurement:
         repeats = []
         for probing in self._timed:
             probing.session = self._session(probing.batch)
-            calls = (probing.call_plainly("untraced") for _ in range(1 + probing.samples))
-            repeats.append([timing for timing in takewhile(bool, calls) if timing][1:])
+            repeats.append(probing.take_samples() if probing.call_plainly("untraced") else [])
             replay(probing)
             self._store(probing)
             if len(repeats[-1]) < probing.samples:

@@ -35,12 +35,17 @@ def named_by(target: Target, suite_folder: Path) -> list[Path]:
 def models_near(read: Iterable[Path], suite_folder: Path) -> Iterator[Path]:
     """Model files that code or a settings file names, or that lie in a folder which it names or data is read from."""
     for file in read:
-        texts = list(_constants(file) if file.suffix == ".py" else _words(file))
+        texts = _texts(file)
         texts += [os.environ[text] for text in texts if text in os.environ]
         places = _joined(texts, [Path.cwd(), suite_folder, file.parent], suite_folder)
         if file.suffix != ".py":
             places.append(file.parent)
         yield from _models_at(places, suite_folder)
+
+
+def variables_named_by(file: Path) -> set[str]:
+    """Those that are set. A name may stand alone, or after a dollar sign."""
+    return {word for text in _texts(file) for word in [text, *re.findall(r"\$\{?(\w+)", text)] if word in os.environ}
 
 
 def models_named_by(settings: Any, suite_folder: Path) -> Iterator[Path]:
@@ -64,6 +69,10 @@ def _strings(value: Any) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _strings(each)
+
+
+def _texts(file: Path) -> list[str]:
+    return list(_constants(file) if file.suffix == ".py" else _words(file))
 
 
 def _constants(module: Path) -> Iterator[str]:

@@ -15,6 +15,7 @@ from .replaying import decode_greedily, redraw, replay
 def run_probes(probing: Probing, wanted: Collection[Probe]) -> None:
     for name, probe in PROBES.items():
         if name in wanted and (name in ON_THE_REFERENCE or not probing.lost_worker):
+            probing.turns.give_way()
             probe(probing)
 
 
@@ -28,13 +29,10 @@ def _untraced(probing: Probing) -> None:
     """The plain call that users make: once for every item, and once a sample for those that are timed."""
     if probing.emulated:
         decode_emulated(probing)
-        return
-    timings = []
-    for _ in range(max(probing.samples, 1)):
-        if not (timing := probing.call_plainly("untraced")):
-            return
-        timings.append(timing)
-    probing.timings = timings[: probing.samples]
+    elif not probing.samples:
+        probing.call_plainly("untraced")
+    elif len(timings := probing.take_samples()) == probing.samples:
+        probing.timings = timings
 
 
 def _alone(probing: Probing) -> None:

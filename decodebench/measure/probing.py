@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from ..errors import Fault
 from ..families.inputs import Inputs, Segment
 from ..schema import Probe, Trace
+from ..support.turns import Turns
 from .latency import Timing
 from .reference import Reference
 from .sessions import Session
@@ -16,6 +18,7 @@ from .sessions import Session
 class Probing:
     session: Session
     reference: Reference
+    turns: Turns
     inputs: Inputs
     batch: list[Segment]
     reduced_precision: bool = False
@@ -42,6 +45,7 @@ class Probing:
     def trace(
         self, batch: list[Segment], feed: str | None = None, along: list[list[int]] | None = None
     ) -> tuple[list[Trace], dict[str, Any]]:
+        self.turns.give_way()
         try:
             reply = self.session.call("trace", self.inputs.request(batch, feed), along=along)
         except Fault as fault:
@@ -51,6 +55,7 @@ class Probing:
 
     def call_plainly(self, probe: Probe, **changes: Any) -> Timing | None:
         """Makes the call that users make, and keeps its outputs. None if it failed."""
+        self.turns.give_way()
         try:
             timing = self.session.call("time", self.inputs.request(self.batch) | changes)
         except Fault as fault:
@@ -59,6 +64,12 @@ class Probing:
             return None
         self.add(probe, [Trace(**item) for item in timing["items"]])
         return timing
+
+    def take_samples(self) -> list[Timing]:
+        """Fewer than were wanted if a call failed."""
+        with self.turns.alone():
+            calls = (self.call_plainly("untraced") for _ in range(self.samples))
+            return [timing for timing in takewhile(bool, calls) if timing]
 
     @property
     def sampled(self) -> bool:

@@ -1,30 +1,77 @@
 """The reference: fp32 PyTorch, fed ids one item at a time, in an environment that no other pin touches."""
 
+import threading
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from .. import environments
 from ..errors import CannotMeasure, Fault, Unsupported
 from ..families.inputs import Inputs, Segment
-from ..plan import ReferencePlan
+from ..plan import Case, ReferencePlan
 from ..schema import ReferenceInfo, Step, Trace
 from ..schema.accepted import AcceptedDecode
 from ..schema.paths import Tree, margin_of, through_eos
 from ..support import cache
 from ..targets.base import Launch
-from .sessions import Sessions
+from .replies import Replies
+from .sessions import Session
 
 
 def with_options(request: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return request | {key: request[key] | changes for key in ("options", "generate")}
 
 
-class Reference:
-    """The suite's accepted file, if it has one, rules over pins and tokens."""
+class ReferenceWorkers:
+    """One for each model, shared by all the threads that work on that model."""
 
-    def __init__(self, plan: ReferencePlan) -> None:
+    def __init__(self, plan: ReferencePlan, replies: Replies) -> None:
+        self._plan, self._replies = plan, replies
+        self._lock = threading.RLock()
+        self._sessions: dict[Path, Session] = {}
+        self._held: dict[object, Path] = {}  # by user
+
+    @cached_property
+    def environment(self) -> environments.Environment:
+        cuda = self._plan.device == "cuda"
+        if cuda and not environments.gpus():
+            raise CannotMeasure("the reference asks for a GPU, and there is none; set reference.device to cpu")
+        return environments.ensure("reference", extra=self._plan.pins, cuda=cuda)
+
+    def hold(self, user: object, case: Case) -> Session:
+        """In place of the one that the user held before."""
+        launch = self._launch(case)
+        with self._lock:
+            self._held[user] = case.folder
+            self.close_idle()
+            if case.folder not in self._sessions:
+                self._sessions[case.folder] = Session(launch, self._plan.timeout, self._replies)
+            return self._sessions[case.folder]
+
+    def release(self, user: object) -> None:
+        """The worker stays loaded until another model's is wanted."""
+        with self._lock:
+            self._held.pop(user, None)
+
+    def close_idle(self) -> None:
+        with self._lock:
+            for folder in self._sessions.keys() - self._held.values():
+                self._sessions.pop(folder).close()
+
+    def _launch(self, case: Case) -> Launch:
+        settings = {"family": case.family, "folder": case.folder, "device": self._plan.device}
+        settings |= {"precision": "fp32", "attention": None, "threads": 1}
+        return Launch(
+            self.environment, "adapters.reference:Reference", settings, {"checkpoint": case.model.digest or ""}
+        )
+
+
+class Reference:
+    """For one thread. The suite's accepted file, if it has one, rules over pins and tokens."""
+
+    def __init__(self, plan: ReferencePlan, workers: ReferenceWorkers | None = None) -> None:
         self.plan = plan
-        self._sessions = Sessions()
+        self._workers = workers or ReferenceWorkers(plan, Replies())
         self._versions: dict[str, str] = {}
         self._accepted = {each.key: each for each in plan.accepted.decodes} if plan.accepted else {}
         self.begin_cell()
@@ -33,18 +80,11 @@ class Reference:
         self.overruled: dict[str, AcceptedDecode] = {}  # by item: where the file's tokens are not the reference's
         self.notes: dict[str, None] = {}
 
-    @cached_property
-    def _environment(self) -> environments.Environment:
-        cuda = self.plan.device == "cuda"
-        if cuda and not environments.gpus():
-            raise CannotMeasure("the reference asks for a GPU, and there is none; set reference.device to cpu")
-        return environments.ensure("reference", extra=self.plan.pins, cuda=cuda)
-
     @property
     def info(self) -> ReferenceInfo:
         """Accepting what the reference gives anyway does not change its identity."""
         tokens = [(each.prefix, each.sequences) for each in self.overruled.values()]
-        identity = cache.digest(self._environment.key, self.plan.device, *tokens)
+        identity = cache.digest(self._workers.environment.key, self.plan.device, *tokens)
         return ReferenceInfo(id=identity, versions=self._versions)
 
     def exact_pins(self) -> list[str]:
@@ -107,17 +147,15 @@ class Reference:
     def _call(
         self, op: str, inputs: Inputs, segment: Segment, changes: dict[str, Any] | None = None, **arguments: Any
     ) -> Any:
-        case = inputs.case
-        settings = {"family": case.family, "folder": case.folder, "device": self.plan.device}
-        settings |= {"precision": "fp32", "attention": None, "threads": 1}
-        launch = Launch(
-            self._environment, "adapters.reference:Reference", settings, {"checkpoint": case.model.digest or ""}
-        )
-        session = self._sessions.get(launch, self.plan.timeout, remember=True)
+        session = self._workers.hold(self, inputs.case)
         request = with_options(inputs.request([segment], feed="ids"), changes or {})
         reply = session.call(op, request, **arguments)
         self._versions = session.facts["versions"]
         return reply
 
+    def release(self) -> None:
+        self._workers.release(self)
+
     def close(self) -> None:
-        self._sessions.close()
+        self.release()
+        self._workers.close_idle()

@@ -1,5 +1,6 @@
 """A launch made live: a worker that starts on first need, holds its model, and is started again if it dies."""
 
+import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from ..support import cache
 from ..targets import plugin
 from ..targets.base import Launch
 from . import provenance
+from .replies import Replies
 
 DECODING_CODE = ("*.py", "adapters/*.py", "decoder/*.py")
 
@@ -29,10 +31,11 @@ class Touched:
 
 
 class Session:
-    """With `remember`, replies are cached by the code, environment, files and request that gave them."""
+    """With `replies`, answers are remembered by the code, environment, files and request that gave them."""
 
-    def __init__(self, launch: Launch, timeout: float, remember: bool = False) -> None:
-        self.launch, self._timeout, self._remember = launch, timeout, remember
+    def __init__(self, launch: Launch, timeout: float, replies: Replies | None = None) -> None:
+        self.launch, self._timeout, self._replies = launch, timeout, replies
+        self._asking = threading.Lock()  # threads share the reference
         self._worker: Worker | None = None
         self._encoder = Session(launch.encoder, timeout) if launch.encoder else None
         self.facts: dict[str, Any] = {}  # arch, device, load_s and versions, of the worker that last answered
@@ -64,8 +67,8 @@ class Session:
             self._note_touched(worker)
             return {"reply": reply, "facts": self.facts}
 
-        if self._remember:
-            answer = cache.memo("replies", cache.digest(_identity(self.launch), op, request, arguments), ask)
+        if self._replies:
+            answer = self._replies.get(cache.digest(_identity(self.launch), op, request, arguments), ask, self._asking)
         else:
             answer = ask()
         self.facts = answer["facts"]
@@ -131,13 +134,13 @@ class Sessions:
 
     def __init__(self) -> None:
         self._session: Session | None = None
-        self._key: tuple[Launch, float, bool] | None = None
+        self._key: tuple[Launch, float, Replies | None] | None = None
         self._used: set[Session] = set()
 
-    def get(self, launch: Launch, timeout: float, remember: bool = False) -> Session:
-        if self._session is None or self._key != (launch, timeout, remember):
+    def get(self, launch: Launch, timeout: float, replies: Replies | None = None) -> Session:
+        if self._session is None or self._key != (launch, timeout, replies):
             self.close()
-            self._session, self._key = Session(launch, timeout, remember), (launch, timeout, remember)
+            self._session, self._key = Session(launch, timeout, replies), (launch, timeout, replies)
         self._used.add(self._session)
         return self._session
 

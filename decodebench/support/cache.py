@@ -79,13 +79,26 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 def memo(kind: str, key: str, compute: Callable[[], Any]) -> Any:
     """A value made of JSON and arrays. A damaged one is computed again."""
+    try:
+        return recall(kind, key)
+    except KeyError:
+        pass
+    return keep(kind, key, compute())
+
+
+def recall(kind: str, key: str) -> Any:
+    """Raises KeyError if it is missing or damaged."""
     path = entry_path(kind, key)
     with suppress(OSError, EOFError, ValueError, KeyError, MemoryError, OverflowError), path.open("rb") as file:
         stored = frames.read(file)
         if digest(stored["value"]) == stored["digest"]:
             os.utime(path)
             return stored["value"]
-    value = compute()
+    raise KeyError(key)
+
+
+def keep(kind: str, key: str, value: Any) -> Any:
+    path = entry_path(kind, key)
     with _writing():
         write_atomically(path, b"".join(frames.encode({"value": value, "digest": digest(value)})))
     return value

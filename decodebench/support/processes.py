@@ -5,22 +5,70 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 _PR_SET_PDEATHSIG = 1
-_libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+
+class Stopped(BaseException):
+    """Ends a thread whose children were killed on purpose, so that their deaths are not taken for results."""
+
+
+class Children:
+    """The processes of a team of threads. One thread starts them all, since each dies with the thread that did."""
+
+    def __init__(self) -> None:
+        self._starter = ThreadPoolExecutor(1)
+        self._lock = threading.Lock()
+        self._started: list[subprocess.Popen[Any]] = []
+        self.stopped = False
+
+    def adopt_those_of_this_thread(self) -> None:
+        _children.set(self)
+
+    def start(self, command: Sequence[str | Path], options: dict[str, Any]) -> subprocess.Popen[Any]:
+        with self._lock:
+            raise_if_stopped()
+            process = self._starter.submit(_start, command, options).result()
+            self._started = [each for each in self._started if each.returncode is None] + [process]
+            return process
+
+    def stop(self) -> None:
+        with self._lock:
+            self.stopped = True
+        for process in self._started:
+            if process.returncode is None:
+                kill(process)
+        self._starter.shutdown()
+
+
+_children = ContextVar[Children | None]("children", default=None)
+
+
+def raise_if_stopped() -> None:
+    if (children := _children.get()) and children.stopped:
+        raise Stopped
 
 
 def _die_with_parent() -> None:
-    if _libc:
-        _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if _prctl:
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def start(command: Sequence[str | Path], **options: Any) -> subprocess.Popen[Any]:
     """In a process group of its own, so that Ctrl-C reaches the host alone and `kill` reaches every descendant."""
+    children = _children.get()
+    return children.start(command, options) if children else _start(command, options)
+
+
+def _start(command: Sequence[str | Path], options: dict[str, Any]) -> subprocess.Popen[Any]:
     return subprocess.Popen(command, start_new_session=True, preexec_fn=_die_with_parent, **options)
 
 
@@ -41,6 +89,7 @@ def run(
             stdout, stderr = child.communicate()
         finally:
             kill(child)
+    raise_if_stopped()
     return subprocess.CompletedProcess(command, child.returncode, stdout, stderr)
 
 

@@ -1,5 +1,6 @@
 """Progress bars and notices, on stderr."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -17,6 +18,7 @@ _bars = Progress(
     refresh_per_second=2,  # the host stays all but idle while a worker is timed
     disable=not console.is_terminal,
 )
+_changing = threading.Lock()
 
 
 def notice(text: str) -> None:
@@ -28,11 +30,13 @@ def bar(description: str, total: int | None = None) -> Iterator[Callable[[], Non
     """Yields a function that advances the bar. Without a terminal, work of unknown length is announced instead."""
     if not console.is_terminal and total is None:
         notice(f"{description}…")
-    task = _bars.add_task(description, total=total)
-    _bars.start()
+    with _changing:
+        task = _bars.add_task(description, total=total)
+        _bars.start()
     try:
         yield lambda: _bars.advance(task)
     finally:
-        _bars.remove_task(task)
-        if not _bars.tasks:
-            _bars.stop()
+        with _changing:
+            _bars.remove_task(task)
+            if not _bars.tasks:
+                _bars.stop()

@@ -130,6 +130,20 @@ class Backend(Registered, ABC):
     def emulated(self) -> bool:
         return False
 
+    @property
+    def device(self) -> Literal["cpu", "cuda", "board"]:
+        return "cpu"
+
+    @property
+    def runs_theirs(self) -> bool:
+        """Whether it runs code or an interpreter of the team's own, which may use anything on this machine."""
+        return self.own_code or bool(self.keys.python)
+
+    @property
+    def unseen_parts(self) -> bool:
+        """Whether it runs on files that no footprint lists, such as a board's."""
+        return False
+
     def require_architecture(self, arch: str) -> None:
         """Raises CannotMeasure if a worker on this architecture is not what the target stands for."""
         return
@@ -154,7 +168,20 @@ class Backend(Registered, ABC):
         return own
 
     def install(self, pins: Pins) -> Environment:
-        return environments.ensure(self.runtime, pins, self.target.added, cuda=self.needs_cuda_torch)
+        return environments.ensure(self.runtime, self.runtime_pins(pins), self.target.added, self.needs_cuda_torch)
+
+    def runtime_pins(self, pins: Pins) -> Pins:
+        """As the runtime's environment names its packages."""
+        return pins
+
+    def environment_keys(self) -> list[str]:
+        """They change with any package that the target would run on. Nothing is installed."""
+        pins = self.target.pins
+        keys = [environments.resolve(name, pins, {}).key for name in self.exporters]
+        runtime = self.own_interpreter() or environments.resolve(
+            self.runtime, self.runtime_pins(pins), self.target.added, self.needs_cuda_torch
+        )
+        return [*keys, runtime.key]
 
 
 BACKENDS = Registry[Backend](__package__)

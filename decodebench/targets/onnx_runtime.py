@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Literal
 
 from .. import environments
-from ..environments import Environment
 from ..errors import CannotMeasure
 from ..families.inputs import Inputs, Segment
 from ..plan import Pins
@@ -46,6 +45,10 @@ class OnnxRuntime(Backend):
     def exporters(self) -> list[str]:
         return [] if self.keys.artifact else [TO_ONNX.environment]
 
+    @property
+    def device(self) -> Literal["cpu", "cuda"]:
+        return self.keys.provider
+
     def obstacle(self) -> Obstacle | None:
         lacks_gpu = self.keys.provider == "cuda" and not environments.gpus()
         return super().obstacle() or (NO_GPU if lacks_gpu else None)
@@ -53,11 +56,11 @@ class OnnxRuntime(Backend):
     def uses(self, package: str) -> bool:
         return package == "onnxruntime" or super().uses(package)
 
-    def install(self, pins: Pins) -> Environment:
+    def runtime_pins(self, pins: Pins) -> Pins:
         if self.keys.provider == "cuda" and "onnxruntime" in pins:
             on_gpu = pins["onnxruntime"].replace("onnxruntime", "onnxruntime-gpu[cuda,cudnn]", 1)
             pins = {"onnxruntime-gpu": on_gpu} | pins
-        return super().install(pins)
+        return pins
 
     def launch(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:
         keys = self.keys

@@ -1,6 +1,6 @@
 """transformers' own generate() on PyTorch."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 from .. import environments
 from ..families.inputs import Inputs, Segment
@@ -21,7 +21,6 @@ class TorchCpu(Backend):
     keys_type = TorchKeys
     precisions = ("fp32", "fp16", "bf16")
     by_default = True
-    device: ClassVar[str] = "cpu"
 
     @property
     def runtime(self) -> str:
@@ -35,8 +34,11 @@ class TorchCpu(Backend):
 @BACKENDS.register
 class TorchCuda(TorchCpu):
     name, rank = "torch-cuda", 20
-    device = "cuda"
     needs_cuda_torch = True
+
+    @property
+    def device(self) -> Literal["cuda"]:
+        return "cuda"
 
     def obstacle(self) -> Obstacle | None:
         return super().obstacle() or (None if environments.gpus() else NO_GPU)

@@ -51,6 +51,14 @@ class TFLiteArm(TFLite):
             return Obstacle(why, "set the target's `launch` to reach a board, or install QEMU and set its `sysroot`")
         return None
 
+    @property
+    def device(self) -> Literal["cpu", "board"]:
+        return "board" if self.keys.launch else "cpu"
+
+    @property
+    def unseen_parts(self) -> bool:
+        return bool(self.keys.launch or self.keys.sysroot)
+
     def require_architecture(self, arch: str) -> None:
         if arch not in ("aarch64", "arm64", "armv7l", "armv8l"):
             raise CannotMeasure(f"the worker ran on {arch}, not on ARM; check the target's `launch` or `python`")

@@ -1,0 +1,83 @@
+"""Takes a plan through its stages: each cell is reused or measured, judged from its stored evidence, and saved."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+
+from ..errors import UsageError
+from ..plan import Plan
+from ..schema import Run, Source
+from ..store import Store
+from ..support import progress
+from ..support.scratch import scratch_folder
+from .lanes import Lanes
+from .measuring import Measured, Place, Unmeasured, prepare_inputs
+from .recording import Recording, judge_stored
+from .surroundings import surroundings
+
+__all__ = ["Means", "exit_code", "judge_stored", "run_plan", "store_as_unmeasurable"]
+
+
+@dataclass(frozen=True)
+class Means:
+    """How a plan is carried out. None of it changes what is decoded."""
+
+    reuse: bool = False
+    fresh: bool = False
+    jobs: int | None = None
+    cluster: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.reuse and self.fresh:
+            raise UsageError("--fresh reuses nothing; leave it or --reuse out")
+        if self.jobs is not None and self.jobs < 1:
+            raise UsageError(f"--jobs: {self.jobs} is too few; give 1 or more")
+
+
+def run_plan(
+    plan: Plan, store: Store, label: str | None = None, sources: Sequence[Source] = (), means: Means | None = None
+) -> Run:
+    """Ctrl-C ends the run early; it is returned with the cells that were finished, and marked as interrupted."""
+    store.prepare()
+    recording = Recording(plan, store, label, sources)
+    with suppress(KeyboardInterrupt):
+        _fill(recording, plan, store, means or Means())
+    return recording.close()
+
+
+def _fill(recording: Recording, plan: Plan, store: Store, means: Means) -> None:
+    with ExitStack() as stack:
+        scratch = stack.enter_context(scratch_folder())
+        if means.reuse:
+            taken = recording.reuse([surroundings()])
+            progress.notice(f"Reusing {taken} of {len(plan.cells)} cells")
+        wanted = {workload for workload, _ in recording.left}
+        inputs = prepare_inputs([case for name, case in plan.cases.items() if name in wanted], scratch)
+        advance = stack.enter_context(progress.bar("Cells", len(recording.left)))
+
+        def finish(place: Place, result: Measured | Unmeasured) -> None:
+            recording.add(place, result)
+            advance()
+
+        for workload, target in recording.left:
+            if workload in plan.unavailable:
+                finish((workload, target), Unmeasured(plan.unavailable[workload]))
+        Lanes(plan, store, inputs, means.jobs, means.fresh).measure(recording.left, finish)
+
+
+def store_as_unmeasurable(plan: Plan, store: Store, label: str, reason: str) -> Run:
+    """A run with every cell in error."""
+    recording = Recording(plan, store, label)
+    recording.give_up(reason)
+    return recording.close()
+
+
+def exit_code(run: Run, named_targets: Sequence[str] = ()) -> int:
+    if any(cell.status == "fail" for cell in run.cells):
+        return 1
+    missing = (
+        cell.status == "error" or (cell.status == "skipped" and cell.target in named_targets) for cell in run.cells
+    )
+    # A shard may be dealt no cell that can run here; sign-off says whether the shards add up.
+    idle = run.shard is None and not any(cell.status == "pass" for cell in run.cells)
+    return 3 if run.interrupted or any(missing) or idle else 0

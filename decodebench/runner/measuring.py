@@ -1,0 +1,56 @@
+"""One cell measured on this machine, whether the run began here or a cluster sent it."""
+
+import traceback
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..errors import CannotMeasure, UsageError
+from ..families.base import Family, family_of
+from ..families.inputs import Inputs
+from ..measure.measurement import Bench, Measurement
+from ..measure.sessions import Touched
+from ..plan import Case, Target
+from ..schema import CellEvidence
+from ..support.processes import raise_if_stopped
+from .surroundings import surroundings
+
+Place = tuple[str, str]  # a cell's workload and target
+
+
+@dataclass(frozen=True)
+class Measured:
+    evidence: CellEvidence
+    surroundings: str
+    touched: Touched = field(default_factory=Touched)
+
+
+@dataclass(frozen=True)
+class Unmeasured:
+    reason: str
+
+
+def prepare_inputs(cases: list[Case], scratch: Path) -> dict[str, Inputs]:
+    families: dict[Path, Family] = {case.folder: family_of(case) for case in cases}
+    inputs = {case.name: Inputs(case, scratch, families[case.folder]) for case in cases}
+    for each in inputs.values():
+        each.make_features()
+    return inputs
+
+
+def measure(bench: Bench, inputs: Inputs, target: Target) -> Measured | Unmeasured:
+    try:
+        return Measured(Measurement(bench, inputs, target).run(), surroundings(), bench.sessions.take_touched())
+    except UsageError:
+        raise
+    except Exception as error:
+        raise_if_stopped()
+        bench.close()
+        return unmeasured(error)
+
+
+def unmeasured(error: Exception) -> Unmeasured:
+    """A fault of our own costs one cell, as a failed install does."""
+    if isinstance(error, CannotMeasure):
+        return Unmeasured(str(error))
+    traceback.print_exception(error)
+    return Unmeasured(f"decodebench failed: {error!r}")

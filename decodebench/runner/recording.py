@@ -1,0 +1,104 @@
+"""The run so far. It is stored after every cell, and counts as interrupted until it is closed."""
+
+import os
+import threading
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from ..errors import CannotMeasure, UsageError
+from ..judge.cell import judge_cell
+from ..measure import provenance
+from ..measure.footprints import Footprints
+from ..measure.measurement import identity_of
+from ..plan import Plan
+from ..schema import Cell, Run, Source
+from ..store import Damaged, Store
+from ..support import progress
+from ..support.processes import raise_if_stopped
+from .measuring import Measured, Place, Unmeasured, unmeasured
+from .reuse import ReuseKeys, reusable
+
+
+def judge_stored(store: Store, evidence: str) -> Cell:
+    """Needs no worker and no model. Raises Damaged."""
+    return judge_cell(store.evidence(evidence), store.trace).model_copy(update={"evidence": evidence})
+
+
+class Recording:
+    def __init__(self, plan: Plan, store: Store, label: str | None, sources: Sequence[Source] = ()) -> None:
+        self._plan, self._store = plan, store
+        revision = provenance.revision_at(plan.project, plan.suite_digest, plan.pins)
+        from_store = None if plan.suite.built_in else os.path.relpath(plan.suite_file, store.folder.resolve())
+        suite = plan.suite.model_copy(update={"from_store": from_store})
+        self._run = provenance.new_run(suite, revision, label, shard=plan.shard, sources=sources)
+        self._footprints = Footprints(plan, revision, store.folder)
+        self._keys = ReuseKeys(plan, self._footprints)
+        self._cells: dict[Place, Cell] = {}
+        self._saved = 0
+        self._lock = threading.Lock()
+
+    @property
+    def left(self) -> list[Place]:
+        return [place for place in self._plan.cells if place not in self._cells]
+
+    def reuse(self, surroundings: Collection[str]) -> int:
+        """Returns how many cells were taken."""
+        for evidence in reusable(self._plan, self._store, self._keys, self._footprints, surroundings):
+            with suppress(Damaged):
+                cell = judge_stored(self._store, self._store.add_evidence(evidence))
+                self._cells[cell.workload, cell.target] = cell
+        return len(self._cells)
+
+    def add(self, place: Place, result: Measured | Unmeasured) -> None:
+        """From any thread. Raises CannotMeasure if the store takes no more."""
+        with self._lock:
+            raise_if_stopped()
+            cell = self._cell(place, result)
+            raise_if_stopped()
+            self._cells[place] = cell
+            self._save(interrupted=True)
+            if not progress.console.is_terminal:
+                count = f"[{len(self._cells)}/{len(self._plan.cells)}]"
+                progress.notice(f"{count} {cell.workload} on {cell.target}: {cell.status}")
+
+    def give_up(self, reason: str) -> None:
+        for place in self.left:
+            self._cells[place] = self._cell(place, Unmeasured(reason))
+
+    def close(self) -> Run:
+        with self._lock:
+            return self._save(interrupted=bool(self.left))
+
+    def _cell(self, place: Place, result: Measured | Unmeasured) -> Cell:
+        workload, target = place
+        if isinstance(result, Measured):
+            try:
+                return self._judged(place, result)
+            except UsageError:
+                raise
+            except Exception as error:
+                result = unmeasured(error)
+        return Cell(**identity_of(workload, self._plan.targets[target]), status="error", reason=result.reason)
+
+    def _judged(self, place: Place, measured: Measured) -> Cell:
+        workload, target = place
+        footprint = self._footprints.of(self._plan.cases[workload], self._plan.targets[target], measured.touched)
+        key = self._keys.whole(place, footprint, measured.surroundings)
+        facts = measured.evidence.facts.model_copy(update={"footprint": footprint, "reuse_key": key})
+        evidence = measured.evidence.model_copy(update={"facts": facts})
+        return judge_stored(self._store, self._store.add_evidence(evidence))
+
+    def _save(self, interrupted: bool) -> Run:
+        cells = [self._cells[place] for place in self._plan.cells if place in self._cells]
+        run = self._run.model_copy(update={"cells": cells, "interrupted": interrupted, "created": datetime.now(UTC)})
+        try:
+            self._store.add(run)
+        except CannotMeasure as error:
+            if not self._saved:
+                raise
+            raise CannotMeasure(
+                f"{error}. Run {run.id} keeps {self._saved} of {len(self._plan.cells)} cells, which --reuse takes up"
+            ) from error
+        self._saved = len(cells)
+        return run

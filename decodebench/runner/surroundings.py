@@ -1,0 +1,43 @@
+"""What can change a cell's result besides its plan, files and pins: our own code, and the machine as it is set up."""
+
+import os
+import platform
+from functools import cache as once
+from importlib import metadata
+from pathlib import Path
+
+from ..measure.provenance import this_machine
+from ..support import cache
+from ..support.bundled import PACKAGE, WORKER_CODE
+from ..support.folders import digest_of
+
+# They make every target's inputs.
+HOST_PACKAGES = ("numpy", "soundfile", "soxr", "tokenizers", "transformers")
+# How the names begin of the variables that the runtimes, and the libraries below them, read.
+VARIABLES = (
+    *("ATEN_", "CUBLAS_", "CUDA_", "CUDNN_", "DNNL_", "GLIBC_", "GOMP_", "KERAS_", "KMP_", "LD_", "MALLOC_", "MKL_"),
+    *("NPY_", "NVIDIA_", "OMP_", "ONEDNN_", "OPENBLAS_", "ORT_", "PYTHONHOME", "PYTHONOPTIMIZE", "PYTHONPATH"),
+    *("PYTHONWARNINGS", "PYTORCH_", "QEMU_", "TF_", "TORCH", "TRANSFORMERS_", "XLA_", "XNN"),
+)
+NO_CODE = (".pyc", ".flac", ".gz", ".json")
+
+
+@once
+def own_code_digest() -> str:
+    """The same for a checkout and for its wheel."""
+    parts = ("environments", "families", "judge", "measure", "runner", "schema", "suite", "support", "targets")
+    folders = [WORKER_CODE, *(PACKAGE / part for part in parts)]
+    files = [path for folder in folders for path in folder.rglob("[!.]*.*") if path.suffix not in NO_CODE]
+    return cache.files_digest([PACKAGE / "plan.py", *filter(Path.is_file, files)])
+
+
+def surroundings() -> str:
+    variables = sorted((name, value) for name, value in os.environ.items() if name.startswith(VARIABLES))
+    return cache.digest(_installed(), variables, len(os.sched_getaffinity(0)))
+
+
+@once
+def _installed() -> str:
+    driver = digest_of(Path("/proc/driver/nvidia/version"))
+    versions = [platform.python_version(), platform.libc_ver(), *map(metadata.version, HOST_PACKAGES)]
+    return cache.digest(this_machine().id, driver, versions)
