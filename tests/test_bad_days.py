@@ -86,11 +86,6 @@ def assert_whole(store):
     return runs
 
 
-def statuses(done):
-    assert done.stdout, done.stderr
-    return [cell["status"] for cell in json.loads(done.stdout)["cells"]]
-
-
 @pytest.mark.runtimes
 def test_killed_installs_leave_nothing_in_the_way(tmp_path, monkeypatch):
     monkeypatch.setenv("DECODEBENCH_CACHE", str(tmp_path))
@@ -111,7 +106,7 @@ def test_a_damaged_environment_is_not_mended_from_uvs_equally_damaged_cache(tmp_
     assert processes.run([*environments.ensure("onnxruntime").command, "-c", "import numpy"]).returncode == 0
 
 
-def test_killed_exports_and_runs_then_two_runs_at_once(project, own_cache):
+def test_killed_exports_and_runs_then_two_runs_at_once(project, own_cache, monkeypatch, tmp_path_factory):
     project.write(suite(30))
     moments = random.Random(0)
     for _ in range(2):
@@ -127,10 +122,17 @@ def test_killed_exports_and_runs_then_two_runs_at_once(project, own_cache):
 
     project.write(suite(60))
     announced = [*RUN, "-t", "torch-cpu", "-t", "onnxruntime", "-w", "story"]
-    for _ in range(2):
-        assert kill(announced, project.folder, "[1/2]", moments.uniform(0, 1))
-    assert statuses(processes.run([*RUN, "-w", "story"], cwd=project.folder)) == ["pass"]
-    assert_whole(project.store)
+    monkeypatch.setenv("TMPDIR", str(temporary := tmp_path_factory.mktemp("temporary")))
+    (temporary / "decodebench-of-a-user").mkdir()
+    assert kill([*announced, "--jobs", "1"], project.folder, "[1/2]", moments.uniform(0, 0.1))
+    killed = assert_whole(project.store)[-1]
+    assert (killed.interrupted, [cell.status for cell in killed.cells]) == (True, ["pass"])
+    assert len(list(temporary.glob("decodebench-*"))) == 2
+
+    resumed = json.loads(processes.run([*announced, "--reuse"], cwd=project.folder).stdout)
+    assert [(cell["status"], cell["reused_from"]) for cell in resumed["cells"]] == [("pass", killed.id), ("pass", None)]
+    assert [path.name for path in temporary.glob("decodebench-*")] == ["decodebench-of-a-user"]
+    assert not assert_whole(project.store)[-1].interrupted
 
 
 def test_killed_writes_leave_the_store_whole(tmp_path):

@@ -91,6 +91,10 @@ def _remarks(run: Run) -> list[Text]:
             texts.append(f"{UNOBSERVED_MARK} could not observe {', '.join(cell.unobserved)}")
         if cell.placement and (cell.placement.emulated or cell.placement.remote):
             texts.append(cell.placement.description)
+        if cell.reused_from:
+            texts.append(f"reused from run {cell.reused_from}")
+        if (machine := run.machine_of(cell)).id != run.machine.id:
+            texts.append(f"measured on {machine.cpu}, {machine.cores} cores")
         for text in texts:
             remarks[cell.target, text].append(cell.workload)
     totals = Counter(cell.target for cell in run.cells)

@@ -53,13 +53,19 @@ def read(path: Path, within: tuple[Path, ...] = ()) -> Pins:
 
 
 def installable(pin: str) -> str:
-    name, found, key = pin.partition(f" @ {SOURCE}")
+    wheel = wheel_of(pin)
+    return f"{pin.partition(' @ ')[0]} @ {wheel.as_uri()}" if wheel else pin
+
+
+def wheel_of(pin: str) -> Path | None:
+    """None unless the pin is of a library's own source."""
+    _, found, key = pin.partition(f" @ {SOURCE}")
     if not found:
-        return pin
+        return None
     wheel = next((cache.root() / WHEELS / Path(key).name).glob("*.whl"), None)
     if wheel is None:
         raise CannotMeasure(f"{pin} is not in this machine's cache; give its folder to --with")
-    return f"{name} @ {wheel.as_uri()}"
+    return wheel
 
 
 def exact_version(requirement: str) -> str | None:

@@ -43,6 +43,12 @@ class Checkpoint:
         kinds = ([path for pattern in patterns for path in self.folder.glob(pattern)] for patterns in WEIGHTS)
         return next(filter(None, kinds), [])
 
+    @property
+    def settings(self) -> list[Path]:
+        """Its configuration, tokenizer and feature extractor."""
+        files = (path for path in self.folder.iterdir() if path.suffix in (".json", ".txt") and path.is_file())
+        return [path for path in files if path.name != cache.MANIFEST]
+
     @cached_property
     def digest(self) -> str:
         return cache.files_digest(

@@ -16,7 +16,7 @@ from ..environments.packages import packages_in, site_of
 from ..families.checkpoints import Checkpoint
 from ..plan import Case, Plan, Target
 from ..schema import FileSet, Footprint, Revision
-from ..support import cache, git
+from ..support import git
 from ..support.folders import Tree, digest_of, matches, project_tree
 from .named_files import holds, models_near, named_by, variables_named_by
 from .sessions import Stamp, Touched
@@ -100,9 +100,8 @@ class Footprints:
         if not self._is_fetched(case) and not holds(case.folder, self._tree.root):
             return self._list([case.folder])
         # The folder holds more than the checkpoint: the project, or whatever else was once fetched.
-        settings = [path for path in case.folder.iterdir() if path.suffix in (".json", ".txt")]
-        files = [path for path in settings if path.name != cache.MANIFEST] + Checkpoint("", case.folder).weights
-        return _Listing({path: _stamp(path) for path in files})
+        checkpoint = Checkpoint(case.model.name, case.folder)
+        return _Listing({path: _stamp(path) for path in checkpoint.settings + checkpoint.weights})
 
     def _list(self, paths: list[Path]) -> _Listing:
         paths = [path for path in paths if not self._tree.leaves_out(path)]

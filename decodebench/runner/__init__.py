@@ -1,7 +1,7 @@
 """Takes a plan through its stages: each cell is reused or measured, judged from its stored evidence, and saved."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 
 from ..errors import UsageError
@@ -12,6 +12,7 @@ from ..support import progress
 from ..support.scratch import scratch_folder
 from .lanes import Lanes
 from .measuring import Measured, Place, Unmeasured, prepare_inputs
+from .parcels import can_travel
 from .recording import Recording, judge_stored
 from .surroundings import surroundings
 
@@ -32,6 +33,8 @@ class Means:
             raise UsageError("--fresh reuses nothing; leave it or --reuse out")
         if self.jobs is not None and self.jobs < 1:
             raise UsageError(f"--jobs: {self.jobs} is too few; give 1 or more")
+        if self.cluster == "":
+            raise UsageError("--cluster: the address is empty; write it like tcp://HOST:8786")
 
 
 def run_plan(
@@ -48,8 +51,14 @@ def run_plan(
 def _fill(recording: Recording, plan: Plan, store: Store, means: Means) -> None:
     with ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder())
+        cluster, at_hand = None, {surroundings()}
+        if means.cluster is not None:
+            from .cluster import Cluster
+
+            cluster = stack.enter_context(closing(Cluster(means.cluster, plan)))
+            at_hand |= cluster.surroundings()
         if means.reuse:
-            taken = recording.reuse([surroundings()])
+            taken = recording.reuse(at_hand)
             progress.notice(f"Reusing {taken} of {len(plan.cells)} cells")
         wanted = {workload for workload, _ in recording.left}
         inputs = prepare_inputs([case for name, case in plan.cases.items() if name in wanted], scratch)
@@ -62,6 +71,10 @@ def _fill(recording: Recording, plan: Plan, store: Store, means: Means) -> None:
         for workload, target in recording.left:
             if workload in plan.unavailable:
                 finish((workload, target), Unmeasured(plan.unavailable[workload]))
+        if cluster:
+            cluster.measure([place for place in recording.left if can_travel(plan, place)], store, means.fresh, finish)
+            if staying := dict.fromkeys(target for _, target in recording.left):
+                progress.notice(f"Measuring {', '.join(staying)} here, since no other machine has all that it needs")
         Lanes(plan, store, inputs, means.jobs, means.fresh).measure(recording.left, finish)
 
 

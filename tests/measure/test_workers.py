@@ -35,8 +35,9 @@ def wait_for(condition):
 
 
 def heed_sigint():
-    """A shell starts a background job with SIGINT ignored, and children inherit that."""
+    """A shell starts a background job with SIGINT ignored, as nohup does with SIGHUP, and children inherit that."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def gone(pid):
@@ -75,7 +76,7 @@ def test_stray_printing_and_reading_cost_nothing(project):
     assert [cell["status"] for cell in json.loads(done.stdout)["cells"]] == ["pass"] * 3
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_stopping_the_host_leaves_no_process(project, stop):
     pids = project.folder / "pids"
     project.write(suite("hang", settings=f', pids = "{pids}"'))
@@ -93,7 +94,6 @@ def test_stopping_the_host_leaves_no_process(project, stop):
     wait_for(lambda: gone(worker) and gone(its_child))
     runs, problems = project.store.runs()
     assert problems == []
-    if stop != signal.SIGKILL:
-        assert host.returncode == 3
-        assert runs[0].interrupted
-        assert [(cell.workload, cell.status) for cell in runs[0].cells] == [("before", "pass")]
+    assert host.returncode == (-stop if stop == signal.SIGKILL else 3)
+    assert runs[0].interrupted
+    assert [(cell.workload, cell.status) for cell in runs[0].cells] == [("before", "pass")]

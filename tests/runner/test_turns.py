@@ -1,0 +1,111 @@
+"""Timed work meets no other work, and untimed work uses the cores that it is given."""
+
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from decodebench.runner import Means
+from decodebench.support.turns import Cores, MachineTurns
+
+# Each copy waits in `load` until the other is there too, and notes when each of its decodes begins and ends.
+MEETING = """
+import time
+from pathlib import Path
+
+class Model:
+    def __init__(self, log):
+        self.log = log
+
+    def generate(self, *_):
+        start = time.monotonic()
+        time.sleep(0.05)
+        with self.log.open("a") as file:
+            print(start, time.monotonic(), file=file)
+        return [[5, 6]]
+
+def load(family, folder, settings):
+    Path(settings["name"] + ".log").touch()
+    deadline = time.monotonic() + settings["patience"]
+    while len(list(Path().glob("*.log"))) < 2 and time.monotonic() < deadline:
+        time.sleep(0.01)
+    Path(settings["name"] + ".met").write_text(str(len(list(Path().glob("*.log")))))
+    return Model(Path(settings["name"] + ".log"))
+"""
+
+
+class Room:
+    def __init__(self):
+        self.lock, self.inside, self.seen = threading.Lock(), [], set()
+
+    @contextmanager
+    def holding(self, kind):
+        with self.lock:
+            self.inside.append(kind)
+            self.seen.add(tuple(sorted(self.inside)))
+        yield
+        with self.lock:
+            self.inside.remove(kind)
+
+
+def job(turns, room, seed):
+    chance = random.Random(seed)
+    with turns.working():
+        for _ in range(15):
+            with room.holding("untimed"):
+                time.sleep(chance.uniform(0, 0.002))
+            turns.give_way()
+            if chance.random() < 0.4:
+                with turns.alone(), room.holding("timed"):
+                    turns.give_way()
+                    time.sleep(0.001)
+
+
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_threads_keep_within_their_cores_and_are_timed_alone(count):
+    cores, room = Cores(count), Room()
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda seed: job(cores, room, seed), range(6)))
+    assert {each for each in room.seen if "timed" in each} == {("timed",)}
+    assert max(map(len, room.seen)) <= count
+
+
+def test_a_machines_workers_are_timed_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    room = Room()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda seed: job(MachineTurns(), room, seed), range(4)))
+    assert {each for each in room.seen if "timed" in each} == {("timed",)}
+
+
+def meeting(project, monkeypatch, patience, means):
+    monkeypatch.chdir(project.folder)
+    (project.folder / "meeting.py").write_text(MEETING)
+    text = 'timing.samples = 3\n[workloads.w]\nmodel = "opt"\nprompts = [[2, 9]]\ngenerate.max_new_tokens = 2\n'
+    for name in "ab":
+        text += f'[targets.{name}]\nbackend = "plugin"\nplugin = "meeting.py"\n'
+        text += f'settings = {{ name = "{name}", patience = {patience} }}\n'
+    assert list(project.run(text, means=means)) == [("w", "a"), ("w", "b")]
+    return [(project.folder / f"{name}.met").read_text() for name in "ab"]
+
+
+def test_two_jobs_load_side_by_side_and_are_timed_in_turn(project, monkeypatch):
+    assert meeting(project, monkeypatch, 120, Means(jobs=2)) == ["2", "2"]
+    logs = [(project.folder / f"{name}.log").read_text().splitlines() for name in "ab"]
+    calls = [[tuple(map(float, line.split())) for line in log] for log in logs]
+    for own, others in (calls, calls[::-1]):
+        assert len(own) >= 4
+        for start, end in own[1:4]:  # the first is the traced one
+            assert all(other_end < start or end < other_start for other_start, other_end in others)
+
+
+def test_plugins_take_turns_unless_jobs_are_asked_for(project, monkeypatch):
+    assert meeting(project, monkeypatch, 1, Means()) == ["1", "2"]
+
+
+def test_lanes_that_do_not_fit_in_memory_take_turns(project, monkeypatch):
+    monkeypatch.setattr("decodebench.support.capacity.free_memory", lambda: 2**30)
+    assert meeting(project, monkeypatch, 1, Means(jobs=2)) == ["1", "2"]
