@@ -71,6 +71,8 @@ def show(timeline: Timeline) -> None:
 
 
 def _explain(measure: Measure, emulated: bool, kept_apart: bool) -> None:
+    if emulated:
+        markup.notice("! The times on this page are emulated, and say nothing of a device's speed.")
     if measure == INSTRUCTIONS:
         markup.note(
             "Instructions that the runtime executed on an emulated ARM core, on any host. They are not time. ",
@@ -78,8 +80,6 @@ def _explain(measure: Measure, emulated: bool, kept_apart: bool) -> None:
             "weights, and breaks where the core, the inputs or the number of tokens changed.",
         )
         return
-    if emulated:
-        markup.notice("! These times are emulated, and say nothing of a device's speed.")
     markup.note(
         "Latency is the median, with a bar from the fastest sample to the slowest. A red ring marks a failing cell, ",
         "and a dashed line a change point. A line breaks where the inputs or weights changed. ",

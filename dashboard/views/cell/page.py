@@ -42,10 +42,10 @@ def show(timeline: Timeline) -> None:
     _heading(run, cell, item, window)
     _findings(cell, item, window)
     _figures(cell)
-    costs_view.show(cell)
     if item:
         _item(timeline, run, item)
         _traces(timeline, cell, item, window, pointed)
+    costs_view.show(cell)
     _record(run, cell)
 
 
