@@ -41,22 +41,24 @@ class Reading:
     own_runnable: int
     cores: Cores | None
     quota: Quota | None
+    reading_s: float = 0.0  # the part of `own_s` that went on taking this reading
 
 
 def read(proc: Path = PROC, cgroup: Path = CGROUP) -> Reading:
-    children_s, runnable = 0.0, 0
+    began_s, children_s, runnable = process_time(), 0.0, 0
     for process, threads in _family(proc, str(os.getpid())):
         with suppress(OSError):
             runnable += sum(_status(thread)[0] == "R" for thread in threads)
             if process.name != str(os.getpid()):
                 children_s += sum(map(int, _status(process)[11:15])) * TICK_S
     ended = resource.getrusage(resource.RUSAGE_CHILDREN)
-    own_s = process_time() + children_s + ended.ru_utime + ended.ru_stime
-    return Reading(perf_counter(), own_s, max(runnable, 1), _cores(proc), _quota(cgroup))
+    children_s += ended.ru_utime + ended.ru_stime
+    cores, quota, process_s = _cores(proc), _quota(cgroup), process_time()
+    return Reading(perf_counter(), process_s + children_s, max(runnable, 1), cores, quota, process_s - began_s)
 
 
 def cpu_s(start: Reading, end: Reading) -> float:
-    return max(end.own_s - start.own_s, 0.0)  # a child that is orphaned takes its time with it
+    return max(end.own_s - end.reading_s - start.own_s, 0.0)  # a child that is orphaned takes its time with it
 
 
 def other_load(start: Reading, end: Reading) -> float | None:

@@ -2,17 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..schema import TimedPair
 from .statistics import LOOKS, paired
 
+
+class Sample(NamedTuple):
+    total_s: float
+    cpu_s: float
+
+
 Which = Literal["base", "head"]
-Process = Callable[[], AbstractContextManager[Callable[[], float]]]  # starts a worker, and yields its sampler
+Process = Callable[[], AbstractContextManager[Callable[[], Sample]]]  # starts a worker, and yields its sampler
 Clock = Callable[[], float]
 
 MOST_SAMPLES = 40
-SAMPLING_SHARE = 0.5  # of the time that starting the pair took: more processes help more than more samples
+SAMPLING_SHARE = 1.0  # of the time that starting the pair took: processes differ, and so do one process's samples
 
 
 def further_pairs(
@@ -31,7 +37,7 @@ def further_pairs(
 def time_pair(sides: dict[Which, Process], first: Which, now: Clock) -> TimedPair:
     """Both stay loaded and one decodes at a time, in the order ABBA, so that a change of load meets both alike."""
     second: Which = "head" if first == "base" else "base"
-    times: dict[str, list[float]] = {"base": [], "head": []}
+    times: dict[str, list[Sample]] = {"base": [], "head": []}
     with ExitStack() as stack:
         began = now()
         samplers = {side: stack.enter_context(sides[side]()) for side in (first, second)}
@@ -39,4 +45,10 @@ def time_pair(sides: dict[Which, Process], first: Which, now: Clock) -> TimedPai
         while not times[first] or (now() < until and len(times[first]) < MOST_SAMPLES):
             for side in (first, second, second, first):
                 times[side].append(samplers[side]())
-    return TimedPair(first=first, base_s=times["base"], head_s=times["head"])
+    return TimedPair(
+        first=first,
+        base_s=[each.total_s for each in times["base"]],
+        head_s=[each.total_s for each in times["head"]],
+        base_cpu_s=[each.cpu_s for each in times["base"]],
+        head_cpu_s=[each.cpu_s for each in times["head"]],
+    )

@@ -25,6 +25,7 @@ from ..suite.planning import plan_target
 from ..suite.target_keys import read_targets
 from ..targets.base import Launch
 from ..targets.launcher import Launcher
+from .alternation import Sample
 from .sides import Sighting
 from .snapshot import snapshot
 
@@ -45,7 +46,7 @@ class Rebuilt:
     segments: list[Segment]  # of those batches, in order
 
     @contextmanager
-    def process(self) -> Iterator[Callable[[], float]]:
+    def process(self) -> Iterator[Callable[[], Sample]]:
         """A fresh worker, loaded and warm. Yields a function that decodes the timed items once and gives the time."""
         # Whole-generate files for several languages are the one case of several launches, and so several workers.
         sessions = {id(launch): Session(launch, self.timeout) for launch, _ in self.work}
@@ -53,10 +54,10 @@ class Rebuilt:
         def decode() -> list[dict[str, Any]]:
             return [sessions[id(launch)].call("time", request) for launch, request in self.work]
 
-        def sample() -> float:
+        def sample() -> Sample:
             replies = decode()
             self._require_same_tokens(replies)
-            return sum(reply["total_s"] for reply in replies)
+            return Sample(sum(reply["total_s"] for reply in replies), sum(reply["cpu_s"] for reply in replies))
 
         try:
             warming = decode()

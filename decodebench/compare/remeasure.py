@@ -20,7 +20,7 @@ from .rebuild import Rebuilder, WrongOutput
 from .results import Comparison
 from .sides import Sighting, sightings
 from .speed import remeasurements, timed_sightings
-from .statistics import LOOKS, paired
+from .statistics import LOOKS, MARGINS, paired
 
 DEFAULT_BUDGET_S = 600.0
 
@@ -100,6 +100,7 @@ def _attempt(
         head=head.fingerprint,
         cells=cells,
         pairs=pairs,
+        margins=MARGINS,
         problem=problem,
         wrong_output=wrong_output,
     )

@@ -81,7 +81,8 @@ def latency_change(
 def remeasured(attempts: Sequence[Remeasurement]) -> LatencyChange:
     """A later attempt carries on from the earlier ones, so trying again buys no fresh chance of a verdict."""
     pairs = [pair for attempt in attempts for pair in attempt.pairs]
-    estimate = statistics.paired(pairs, max(attempt.cells for attempt in attempts if attempt.pairs))
+    cells = max(attempt.cells for attempt in attempts if attempt.pairs)
+    estimate = statistics.paired(pairs, cells, attempts[-1].margins)
     problem = attempts[-1].problem if estimate.verdict == "inconclusive" else None
     reason = f"{counted(len(pairs), 'pair')} of processes, timed in turn"
     return LatencyChange(

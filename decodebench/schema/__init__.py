@@ -21,7 +21,7 @@ from .footprints import FileSet, Footprint, Source
 from .machines import Machine
 from .options import Options
 from .record import Record
-from .runs import FORMAT, MaskResult, Remeasurement, Revision, Run, SuiteInfo, TimedPair
+from .runs import FORMAT, Margins, MaskResult, Remeasurement, Revision, Run, SuiteInfo, TimedPair
 from .traces import Candidate, Origin, Replay, Row, Stage, Step, Trace
 
 __all__ = [
@@ -41,6 +41,7 @@ __all__ = [
     "ItemResult",
     "Latency",
     "Machine",
+    "Margins",
     "MaskResult",
     "ModelInfo",
     "Options",

@@ -59,6 +59,15 @@ class TimedPair(Record):
     first: Literal["base", "head"]  # to start
     base_s: list[float]
     head_s: list[float]
+    base_cpu_s: list[float] = []
+    head_cpu_s: list[float] = []
+
+
+class Margins(Record):
+    """Ratios of times. The defaults are those of remeasurements that recorded none."""
+
+    smallest_change: float = 1.05  # a smaller ratio is not called a change, however sure
+    same_within: float = 1.08
 
 
 class Remeasurement(Record):
@@ -70,6 +79,7 @@ class Remeasurement(Record):
     head: str
     cells: int = 1  # how many were remeasured together, and so share the risk of a false alarm
     pairs: list[TimedPair] = []
+    margins: Margins = Margins()  # that it was stopped by, so that its verdict stays
     problem: str | None = None  # why it ended without a verdict
     wrong_output: bool = False  # the head gave other tokens than in its run, on the same kind of machine
 

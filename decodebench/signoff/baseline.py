@@ -6,12 +6,13 @@ from collections.abc import Collection
 from ..compare import CellComparison, Difference, LatencyChange, compare
 from ..compare.renames import former_places
 from ..compare.sides import Place, Sighting
-from ..compare.statistics import SAME_WITHIN
 from ..schema import Finding
 from ..support.text import listed
 from .candidate import ReleaseCandidate, runs_holding
 from .failures import failures_in
 from .report import Failure, Reason, Timed, describe
+
+WORTH_A_REMARK = 1.08  # a ratio of times that has no verdict
 
 
 class Baseline:
@@ -122,7 +123,7 @@ class Baseline:
 def _looks_slower(change: LatencyChange | None) -> bool:
     if change is None or change.ratio is None or not change.unsettled:
         return False
-    return change.verdict == "inconclusive" and change.ratio > SAME_WITHIN
+    return change.verdict == "inconclusive" and change.ratio > WORTH_A_REMARK
 
 
 def _finding_key(finding: Finding) -> tuple[str, str | None, int]:

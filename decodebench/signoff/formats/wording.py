@@ -63,6 +63,8 @@ def figures(entry: Entry) -> list[str]:
     found += [f"{name} {rate}" for name, rate in wording.error_rates(cell).items()]
     if cell.latency:
         time = seconds(cell.latency.median_s)
+        if cell.latency.busy:
+            time += " on a busy machine"
         found.append(f"{time} emulated" if cell.latency.emulated else time)
     if cell.instructions:
         found.append(f"{wording.instructions(cell.instructions.per_token)} instructions a token")
