@@ -142,6 +142,14 @@ def test_killed_writes_leave_the_store_whole(tmp_path):
     assert len(assert_whole(Store(tmp_path))) >= 12
 
 
+def test_what_a_killed_write_left_is_cleared_but_not_a_write_under_way(tmp_path):
+    for name in ("killed", "under-way"):
+        (tmp_path / f"traces/.partial-{name}").mkdir(parents=True)
+    os.utime(tmp_path / "traces/.partial-killed", (0, 0))
+    Store(tmp_path).prepare()
+    assert [path.name for path in (tmp_path / "traces").iterdir()] == [".partial-under-way"]
+
+
 def on_a_small_disk(project, size, script):
     """Runs a shell script for which the folder `disk` is a file system of that size."""
     (project.folder / "disk").mkdir()

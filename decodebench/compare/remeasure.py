@@ -1,6 +1,5 @@
 """Gives latency the evidence that stored runs lack, and keeps it in the store."""
 
-import tempfile
 import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from ..store.index import listing_of
 from ..store.names import remeasurements_of
 from ..suite import Suite
 from ..support import progress
+from ..support.scratch import scratch_folder
 from .alternation import Process, Which, further_pairs
 from .cells import apart, compare
 from .rebuild import Rebuilder, WrongOutput
@@ -51,8 +51,8 @@ def remeasure(
     old, new = map(sightings, apart(base, head))
     attempts: list[Remeasurement] = []
     interrupted = False
-    with tempfile.TemporaryDirectory(prefix="decodebench-") as scratch:
-        rebuilder = Rebuilder(store, Path(scratch), suite)
+    with scratch_folder() as scratch:
+        rebuilder = Rebuilder(store, scratch, suite)
         timed = (timed_sightings(old[cell.base_place], new[cell.workload, cell.target]) for cell in unsettled)
         for sides in filter(None, timed):
             attempt, interrupted = _attempt(rebuilder, *sides, head, len(chosen), budget_s)

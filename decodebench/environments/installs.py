@@ -3,7 +3,6 @@
 import os
 import platform
 import sys
-import tempfile
 from dataclasses import dataclass
 from functools import cache as once
 from pathlib import Path
@@ -17,6 +16,7 @@ from ..errors import CannotMeasure, Unsupported
 from ..plan import Pins
 from ..support import cache, processes, progress
 from ..support.bundled import PACKAGE
+from ..support.scratch import scratch_folder
 from . import bytecode, requirements
 
 PINS = PACKAGE / "environments/pins"
@@ -128,8 +128,8 @@ def resolve(name: str, pins: Pins, extra: Pins, cuda: bool = False) -> Lock:
 def _compile(wanted: list[str], preferred: Pins, cuda: bool) -> dict[str, Any]:
     """Packages that the changes do not force to move keep their pins."""
     found: dict[str, Any] | None = None
-    with tempfile.TemporaryDirectory() as folder:
-        source, output = Path(folder, "wanted.in"), Path(folder, "pins.txt")
+    with scratch_folder() as folder:
+        source, output = folder / "wanted.in", folder / "pins.txt"
         source.write_text("\n".join(wanted))
         choices = list(enumerate(_torch_sources(cuda)))
         for number, options in choices if "torch" in preferred else choices[-1:]:

@@ -9,12 +9,14 @@ from ..support import progress
 
 def download(repository: str, patterns: list[str], revision: str | None = None) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
     try:
         with progress.bar(f"Fetching {repository}"), disable_progress_bars():
-            return Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
+            # As in transformers, the commit is that of config.json: a mirror's index may name one that it lacks.
+            commit = Path(hf_hub_download(repository, "config.json", revision=revision)).parent.name
+            return Path(snapshot_download(repository, revision=commit, allow_patterns=patterns))
     except Exception as error:  # the hub's errors and its HTTP client's share no base
         status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
         why = f"refused {repository} (HTTP {status})" if status else f"could not be reached for {repository}"

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import sys
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import product
@@ -23,6 +22,7 @@ from ..store.index import listing_of
 from ..support import processes
 from ..support.bundled import BENCHMARKS
 from ..support.git import git
+from ..support.scratch import scratch_folder
 from . import releases, series, walk
 from .asv_plugin import BENCHMARKS_VARIABLE, Checkout, machine_facts
 from .catalog import selection_of
@@ -155,8 +155,8 @@ def _values(catalog: Catalog, runs: Sequence[Run], own: Machine) -> dict[str, li
 
 def _discovered(catalog: Catalog) -> Any:
     """asv's own description of the benchmarks."""
-    with tempfile.TemporaryDirectory(prefix="decodebench-") as scratch:
-        listing, found = Path(scratch, "listing.json"), Path(scratch, "found.json")
+    with scratch_folder() as scratch:
+        listing, found = scratch / "listing.json", scratch / "found.json"
         listing.write_text(json.dumps(series.benchmarks(catalog)))
         command = [sys.executable, runner.BENCHMARK_RUN_SCRIPT, "discover", BENCHMARKS, found]
         done = processes.run(command, env={**os.environ, BENCHMARKS_VARIABLE: str(listing)})

@@ -39,6 +39,7 @@ class Cluster:
     def __init__(self, address: str, plan: Plan) -> None:
         self._address, self._plan = address, plan
         try:
+            distributed.comm.get_address_host_port(address)  # a client is slow to refuse a bad one
             self._client: Any = distributed.Client(address, timeout=CONNECTING_S, set_as_default=False)
         except ValueError as error:
             raise UsageError(f"--cluster: {error}; write it like tcp://HOST:8786") from None

@@ -15,7 +15,8 @@ from ..measure.footprints import Footprints
 from ..plan import Plan
 from ..schema import Cell, CellEvidence, Footprint, Run
 from ..store import Damaged, Store
-from ..store.files import read_run
+from ..store.cell_rows import planned_part, unpacked
+from ..store.index import listing_of
 from ..support import cache
 from ..targets.base import backend_of
 from .measuring import Place
@@ -80,7 +81,7 @@ def reusable(
     """For each cell that has one, the evidence of the latest that is the same, as it stands in this run."""
     wanted = {planned: place for place in plan.cells if (planned := keys.planned(place))}
     for run, cell in _latest_first(store, wanted):
-        planned, place = _planned_part(cell), (cell.workload, cell.target)
+        planned, place = planned_part(cell), (cell.workload, cell.target)
         if planned not in wanted or not (cell.footprint and cell.evidence):
             continue
         footprint = footprints.again(plan.cases[cell.workload], plan.targets[cell.target], cell.footprint)
@@ -103,14 +104,12 @@ def _is_settled(cell: Cell) -> bool:
     return cell.status != "error" and not cell.cut_short and all(each.kind != "timeout" for each in cell.findings)
 
 
-def _planned_part(cell: Cell) -> str:
-    return (cell.reuse_key or "").partition("-")[0]
-
-
 def _latest_first(store: Store, wanted: Collection[str]) -> Iterator[tuple[Run, Cell]]:
-    for path in reversed(store.run_paths()):
+    """`wanted` shrinks meanwhile. Only runs that hold one of those cells are read."""
+    listing = listing_of(store)
+    for head in reversed(listing.heads):
         if not wanted:
             return
-        with suppress(Damaged):
-            run = read_run(path)
-            yield from ((run, cell) for cell in run.cells)
+        if any(planned in wanted for (planned,) in unpacked(listing.file_of(head).rows, "planned")):
+            with suppress(CannotMeasure):  # it has just been deleted
+                yield from ((head, cell) for cell in listing.read(head).cells)

@@ -10,7 +10,7 @@ from ..judge.accuracy import rate_under
 from ..schema import Cell, Run
 from ..support import cache
 
-TEXTS = ("workload", "target", "state", "kinds", "root_kinds", "digest", "where", "core", "system", "work")
+TEXTS = ("workload", "target", "state", "kinds", "root_kinds", "digest", "where", "core", "system", "work", "planned")
 NUMBERS = (
     *("median_s", "fastest_s", "slowest_s", "memory_mb", "token_accuracy", "wer", "cer"),
     *("instructions", "instructions_per_token", "real_time_factor", "tokens_per_s", "first_token_s", "model_mb"),
@@ -54,6 +54,11 @@ def costs_of(cell: Cell) -> dict[str, Any]:
     }
 
 
+def planned_part(cell: Cell) -> str:
+    """The part of its `reuse_key` that a plan alone gives."""
+    return (cell.reuse_key or "").partition("-")[0]
+
+
 def _row(run: Run, cell: Cell) -> dict[str, Any]:
     processes = cell.latency.processes if cell.latency else []
     samples = [sample for process in processes for sample in process.total_s]
@@ -66,6 +71,7 @@ def _row(run: Run, cell: Cell) -> dict[str, Any]:
         "digest": cell.workload_digest,
         "where": _where(run, cell),
         "work": _counted_work(cell),
+        "planned": planned_part(cell),
         "emulated": _is_emulated(cell),
         "all_items": len(cell.items) >= len(run.suite.items.get(cell.workload, {})),
         "median_s": cell.latency and cell.latency.median_s,

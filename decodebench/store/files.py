@@ -1,8 +1,10 @@
-"""The store: a folder of immutable runs, with their evidence and traces beside them by content hash."""
+"""The store: a folder of runs, with their evidence and traces beside them by content hash."""
 
 import errno
 import gzip
 import hashlib
+import shutil
+import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +18,7 @@ from .migrations import migrated
 
 TRACES, EVIDENCE = "traces", "evidence"  # the folders whose files are named by the hash of their content
 NOUNS = {TRACES: "trace", EVIDENCE: "evidence"}
+LONGEST_WRITE_S = 600  # a younger partial file may be another run's
 
 T = TypeVar("T", bound=Record)
 
@@ -39,6 +42,13 @@ class Store:
             (self.folder / "runs" / ".writable").unlink(missing_ok=True)
         except OSError as error:
             raise UsageError(self._unwritable(error)) from None
+        self._clear_killed_writes()
+
+    def _clear_killed_writes(self) -> None:
+        for partial in self.folder.glob("*/.partial-*"):
+            with suppress(OSError):
+                if time.time() - partial.stat().st_mtime > LONGEST_WRITE_S:
+                    shutil.rmtree(partial)
 
     def add(self, run: Run) -> Path:
         path = self.folder / "runs" / f"{run.id}.json"

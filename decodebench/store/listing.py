@@ -47,7 +47,8 @@ class Listing:
             run = read_run(self.store.folder / "runs" / name)
         except Damaged:
             run = None
-        if run is None or head_of(run).model_copy(update={"interrupted": head.interrupted}) != head:
+        as_listed = {"interrupted": True, "created": head.created} if head.interrupted else {}
+        if run is None or head_of(run).model_copy(update=as_listed) != head:
             self._distrust(name)
             raise CannotMeasure(f"{name} changed while the store was being read; try again")
         return run

@@ -90,9 +90,9 @@ def _trace_names(run: Run) -> set[str]:
 
 def _continues(later: Run, earlier: Run) -> bool:
     """Whether `earlier` is the same run, saved before it ended. Replacing it then loses no cell."""
-    if not earlier.interrupted or later == earlier:
+    if not earlier.interrupted or later == earlier or later.created < earlier.created:
         return False
-    as_it_was = later.model_copy(update={"interrupted": True, "cells": earlier.cells})
+    as_it_was = later.model_copy(update={"interrupted": True, "cells": earlier.cells, "created": earlier.created})
     return as_it_was == earlier and all(cell in later.cells for cell in earlier.cells)
 
 

@@ -129,7 +129,8 @@ def test_an_index_saved_from_an_older_view_of_the_store_hides_nothing(release):
 
 def test_a_run_may_grow_while_it_is_read_but_not_become_another(release):
     run = release.run()
-    release.store.add(run.model_copy(update={"cells": run.cells[:1], "interrupted": True}))
+    begun = run.created.replace(year=2000)
+    release.store.add(run.model_copy(update={"cells": run.cells[:1], "interrupted": True, "created": begun}))
     listed = listing_of(release.store)
     release.store.add(run)
     assert listed.read(listed.heads[0]) == run

@@ -1,5 +1,7 @@
 """A run that was killed, and the run that resumed it."""
 
+from datetime import timedelta
+
 import pytest
 
 from decodebench.compare import compare, side_named
@@ -16,7 +18,8 @@ def release(tmp_path):
 
 
 def killed_after(run, cells):
-    return run.model_copy(update={"cells": run.cells[:cells], "interrupted": True})
+    saved = run.created - timedelta(seconds=len(run.cells) - cells)
+    return run.model_copy(update={"cells": run.cells[:cells], "interrupted": True, "created": saved})
 
 
 def resume(release, whole, finished):
