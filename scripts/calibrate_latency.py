@@ -1,8 +1,8 @@
-"""How often does `compare --remeasure` cry wolf, and how often does it catch 10% of extra work?
+"""How often does `compare --remeasure` cry wolf, and how often does it catch 5% of extra work?
 
     python scripts/calibrate_latency.py
 
-The cell is a seeded OPT on ONNX Runtime. The slower side has 11 decoder layers for the base's 10, and makes as many
+The cell is a seeded OPT on ONNX Runtime. The slower side has 21 decoder layers for the base's 20, and makes as many
 forward calls, so only the clock can tell. Exits with 1 if either figure misses its goal.
 """
 
@@ -25,7 +25,7 @@ from decodebench.store import Store
 from decodebench.suite import load_suite
 from decodebench.support import progress
 
-LAYERS = {"base": 10, "heavier": 11}
+LAYERS = {"base": 20, "heavier": 21}
 PROMPT_TOKENS, NEW_TOKENS = 96, 2
 MOST_FALSE_ALARMS, FEWEST_CAUGHT = 1 / 40, 18 / 20
 
@@ -86,7 +86,7 @@ def main() -> None:
             results[kind].append(change)
             loads.append(os.getloadavg()[0])
             progress.notice(f"[{len(loads)}/{3 * rounds}] {kind}: {change.verdict} {change.ratio:.3f}, {change.reason}")
-    false_alarms, caught = report("Identical code", results["identical"]), report("10% more work", results["heavier"])
+    false_alarms, caught = report("Identical code", results["identical"]), report("5% more work", results["heavier"])
     machine, seconds = provenance.this_machine(), time.monotonic() - began
     print(f"{seconds:.0f} s on {machine.cpu}, {machine.cores} cores, at a mean load of {fmean(loads):.1f}")
     raise SystemExit(false_alarms > MOST_FALSE_ALARMS or caught < FEWEST_CAUGHT)

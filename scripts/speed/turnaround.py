@@ -6,19 +6,19 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from time import perf_counter
 from typing import Any
+
+from runs.commands import timed
 
 from decodebench.families.inputs import Inputs
 from decodebench.schema import Run
-from decodebench.support import processes
 
 from .cells import INSIDE, PEER_TRANSFORMERS, TASKS, Cells, Figures
 from .pairs import ONE_THREAD
 
 WORKLOADS = ("opt-greedy", "opt-beams", "opt-penalised")  # optimum-benchmark cannot make inputs for Whisper
 TARGETS = ("torch-cpu", "onnxruntime")
-MOST_SHARE = 1 / 5
+MOST_SHARE = 0.12
 
 
 def measure(cells: Cells) -> Figures:
@@ -56,8 +56,4 @@ def _cell(cells: Cells, name: str, target: str, scenario: dict[str, int]) -> dic
 
 
 def _timed(command: Sequence[str | Path], folder: Path) -> tuple[float, str]:
-    start = perf_counter()
-    done = processes.run(command, cwd=folder, env=os.environ | ONE_THREAD)
-    if done.returncode:
-        sys.exit(f"{command[1]} ended with {done.returncode}: {processes.last_words(done.stdout + done.stderr, 2000)}")
-    return perf_counter() - start, done.stdout
+    return timed(command, folder, env=os.environ | ONE_THREAD)

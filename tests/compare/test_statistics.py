@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 import pytest
 
-from decodebench.compare.alternation import further_pairs
+from decodebench.compare.alternation import Sample, further_pairs
 from decodebench.compare.changes import find_changes
 from decodebench.compare.statistics import LOOKS, paired
-from decodebench.schema import TimedPair
+from decodebench.schema import Margins, TimedPair
 
 
 class Machine:
@@ -30,7 +30,7 @@ class Machine:
             self.load *= 1.005
             seconds = 0.1 * speed * self.load * np.exp(self.random.normal(0, 0.02))
             self.time += seconds
-            return seconds
+            return Sample(seconds, seconds / self.load)
 
         yield sample
         self.alive -= 1
@@ -53,9 +53,27 @@ def test_a_noisy_machine_takes_longer_and_raises_no_more_alarms():
     assert Machine(1, spread=0.12).verdicts(1, 40)["slower"] == 0
 
 
-@pytest.mark.parametrize(("ratio", "verdict"), [(1.1, "slower"), (1 / 1.1, "faster")])
-def test_ten_percent_is_caught(ratio, verdict):
+@pytest.mark.parametrize(("ratio", "verdict"), [(1.05, "slower"), (1 / 1.05, "faster")])
+def test_five_percent_is_caught(ratio, verdict):
     assert Machine(2).verdicts(ratio, 100)[verdict] >= 98
+
+
+def test_a_verdict_stays_under_the_margins_that_it_was_reached_by():
+    pairs = Machine(6, spread=0.001).pairs(1.04)
+    assert (paired(pairs, 1).verdict, paired(pairs, 1, Margins()).verdict) == ("slower", "same")
+
+
+def test_a_few_samples_that_waited_for_a_core_do_not_blur_the_rest():
+    random = np.random.default_rng(7)
+
+    def side(name, work):
+        cpu_s = 0.004 * work * np.exp(random.normal(0, 0.005, 40))
+        return {f"{name}_s": list(cpu_s + 0.02 * (random.random(40) < 0.1)), f"{name}_cpu_s": list(cpu_s)}
+
+    pairs = [TimedPair(first=first, **side("base", 1), **side("head", 1.05)) for first in ("base", "head") * 3]
+    assert paired(pairs, 1).verdict == "slower"
+    blind = [pair.model_copy(update={"base_cpu_s": [], "head_cpu_s": []}) for pair in pairs]
+    assert paired(blind, 1).verdict == "inconclusive"
 
 
 def test_start_order_is_balanced_and_its_bias_cancels():
