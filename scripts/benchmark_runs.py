@@ -13,9 +13,12 @@ Exits with 1 if a figure misses its goal.
 import argparse
 import os
 import sys
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from runs import cluster, kills, warm
+from speed.cells import Figures
 
 from decodebench.measure import provenance
 from decodebench.support.scratch import scratch_folder
@@ -26,7 +29,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help="default: all")
     parser.add_argument("--against", default="d5d86ae", help="the earlier commit")
     arguments = parser.parse_args()
-    parts = {
+    parts: dict[str, Callable[[Path], Figures]] = {
         "warm": partial(warm.against, arguments.against),
         "reuse": warm.reused,
         "kills": kills.measure,

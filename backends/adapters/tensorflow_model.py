@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +40,14 @@ def require_honoured(request: Request) -> None:
         raise Unsupported("TensorFlow's generate() has no bad_words_ids with several EOS ids")
 
 
+def _zeroed(create: Callable[..., Any], **variable: Any) -> Any:
+    """Drawing random weights, which the checkpoint's then replace, is most of the time that loading takes."""
+    initial = variable["initial_value"]
+    if variable["trainable"] and isinstance(initial, partial) and initial.args:
+        variable["initial_value"] = partial(tf.zeros, initial.args[0], variable["dtype"])
+    return create(**variable)
+
+
 class TensorFlowModel:
     def __init__(self, family: str, folder: str, weights: str) -> None:
         from transformers.modeling_tf_pytorch_utils import load_pytorch_state_dict_in_tf2_model
@@ -45,8 +55,9 @@ class TensorFlowModel:
         kind = getattr(transformers, f"TF{MODEL_CLASSES[family]}")
         # from_pretrained() cannot read PyTorch's safetensors in every release, and skips generation_config.json.
         with under_test():
-            self.model = kind(kind.config_class.from_pretrained(folder))
-            self.model(self.model.dummy_inputs)
+            with tf.variable_creator_scope(_zeroed):
+                self.model = kind(kind.config_class.from_pretrained(folder))
+                self.model.build_in_name_scope()
             _, report = load_pytorch_state_dict_in_tf2_model(
                 self.model, load_file(weights), tf_inputs=False, allow_missing_keys=True, output_loading_info=True
             )
@@ -54,7 +65,7 @@ class TensorFlowModel:
                 self.model.generation_config = transformers.GenerationConfig.from_pretrained(folder)
                 self.model.generation_config._from_model_config = False  # or generate() reverts to config.json
         if missing := report["missing_keys"]:
-            raise Fault(f"{len(missing)} weights were not loaded and hold random values, such as {missing[0]}")
+            raise Fault(f"{len(missing)} weights were not loaded, such as {missing[0]}")
         self._defaults = copy.deepcopy(self.model.generation_config)
         self._limits = library.Limits(self.model, lambda request: self.generate(self.inputs(request), request.generate))
 

@@ -1,5 +1,6 @@
 """`quick` with everything installed and exported."""
 
+import os
 import shutil
 from pathlib import Path
 from statistics import fmean
@@ -19,17 +20,19 @@ REUSES = 3
 
 def against(commit: str, scratch: Path) -> Figures:
     """Of two clones, so what is not committed does not count."""
+    timed_run(scratch, "quick")  # fetches the models
+    offline = os.environ | {"HF_HUB_OFFLINE": "1"}  # the hub's delays are neither commit's
     clones = {name: scratch / side for side, name in (("earlier", commit), ("present", "HEAD"))}
     for name, clone in clones.items():
         timed(["git", "clone", "--quiet", REPOSITORY, clone], scratch)
         timed(["git", "checkout", "--quiet", name], clone)
-        timed(["make", "run"], clone)
+        timed(["make", "run"], clone, env=offline)
     earlier, present = (outcomes(Store(clone / DEFAULT_STORE).runs()[0][-1]) for clone in clones.values())
     yield f"both have the same {len(present)} cells, statuses and tokens", earlier == present
     times: dict[str, list[float]] = {name: [] for name in clones}
     for name in (commit, "HEAD", "HEAD", commit) * ROUNDS:
         shutil.rmtree(clones[name] / DEFAULT_STORE)
-        times[name].append(timed(["make", "run"], clones[name])[0])
+        times[name].append(timed(["make", "run"], clones[name], env=offline)[0])
     for name, own in times.items():
         yield f"{name} takes {fmean(own):.1f} s ({min(own):.1f} to {max(own):.1f})", True
     share = fmean(times["HEAD"]) / fmean(times[commit])

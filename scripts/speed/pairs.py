@@ -5,7 +5,7 @@ import os
 import pickle
 import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from math import exp, log
 from pathlib import Path
@@ -13,7 +13,6 @@ from statistics import fmean, median, stdev
 
 from scipy.stats import t
 
-from decodebench.compare.alternation import Process
 from decodebench.environments import Environment
 from decodebench.measure.sessions import Session
 from decodebench.support import processes
@@ -21,6 +20,8 @@ from decodebench.support import processes
 from .cells import INSIDE, Cells
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+Process = Callable[[], AbstractContextManager[Callable[[], float]]]  # starts, and yields what times one decode
 
 
 @dataclass(frozen=True)
