@@ -119,14 +119,16 @@ def test_continuous_passes_a_new_workload_even_when_only_it_is_chosen(team):
 
 
 def test_each_round_is_a_process_and_each_process_one_sample(team):
-    name, head = "latency.added_on_own.track_total", team.commits[3]
-    done = asv(team.folder, "run", "-b", name, "-a", "rounds=2", "--record-samples", f"{head}^!")
+    time, memory, head = "latency.added_on_own.track_total", "memory.added_on_own.track_peak", team.commits[3]
+    done = asv(team.folder, "run", "-b", time, "-b", memory, "-a", "rounds=2", "--record-samples", f"{head}^!")
     assert done.returncode == 0, done.stdout
     cells = [cell for run in team.project.store.runs()[0][-2:] for cell in run.cells if cell.workload == "added"]
     assert [len(cell.latency.processes[0].total_s) for cell in cells] == [3, 3]
-    assert asv_results(team.folder / ".asv/results")[head][name]["samples"] == [
-        [cell.latency.median_s for cell in cells]
-    ]
+    results = asv_results(team.folder / ".asv/results")[head]
+    assert results[memory]["samples"] == [[cell.latency.processes[0].peak_memory for cell in cells]]
+    # Other tests run beside this one, and a process that was busy throughout gives no time.
+    quiet = [cell.latency.median_s for cell in cells if not cell.latency.busy]
+    assert (results[time].get("samples", [None])[0] or []) == quiet
 
 
 def test_a_mistyped_choice_is_an_error(team):
