@@ -66,7 +66,8 @@ def time(adapter: Adapter, request: Request) -> dict[str, Any]:
 
 def _strict(output: Output) -> dict[str, Any]:
     scores = [score if math.isfinite(score) else None for score in output.scores or ()]
-    return {**asdict(output), "scores": scores or None}
+    fields = {**asdict(output), "scores": scores or None}
+    return fields | {key: None for key in ("mean_log_probability", "no_speech") if not math.isfinite(fields[key] or 0)}
 
 
 def _single_path(request: Request) -> Request:

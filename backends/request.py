@@ -27,6 +27,11 @@ class Request:
     seed: int = 0
     # max_length and min_length as written. For a library they go on top of `generate`, and None removes a count.
     lengths: dict[str, int | None] = field(default_factory=dict)
+    # The rest is for Whisper with timestamps. A request is then for one window, or for whole clips.
+    whole_clips: bool = False
+    frames: list[int] | None = None  # how many of each item's features are not padding
+    window_frames: int = 0
+    with_confidence: bool = False  # the thresholds need `mean_log_probability` and `no_speech`
 
     @classmethod
     def parse(cls, message: dict[str, Any]) -> Request:
@@ -39,6 +44,15 @@ class Request:
     @property
     def detects_language(self) -> bool:
         return None in self.prompts[0]
+
+    @property
+    def is_long(self) -> bool:
+        return self.whole_clips and max(self.frames or [0]) > self.window_frames
+
+    @property
+    def start_token_at(self) -> int:
+        """In Whisper's prefix, where any earlier text comes first."""
+        return len(self.generate.get("prompt_ids", ()))
 
     def padded(self, width: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Left-padded ids and their attention mask, each [items, width]."""
@@ -62,6 +76,12 @@ class Output:
     scores_asked: list[str] = field(default_factory=list)  # of a library, by the names in its result
     token_scores: list[list[float | None]] | None = None  # what it returned for each token of each sequence
     unconfirmed_options: list[str] = field(default_factory=list)  # that a loop of its own may have passed over
+    mean_log_probability: float | None = None
+    no_speech: float | None = None
+    token_times: list[float] | None = None  # in seconds, for each token of the best sequence
+    # Of a whole clip. docs/plugins.md gives the keys of both.
+    windows: list[dict[str, Any]] = field(default_factory=list)
+    segments: list[dict[str, Any]] | None = None
 
 
 def split_prefix(sequence: list[int], request: Request) -> tuple[list[int] | None, list[int]]:

@@ -14,7 +14,7 @@ from dataclasses import asdict
 from time import perf_counter
 from typing import Any
 
-from . import frames, measure
+from . import frames, front_end, measure
 from .adapters.base import Adapter
 from .errors import CannotMeasure, Fault, Unsupported, describe
 from .instructions import COUNTER
@@ -56,7 +56,7 @@ class Session:
     def load(self, settings: dict[str, Any]) -> dict[str, Any]:
         start = perf_counter()
         self.adapter = self._adapter_class(**settings)
-        return {"load_s": perf_counter() - start, "device": self.adapter.device}
+        return {"load_s": perf_counter() - start, "device": self.adapter.device, "own_loop": self.adapter.own_loop}
 
     def versions(self) -> dict[str, str]:
         return imported_versions(self._adapter_class.packages)
@@ -77,6 +77,9 @@ class Session:
 
     def replay(self, request: dict[str, Any], outputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return self.adapter.replay(self._accepted(request), outputs)  # type: ignore[attr-defined]
+
+    def features(self, path: str, audio: Any, sample_rate: int) -> Any:
+        return front_end.features(path, audio, sample_rate)
 
     def _accepted(self, message: dict[str, Any]) -> Request:
         request = Request.parse(message)

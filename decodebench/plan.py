@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .schema import ModelInfo, Options, SuiteInfo, Tolerance
+from .schema import LongForm, ModelInfo, Options, SuiteInfo, Tolerance
 from .schema.accepted import Accepted
 
 Pins = dict[str, str]  # package name → requirement
 # The limits that count the prompt too, and the count of new tokens that each comes to.
 COUNT_OF = {"max_length": "max_new_tokens", "min_length": "min_new_tokens"}
+THRESHOLDS = ("compression_ratio_threshold", "logprob_threshold", "no_speech_threshold")
+LONG_FORM_OPTIONS = ("return_timestamps", "condition_on_prev_tokens", "prompt_condition_type", *THRESHOLDS)
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,8 @@ class Item:
     audio: Path | None = None
     transcript: str | None = None
     language: str | None = None
-    prompt: str | list[int] | None = None
+    prompt: str | list[int] | None = None  # of a clip, the text that Whisper is told came before
+    part_s: tuple[float, float | None] | None = None  # where a clip starts and ends, if it is not the whole file
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,13 @@ class Case:
     attention_mask: bool
     inputs_digest: str  # of the items and options, whatever the weights
     digest: str  # of those and the weights
+    long_form: LongForm | None = None  # with timestamps
+
+    @property
+    def unjudged_options(self) -> list[str]:
+        """Those that change tokens in ways which the judge has no rules for."""
+        known = ("use_cache", "prompt_ids", "return_token_timestamps", *(LONG_FORM_OPTIONS if self.long_form else ()))
+        return [option for option in self.other_options if option not in known]
 
     @property
     def written(self) -> dict[str, Any]:

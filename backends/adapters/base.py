@@ -17,6 +17,7 @@ class Adapter(ABC):
     """Constructing one loads the model. Calls into the code under test go inside `under_test()`."""
 
     device = "cpu"
+    own_loop = True  # otherwise the host seeks through a clip, and asks for one window at a time
     packages: dict[str, str] = {}  # module → package, where versions.py does not list one that it runs on
     repeated: list[Output] = []  # of the last decode, if counting made it run twice and the outputs differed
 
@@ -48,3 +49,8 @@ def require_plain_feed(request: Request) -> None:
     require_ids(request)
     if not request.attention_mask:
         raise Unsupported("this target always takes a mask, so it cannot honour attention_mask = false")
+
+
+def require_short(request: Request) -> None:
+    if request.is_long:
+        raise Unsupported("this target has no long-form loop, so it cannot give timestamps beyond one window")

@@ -24,6 +24,10 @@ def require_known_options(model: Any, request: Request) -> None:
         raise Unsupported(f"transformers {transformers.__version__} has no option {', '.join(unknown)}")
 
 
+def as_written(request: Request) -> dict[str, Any]:
+    return {key: value for key, value in (request.generate | request.lengths).items() if value is not None}
+
+
 def read_outputs(
     request: Request, sequences: list[list[int]], scores: list[float] | None, fed: list[list[int]] | None
 ) -> list[Output]:
@@ -92,7 +96,7 @@ class Limits:
         self._allowances: dict[tuple[int, bool], dict[str, int]] = {}
 
     def options(self, request: Request) -> dict[str, Any]:
-        options = {key: value for key, value in (request.generate | request.lengths).items() if value is not None}
+        options = as_written(request)
         if request.family == "whisper":
             key = (request.width, request.detects_language)
             if key not in self._allowances:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from ..errors import CannotMeasure, under_test
+from ..errors import CannotMeasure, Unsupported, under_test
 from ..request import Request
 from .slots import SlotInference, slots_needed
 from .stepped import Stepped
@@ -55,6 +55,10 @@ class OnnxRuntime(Stepped):
     def __init__(self, family: str, folder: str, provider: str, threads: int) -> None:
         self.device = provider
         self._decoder = Graph(self, Path(folder, "decoder.onnx"), provider, threads)
+        if "visible" not in self._decoder.inputs:
+            raise CannotMeasure("decoder.onnx is not a file that `decodebench artifacts` wrote, nor named as optimum's")
+        if ("cross_0" in self._decoder.inputs) != (family == "whisper"):
+            raise Unsupported(f"the folder holds a model of another family than {family}")
         if family == "whisper":
             self._encoder = Graph(self, Path(folder, "encoder.onnx"), provider, threads)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,19 +11,20 @@ import numpy as np
 from ..clock import Clock
 from ..decoder.loop import Inference
 from ..errors import CannotMeasure, Fault, Unsupported, under_test
+from ..own_file import import_file
 from ..recorder import Recorder
 from ..request import Output, Request
-from .base import require_plain_feed
+from .base import require_plain_feed, require_short
 from .stepped import Stepped
 
 
 class Plugin(Stepped):
-    def __init__(self, path: str, family: str, folder: str, settings: dict[str, Any]) -> None:
-        spec = importlib.util.spec_from_file_location("decodebench_plugin", path)
-        assert spec and spec.loader
-        sys.path.append(str(Path(path).parent))
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
+    def __init__(
+        self, path: str, family: str, folder: str, settings: dict[str, Any], artifact: str | None = None
+    ) -> None:
+        module = import_file("decodebench_plugin", path)
+        if artifact:
+            settings = {**settings, "artifact": artifact}
         if not hasattr(module, "load"):
             raise CannotMeasure(f"{Path(path).name} defines no load(family, folder, settings)")
         with under_test():
@@ -33,14 +32,17 @@ class Plugin(Stepped):
                 self._backend = module.load(family, folder, settings)
             except NotImplementedError as error:
                 raise Unsupported(str(error)) from error
-        self._has_loop = hasattr(self._backend, "generate")
-        if not self._has_loop and not (hasattr(self._backend, "start") and hasattr(self._backend, "step")):
+        self.own_loop = hasattr(self._backend, "generate")
+        if not self.own_loop and not (hasattr(self._backend, "start") and hasattr(self._backend, "step")):
             raise CannotMeasure(f"load() of {Path(path).name} must return an object with generate, or start and step")
 
     def check(self, request: Request) -> None:
-        if not self._has_loop:
+        if not self.own_loop:
             super().check(request)
-        elif hasattr(self._backend, "unsupported"):
+            return
+        if not getattr(self._backend, "long_form", False):
+            require_short(request)
+        if hasattr(self._backend, "unsupported"):
             if reason := self._backend.unsupported(request):
                 raise Unsupported(reason)
         else:
@@ -55,13 +57,15 @@ class Plugin(Stepped):
         return _Guarded(self._backend)
 
     def decode(self, request: Request, recorder: Recorder | None = None, clock: Clock | None = None) -> list[Output]:
-        if not self._has_loop:
+        if not self.own_loop:
             return super().decode(request, recorder, clock)
         with under_test():
             results = self._backend.generate(request, recorder)
             outputs = [_output(result) for result in results]
         if len(outputs) != len(request.prompts):
             raise Fault(f"generate() returned {len(outputs)} results for {len(request.prompts)} items")
+        if request.is_long and not all(output.windows for output in outputs):
+            raise CannotMeasure("with long_form, generate() must return each clip's `windows`; see docs/plugins.md")
         return [replace(output, unconfirmed_options=request.other_options) for output in outputs]
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from contextlib import ExitStack
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -15,11 +17,12 @@ from ..errors import CannotMeasure, Unsupported, under_test
 from ..recorder import Recorder
 from ..request import Output, Request
 from . import library
-from .base import Adapter
+from .base import Adapter, require_short
 from .pytorch_hooks import Watcher
 from .pytorch_locate import first_bad_op
 from .pytorch_model import load_model
 from .pytorch_scores import with_scores
+from .pytorch_windows import WindowWatcher, has_loop_for
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 NEED_A_TOKENIZER = {"stop_strings", "token_healing"}
@@ -43,6 +46,8 @@ class PyTorch(Adapter):
 
     def check(self, request: Request) -> None:
         library.require_known_options(self.model, request)
+        if not has_loop_for(self.model, request):
+            require_short(request)
         if textual := sorted(NEED_A_TOKENIZER.intersection(request.other_options)):
             raise Unsupported(f"this target decodes without a tokenizer, so it cannot honour {', '.join(textual)}")
 
@@ -54,6 +59,8 @@ class PyTorch(Adapter):
         return Clock() if self.device == "cpu" else Clock(after_the_gpu)
 
     def decode(self, request: Request, recorder: Recorder | None = None, clock: Clock | None = None) -> list[Output]:
+        if request.whole_clips and has_loop_for(self.model, request):
+            return self._decode_whole_clips(request, recorder is not None, clock)
         options = self._limits.options(request)
         if recorder:
             # Scores come only on request; the timed runs make the plain call that users make.
@@ -67,10 +74,20 @@ class PyTorch(Adapter):
         totals = fields.get("sequences_scores")
         totals = None if totals is None else totals.float().flatten().tolist()
         outputs = library.read_outputs(request, fields["sequences"].tolist(), totals, watcher.fed)
+        if "token_timestamps" in fields:
+            outputs = list(map(_with_token_times, outputs, fields["token_timestamps"][:: len(outputs[0].sequences)]))
         if recorder is None or recorder.along is not None:
             return outputs
         asked = ["sequences_scores", "scores"] if request.options.num_beams > 1 else ["scores"]
         return with_scores(outputs, fields, asked, len(watcher.fed or ()), recorder.forced_steps)
+
+    def _decode_whole_clips(self, request: Request, tracing: bool, clock: Clock | None) -> list[Output]:
+        watcher = WindowWatcher(self.model, request, tracing, clock)
+        with ExitStack() as hooks:
+            watcher.attach(hooks)
+            with under_test():
+                result = self._generate(request, library.as_written(request) | {"return_segments": True})
+        return watcher.outputs(result)
 
     def locate(self, request: Request, recorder: Recorder) -> dict[str, Any]:
         if recorder.first_bad_step is None:
@@ -94,11 +111,29 @@ class PyTorch(Adapter):
         model.generation_config = copy.deepcopy(self._defaults)  # old releases leave each call's language in it
         torch.manual_seed(request.seed)
         if request.family == "whisper":
-            if "prompt_ids" in options:
-                options = {**options, "prompt_ids": torch.tensor(options["prompt_ids"], device=model.device)}
-            return model.generate(torch.from_numpy(request.features).to(model.device, model.dtype), **options)
+            features = torch.from_numpy(request.features).to(model.device, model.dtype)
+            return model.generate(features, **options | self._whisper_arguments(request, options))
         ids, mask = (torch.from_numpy(array).to(model.device) for array in request.padded())
         inputs = {"inputs_embeds": model.get_input_embeddings()(ids)} if request.feed == "embeds" else {"inputs": ids}
         if request.attention_mask:
             inputs["attention_mask"] = mask
         return model.generate(**inputs, **options)
+
+    def _whisper_arguments(self, request: Request, options: dict[str, Any]) -> dict[str, Any]:
+        arguments: dict[str, Any] = {}
+        if "prompt_ids" in options:
+            arguments["prompt_ids"] = torch.tensor(options["prompt_ids"], device=self.model.device)
+        if request.frames and (request.is_long or options.get("return_token_timestamps")):
+            assert request.features is not None
+            heard = torch.arange(request.features.shape[-1]) < torch.tensor(request.frames)[:, None]
+            arguments["attention_mask"] = heard.long().to(self.model.device)
+        one_window = request.frames and not request.whole_clips
+        if one_window and "force_unique_generate_call" in inspect.signature(self.model.generate).parameters:
+            arguments["force_unique_generate_call"] = True
+        return arguments
+
+
+def _with_token_times(output: Output, times: torch.Tensor) -> Output:
+    """They start with the prefix's, where the sequences did."""
+    count = len(output.sequences[0])
+    return replace(output, token_times=times[len(times) - count :].tolist() if count <= len(times) else times.tolist())

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..decoder.confidence import no_speech
 from ..errors import CannotMeasure, under_test
 from ..replay import describe
 from ..request import Request
@@ -67,8 +68,11 @@ class Reference(PyTorch):
                 scores = processor(ids[:, : len(prompt) + step], scores)
             return scores[0].cpu().numpy()
 
-        logits = self._logits(start, ids[:, :-1])[len(prompt) - 1 :]
-        replay = describe(tokens, logits, process, request.options, prompt, with_rows)
+        logits, options = self._logits(start, ids[:, :-1]), request.options
+        generated = logits[len(prompt) - 1 :]
+        replay = describe(tokens, generated, process, options, prompt, with_rows, request.with_confidence)
+        if request.with_confidence:
+            replay["no_speech"] = no_speech(logits[request.start_token_at], options)
         return replay | {"prefix": prefix, "language_regret": language_regret}
 
     def _with_language(self, request: Request, start: _Start, prefix: list[int] | None) -> tuple[list[int], float]:

@@ -11,7 +11,7 @@ from ..errors import CannotMeasure, Unsupported
 from ..instructions import COUNTER
 from ..recorder import Recorder
 from ..request import Output, Request
-from .base import Adapter, require_plain_feed
+from .base import Adapter, require_plain_feed, require_short
 from .tflite_runners import Model, Tensor
 
 ACCEPTED = {
@@ -28,10 +28,11 @@ class TFLiteGenerate(Adapter):
             for other in ACCEPTED:
                 if any(_fits(other, model.inputs[name], model.outputs[name]) for name in model.inputs):
                     raise Unsupported(f"the file holds a model of the {other} family, not {family}")
-            raise CannotMeasure(f"unknown signature. Found: {self._describe()}. Accepted: {ACCEPTED[family]}")
+            raise CannotMeasure(f"unknown signature. Found: {model.describe()}. Accepted: {ACCEPTED[family]}")
 
     def check(self, request: Request) -> None:
         require_plain_feed(request)
+        require_short(request)
         if request.options.do_sample:
             raise Unsupported("a whole-generate file cannot be seeded, so it cannot honour do_sample")
         if len(request.prompts) > 1:
@@ -76,18 +77,6 @@ class TFLiteGenerate(Adapter):
                 f"the file takes {list(tensor.shape)}, but the model's features are {list(request.features.shape)}"
             )
         return signature, {name: request.features}
-
-    def _describe(self) -> str:
-        def listed(tensors: dict[str, Tensor]) -> str:
-            described = [f"{name} {each.dtype}{list(each.shape)}" for name, each in tensors.items()]
-            if len(described) > 4:
-                described[4:] = ["…"]
-            return ", ".join(described)
-
-        model = self._model
-        return "; ".join(
-            f"{name or 'main'}({listed(model.inputs[name])}) → {listed(model.outputs[name])}" for name in model.inputs
-        )
 
 
 def _fits(family: str, inputs: dict[str, Tensor], outputs: dict[str, Tensor]) -> bool:

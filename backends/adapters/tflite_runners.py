@@ -19,6 +19,7 @@ XNNPACK_FP16 = 1 | 2 | 4  # its two int8 flags, which are on by default, and FOR
 class Tensor:
     shape: tuple[int, ...]
     dtype: np.dtype
+    resizable: bool = False  # along its last axis
 
 
 class _CountedWrapper:
@@ -59,11 +60,25 @@ class Model:
             if signature is not None:
                 return dict(self._runners[signature](**inputs))
             input_details, output_details = self._details[None]
+            for name, value in inputs.items():
+                if self.inputs[None][name].resizable:
+                    self._interpreter.resize_tensor_input(input_details[name]["index"], value.shape)
             self._interpreter.allocate_tensors()
             for name, value in inputs.items():
                 self._interpreter.set_tensor(input_details[name]["index"], value)
             self._interpreter.invoke()
             return {name: self._interpreter.get_tensor(each["index"]) for name, each in output_details.items()}
+
+    def describe(self) -> str:
+        def listed(tensors: dict[str, Tensor]) -> str:
+            described = [f"{name} {each.dtype}{list(each.shape)}" for name, each in tensors.items()]
+            if len(described) > 4:
+                described[4:] = ["…"]
+            return ", ".join(described)
+
+        return "; ".join(
+            f"{name or 'main'}({listed(self.inputs[name])}) → {listed(self.outputs[name])}" for name in self.inputs
+        )
 
     def rerun(self, signature: str, inputs: dict[str, np.ndarray], changed: dict[str, slice]) -> dict[str, np.ndarray]:
         """As `run`, but of the inputs in `changed` only those rows differ from the signature's last call.
@@ -124,4 +139,7 @@ class ForcedFp16Model(Model):
 
 
 def _tensors(details: dict[str, Any]) -> dict[str, Tensor]:
-    return {name: Tensor(tuple(each["shape"].tolist()), np.dtype(each["dtype"])) for name, each in details.items()}
+    return {
+        name: Tensor(tuple(each["shape"].tolist()), np.dtype(each["dtype"]), -1 in each["shape_signature"][-1:])
+        for name, each in details.items()
+    }

@@ -7,10 +7,11 @@ number of tokens is fed in pieces.
 from __future__ import annotations
 
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
+from ..decoder.loop import Inference
+from ..errors import Unsupported
 from ..instructions import COUNTER
 from ..request import Request
 from .slots import SlotInference
@@ -21,28 +22,32 @@ FEWEST_FOR_WIDE = 3  # below this many tokens, single steps are faster than one 
 
 
 class TFLiteSteps(Stepped):
-    def __init__(self, folder: str, runtime: str, threads: int, force_fp16: bool, emulated: bool) -> None:
+    def __init__(
+        self, decoder: str, encoder: str | None, runtime: str, threads: int, force_fp16: bool, emulated: bool
+    ) -> None:
         kind = ForcedFp16Model if force_fp16 else Model
-        self._open = lambda name: kind(str(Path(folder, name)), runtime, threads)
-        self.decoder = self._open("decoder.tflite")
-        widths = sorted(inputs["ids"].shape[1] for inputs in self.decoder.inputs.values())
-        # An emulator pays for every padded token, where real memory bandwidth hides them.
-        self.widest = 1 if emulated else widths[-1]
+        self._open, self._encoder_path = lambda path: kind(path, runtime, threads), encoder
+        self.decoder, self._emulated = self._open(decoder), emulated
+
+    @cached_property
+    def widest(self) -> int:
+        """An emulator pays for every padded token, where real memory bandwidth hides them."""
+        return 1 if self._emulated else max(inputs["ids"].shape[1] for inputs in self.decoder.inputs.values())
 
     @cached_property
     def _encoder(self) -> Model:
-        return self._open("encoder.tflite")
+        return self._open(self._encoder_path)
 
     def run(
         self,
         part: str,
         model: Model,
-        signature: str,
+        signature: str | None,
         inputs: dict[str, np.ndarray],
         changed: dict[str, slice] | None = None,
     ) -> dict[str, np.ndarray]:
         def call() -> dict[str, np.ndarray]:
-            return model.rerun(signature, inputs, changed) if changed else model.run(signature, inputs)
+            return model.rerun(signature, inputs, changed) if signature and changed else model.run(signature, inputs)
 
         outputs = COUNTER.call(part, (model, signature), call)[0]
         self.examine(list(outputs.values()), model.path, inputs, signature)
@@ -53,7 +58,7 @@ class TFLiteSteps(Stepped):
         each = [self.run("encoder", self._encoder, "encode", {"features": item[None]}) for item in request.features]
         return [_joined([outputs[f"cross_{number}"] for outputs in each]) for number in range(len(each[0]))]
 
-    def inference(self, request: Request, encoded: list[np.ndarray]) -> SlotInference:
+    def inference(self, request: Request, encoded: list[np.ndarray]) -> Inference:
         return _Inference(self, len(request.prompts), encoded)
 
 
@@ -91,6 +96,8 @@ class _Inference(SlotInference):
         self, item: int, width: int, used: int, ids: np.ndarray, positions: np.ndarray, visible: np.ndarray
     ) -> np.ndarray:
         count, cache = len(ids), self._caches[item]
+        if used + count > self._slots:
+            raise Unsupported(f"the file's cache holds {self._slots} tokens, and this workload needs more")
         mask = np.zeros((1, width, self._slots + width), np.int32)
         mask[0, :, self._slots :] = np.eye(width)
         mask[0, :count, :used] = visible[:, :used]

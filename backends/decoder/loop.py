@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
 from ..clock import Clock
 from ..recorder import Recorder
+from .confidence import Confidence
 from .options import Options
 from .processors import processors_for
 from .scores import normalise
@@ -35,6 +37,7 @@ def decode(
     seed: int = 0,
     recorder: Recorder | None = None,
     clock: Clock | None = None,
+    with_confidence: bool = False,
 ) -> list[list[Hypothesis]]:
     kind = Beams if options.num_beams > 1 else Paths
     searches = [kind(options, np.random.default_rng(seed)) for _ in ids]
@@ -42,7 +45,8 @@ def decode(
     origins = np.repeat(np.arange(len(ids)), rows)  # the rows of the last call's logits that each row stands on
     scores = inference.start(ids, mask)[origins]
     contexts = [ids[item][mask[item] > 0].tolist() for item in origins]
-    ids = ids[origins]
+    confidences = [Confidence(options) for _ in ids] if with_confidence else []
+    ids, width = ids[origins], ids.shape[1]
     for step in range(options.max_new_tokens):
         if clock:
             clock.step()
@@ -56,6 +60,8 @@ def decode(
                 recorder.stage(name, scores)
         if recorder:
             scores = recorder.end(scores)
+        for item, confidence in enumerate(confidences):
+            confidence.note(ids[item * rows :][:rows, width:].tolist(), scores[item * rows :][:rows])
         choices = [search.advance(scores[item * rows :][:rows], step) for item, search in enumerate(searches)]
         if recorder and kind is Beams:
             recorder.kept(np.stack([search.kept for search in searches if isinstance(search, Beams)]))
@@ -67,4 +73,7 @@ def decode(
         ids = np.column_stack([ids[parents], tokens])
         scores = inference.step(tokens, origins[parents])
         origins = np.arange(len(tokens))
-    return [search.results() for search in searches]
+    results = [search.results() for search in searches]
+    for own, confidence in zip(results, confidences, strict=False):
+        own[:] = [replace(each, mean_log_probability=confidence.mean(each.tokens, each.total)) for each in own]
+    return results

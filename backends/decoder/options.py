@@ -27,6 +27,8 @@ class Options:
     forced_bos_token_id: int | None = None
     forced_eos_token_id: list[int] = field(default_factory=list)
     renormalize_logits: bool = False
+    first_timestamp: int | None = None  # the id of <|0.00|>, where Whisper is to give timestamps
+    max_initial_timestamp_index: int | None = None
 
     @property
     def candidates_needed(self) -> int:

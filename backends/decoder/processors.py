@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from . import rules
+from . import rules, timestamps
 from .options import Options
 from .scores import log_softmax, normalise
 
@@ -25,6 +25,7 @@ def processors_for(options: Options) -> list[tuple[str, Processor]]:
         (options.forced_bos_token_id is not None or options.forced_eos_token_id, "forced tokens", _force),
         (options.suppress_tokens, "suppress_tokens", partial(_ban, rules.suppressed_tokens)),
         (options.begin_suppress_tokens, "begin_suppress_tokens", partial(_ban, rules.begin_suppressed_tokens)),
+        (options.first_timestamp is not None, "timestamps", timestamps.apply_rules),
         (sampled and options.temperature != 1.0, "temperature", _temperature),
         (sampled and options.top_k, "top_k", _top_k),
         (sampled and options.top_p < 1.0, "top_p", _top_p),

@@ -19,6 +19,12 @@ def log_softmax(scores: np.ndarray) -> np.ndarray:
     return copy
 
 
+def log_sum(row: np.ndarray) -> float:
+    """The logarithm of the sum of exp(row)."""
+    highest = row.max()
+    return float(highest + np.log(np.exp(row - highest).sum()) if np.isfinite(highest) else highest)
+
+
 def top_indices(scores: np.ndarray, count: int) -> np.ndarray:
     """Of a flat array, best first. NaN counts as the highest, as in the frameworks."""
     count = min(count, len(scores))

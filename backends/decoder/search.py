@@ -18,6 +18,8 @@ from .scores import draw, top_indices
 class Hypothesis:
     tokens: list[int]
     score: float | None = None
+    total: float = 0.0  # of its tokens' scores
+    mean_log_probability: float | None = None  # where it was asked for
 
 
 class Paths:
@@ -25,6 +27,7 @@ class Paths:
         self._options, self._random = options, random
         self.rows = options.num_return_sequences
         self._paths: list[list[int]] = [[] for _ in range(self.rows)]
+        self._totals = [0.0] * self.rows
         self._ended = [False] * self.rows
         self.done = False
 
@@ -35,12 +38,13 @@ class Paths:
                 choice = draw(scores[row], 1, self._random)[0] if self._options.do_sample else scores[row].argmax()
                 tokens[row] = int(choice)
                 path.append(tokens[row])
+                self._totals[row] += float(scores[row, choice])
                 self._ended[row] = tokens[row] in self._options.eos_token_id
         self.done = all(self._ended)
         return list(range(self.rows)), tokens
 
     def results(self) -> list[Hypothesis]:
-        return [Hypothesis(path) for path in self._paths]
+        return [Hypothesis(path, total=total) for path, total in zip(self._paths, self._totals, strict=True)]
 
 
 class Beams:
@@ -93,4 +97,5 @@ class Beams:
         return bool(best_total / length**options.length_penalty <= self._finished[-1][0])
 
     def results(self) -> list[Hypothesis]:
-        return [Hypothesis(tokens, score) for score, tokens in self._finished[: self._options.num_return_sequences]]
+        best, penalty = self._finished[: self._options.num_return_sequences], self._options.length_penalty
+        return [Hypothesis(tokens, score, score * len(tokens) ** penalty) for score, tokens in best]

@@ -46,6 +46,10 @@ def load_segment(store: Store, item: ItemResult, window: int, findings: list[Fin
 
 def _traced_tokens(store: Store, names: list[str], tokens: list[int]) -> TracedTokens:
     """Of the last window named. An item's tokens are its windows' end to end, and each stops at its EOS."""
+    last = store.trace(names[-1])
+    if last.seek is not None:  # with timestamps, an item keeps only some of each window's tokens
+        own = last.sequences[0] if last.sequences else []
+        return TracedTokens(last, [token for token in own if last.pieces.get(token) != "<|endoftext|>"])
     length = 0
     for name in names:
         trace, tokens = store.trace(name), tokens[length:]

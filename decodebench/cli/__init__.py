@@ -9,7 +9,7 @@ import typer
 
 from ..errors import CannotMeasure, Unsupported, UsageError
 from ..support.text import visible
-from . import cache, compare, dashboard, doctor, export, history, masks, merge, project, run, scan, signoff
+from . import artifacts, cache, compare, dashboard, doctor, export, history, masks, merge, project, run, scan, signoff
 
 app = typer.Typer(
     help="Does every backend still decode the same tokens, as fast as before?",
@@ -45,6 +45,7 @@ app.command()(history.bisect)
 app.command()(history.rebuild)
 app.command()(compare.compare)
 app.command()(signoff.signoff)
+app.command()(artifacts.artifacts)
 app.command()(merge.merge)
 app.command()(export.export)
 app.command()(scan.scan)

@@ -1,7 +1,7 @@
 """decodebench compare"""
 
 from contextlib import suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -9,10 +9,16 @@ from ..defaults import DEFAULT_STORE
 from ..errors import UsageError
 from . import options
 
+if TYPE_CHECKING:
+    from ..schema import Run
+
 
 def compare(
     base: Annotated[str, typer.Argument(help="The label, id, commit or tag of the runs to compare against.")],
-    head: Annotated[str, typer.Argument(help="The label, id, commit or tag of the runs under test.")],
+    head: Annotated[str | None, typer.Argument(help="The same, of the runs under test. Not with --targets.")] = None,
+    pair: Annotated[
+        tuple[str, str] | None, typer.Option("--targets", metavar="A B", help="Compare two targets of one run.")
+    ] = None,
     targets: options.Targets = None,
     workloads: options.Workloads = None,
     again: Annotated[
@@ -25,7 +31,10 @@ def compare(
     store: options.StoreFolder = DEFAULT_STORE,
     as_json: options.Json = False,
 ) -> None:
-    """Show what is new, fixed and still failing between two revisions, and whether latency changed."""
+    """Show what is new, fixed and still failing between two revisions, and whether latency changed.
+
+    With --targets, show what the second target saves and loses beside the first.
+    """
     from .. import compare as comparing
     from ..store import Store
     from ..store.index import listing_of
@@ -33,6 +42,10 @@ def compare(
     from .compare_table import print_comparison
     from .terminal import plain
 
+    if (head is None) == (pair is None):
+        raise UsageError("name two runs, as in `compare BASE HEAD`, or one, as in `compare RUN --targets A B`")
+    if pair and (targets or again or no_latency):
+        raise UsageError("--targets cannot go with -t, --remeasure or --no-latency")
     if budget is not None and not (again and budget > 0):
         raise UsageError("--budget takes a positive number of seconds, and needs --remeasure")
     if again and no_latency:
@@ -44,6 +57,9 @@ def compare(
         raise UsageError(
             f"the store {store} has no runs; make some with `decodebench run`, or name another with --store"
         )
+    if head is None:
+        assert pair
+        _compare_targets(listing.whole(comparing.side_named(listing.heads, base)), pair, workloads or [], as_json)
     old, new = (listing.whole(comparing.side_named(listing.heads, name)) for name in (base, head))
     targets, workloads = targets or [], workloads or []
     if again:
@@ -63,3 +79,16 @@ def compare(
         raise typer.Exit(1)
     unsettled = again and any(cell.latency and cell.latency.unsettled for cell in result.cells)
     raise typer.Exit(3 if result.incomplete or listing.problems or unsettled else 0)
+
+
+def _compare_targets(runs: "list[Run]", names: tuple[str, str], workloads: list[str], as_json: bool) -> NoReturn:
+    from ..compare.targets import compare_targets
+    from .targets_table import print_targets
+
+    result = compare_targets(runs, names, workloads)
+    print_targets(result, stderr=as_json)
+    if as_json:
+        typer.echo(result.model_dump_json().encode())
+    if result.regressed:
+        raise typer.Exit(1)
+    raise typer.Exit(3 if result.incomplete else 0)

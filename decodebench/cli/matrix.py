@@ -137,9 +137,5 @@ def _findings(cell: Cell) -> list[Text]:
 
 
 def _headline(finding: Finding, indent: str) -> Text:
-    item = ""
-    if finding.item is not None:
-        item = f", item {finding.item}"
-        if finding.window:
-            item += f", window {finding.window}"
+    item = "" if finding.item is None else f", item {finding.item}{wording.moment(finding)}"
     return Text(indent) + plain(finding.kind, "red" if finding.fails else "cyan") + plain(f"{item}: {finding.message}")

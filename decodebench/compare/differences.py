@@ -53,7 +53,7 @@ def _title(item: ItemResult) -> str:
     """A clip may keep its name while its audio or language changes."""
     if item.audio_sha256 is None:
         return _quoted(item.prompt) if item.prompt else item.id
-    return f"{item.id} ({item.language or 'any language'}, {_short(item.audio_sha256)})"
+    return f"{item.id} ({item.named_language or 'any language'}, {_short(item.audio_sha256)})"
 
 
 def _quoted(text: str | None) -> str:

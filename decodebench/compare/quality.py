@@ -39,11 +39,11 @@ def paired_clips(
     heard = defaultdict(list)
     for item in base:
         if item.text_errors:
-            heard[item.audio_sha256].append(item)
+            heard[item.sound].append(item)
     clips: dict[str, dict[object, Clip]] = {unit: {} for unit in RATES}
     for new in (rescored_item(item, normaliser) for item in head):
-        same_audio = heard[new.audio_sha256]
-        olds = [old for old in same_audio if old.language == new.language] or same_audio
+        same_audio = heard[new.sound]
+        olds = [old for old in same_audio if old.named_language == new.named_language] or same_audio
         counts = [each for old in olds if (each := _scored_like(old, new, normaliser).text_errors)]
         if new.text_errors and counts:
             clip = Clip(max(each.errors for each in counts), new.text_errors.errors, new.text_errors.length)
@@ -54,15 +54,15 @@ def paired_clips(
 
 def _scored_like(old: ItemResult, new: ItemResult, normaliser: Normaliser) -> ItemResult:
     """Against the head's transcript, so that correcting one neither hides a loss nor looks like one."""
-    if (old.transcript, old.language) == (new.transcript, new.language):
+    if (old.transcript, old.named_language) == (new.transcript, new.named_language):
         return rescored_item(old, normaliser)
-    return scored_against(old, new.transcript, new.language, normaliser)
+    return scored_against(old, new.transcript, new.named_language, normaliser)
 
 
 def lost_transcripts(base: Iterable[ItemResult], head: Iterable[ItemResult]) -> list[str]:
     """The ids of the head's clips that have no error count, though they had one on the base."""
-    counted = {item.audio_sha256 for item in base if item.text_errors}
-    return list(dict.fromkeys(item.id for item in head if item.audio_sha256 in counted and not item.text_errors))
+    counted = {item.sound for item in base if item.text_errors}
+    return list(dict.fromkeys(item.id for item in head if item.sound in counted and not item.text_errors))
 
 
 def _transcript_quality(measure: ErrorRate, errors: PairedErrors) -> Quality:

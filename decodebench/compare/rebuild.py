@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ..environments import requirements
 from ..errors import CannotMeasure, UsageError
 from ..families.inputs import Inputs, Segment
 from ..measure import provenance
+from ..measure.front_ends import with_front_end
 from ..measure.sessions import Session
+from ..measure.walks import timed_calls
 from ..plan import Case
 from ..schema import Cell, Run, Trace
 from ..schema.paths import best
@@ -42,8 +43,8 @@ class WrongOutput(CannotMeasure):
 class Rebuilt:
     side: Sighting
     timeout: float
-    work: list[tuple[Launch, dict[str, Any]]]  # each timed batch's launch and request
-    segments: list[Segment]  # of those batches, in order
+    inputs: Inputs
+    work: list[tuple[Launch, list[Segment]]]  # each timed batch, with its launch
 
     @contextmanager
     def process(self) -> Iterator[Callable[[], Sample]]:
@@ -51,33 +52,33 @@ class Rebuilt:
         # Whole-generate files for several languages are the one case of several launches, and so several workers.
         sessions = {id(launch): Session(launch, self.timeout) for launch, _ in self.work}
 
-        def decode() -> list[dict[str, Any]]:
-            return [sessions[id(launch)].call("time", request) for launch, request in self.work]
-
-        def sample() -> Sample:
-            replies = decode()
-            self._require_same_tokens(replies)
-            return Sample(sum(reply["total_s"] for reply in replies), sum(reply["cpu_s"] for reply in replies))
-
-        try:
-            warming = decode()
+        def decode() -> Sample:
+            made = [timed_calls(session, self.inputs, batch) for session, batch in batches]
             for session in sessions.values():
                 self._require_same_versions(session.launch.exporter_versions | session.facts["versions"])
-            self._require_same_tokens(warming)
-            yield sample
+            self._require_same_tokens([output for outputs, _ in made for output in outputs])
+            timings = [timing for _, own in made for timing in own]
+            return Sample(sum(each["total_s"] for each in timings), sum(each["cpu_s"] for each in timings))
+
+        try:
+            batches = []
+            for launch, batch in self.work:
+                session = sessions[id(launch)]
+                batches.append((session, with_front_end(session, self.inputs, batch, self.inputs.scratch)))
+            decode()
+            yield decode
         finally:
             for session in sessions.values():
                 session.close()
 
-    def _require_same_tokens(self, replies: list[dict[str, Any]]) -> None:
-        outputs = [Trace(**output) for reply in replies for output in reply["items"]]
+    def _require_same_tokens(self, outputs: list[Trace]) -> None:
         windows = defaultdict(list)
-        for segment, output in zip(self.segments, outputs, strict=True):
+        for segment, output in zip((each for _, batch in self.work for each in batch), outputs, strict=True):
             windows[segment.item.id].append(best(output, segment.options))
         for item in (item for item in self.side.cell.items if item.id in windows):
             tokens = [token for window in windows[item.id] for token in window]
             # The last timed batch may end in the middle of a long clip.
-            whole = len(windows[item.id]) >= len(item.traces)
+            whole = self.inputs.case.long_form or len(windows[item.id]) >= len(item.traces)
             if tokens != (item.tokens if whole else item.tokens[: len(tokens)]):
                 raise WrongOutput(self.side, item.id)
 
@@ -145,7 +146,7 @@ class Rebuilder:
         inputs = Inputs(self._case(suite, cell), self._folder())
         launcher = Launcher(plan_target(as_measured, cell.target, requirements.parse(side.run.revision.pins)), inputs)
         batches = _timed_batches(inputs, cell.latency.items if cell.latency else 0)
-        work = [(launcher.launch(batch), inputs.request(batch)) for batch in batches]
+        work = [(launcher.launch(batch), batch) for batch in batches]
         for launch, _ in work:
             if launch.environment.emulated:
                 raise CannotMeasure(f"{cell.target} would be emulated on this machine")
@@ -153,7 +154,7 @@ class Rebuilder:
             own = {} if launch.exporter_versions else launch.artifacts
             for name in (name for name, digest in own.items() if digest not in cell.artifacts.values()):
                 raise CannotMeasure(f"{name} is no longer the file that was measured")
-        return Rebuilt(side, keys.timeout, work, [segment for batch in batches for segment in batch])
+        return Rebuilt(side, keys.timeout, inputs, work)
 
     def _case(self, suite: Suite, cell: Cell) -> Case:
         if cell.workload not in suite.workloads:

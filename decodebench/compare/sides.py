@@ -69,4 +69,4 @@ def item_keys(cell: Cell) -> dict[str, str]:
 
 
 def item_key(item: ItemResult) -> str:
-    return repr((item.audio_sha256, item.prompt, item.language)) if item.audio_sha256 or item.prompt else item.id
+    return repr((item.sound, item.prompt, item.named_language)) if item.sound or item.prompt else item.id

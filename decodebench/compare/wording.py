@@ -1,6 +1,6 @@
 """A cell's figures in words, as the terminal, the report and the dashboard all give them."""
 
-from ..schema import Cell
+from ..schema import Cell, Finding
 from ..support.text import counted, percent, share_within
 
 
@@ -8,6 +8,13 @@ def unobserved(cell: Cell) -> str | None:
     """What goes beside a status, so that a pass is not taken for more than it is."""
     measured = cell.status in ("pass", "fail")
     return f"{counted(len(cell.unobserved), 'check')} unobserved" if measured and cell.unobserved else None
+
+
+def moment(finding: Finding) -> str:
+    """Follows the name of its item."""
+    if finding.at_s:
+        return f", at {finding.at_s:.1f} s"
+    return f", window {finding.window}" if finding.window else ""
 
 
 def error_rates(cell: Cell) -> dict[str, str]:

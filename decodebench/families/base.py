@@ -1,14 +1,33 @@
 """What decodebench needs to know of a kind of model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 from ..plan import Case, Item
-from ..schema import Options
+from ..schema import LongForm, Options
 from ..support.registry import Registered, Registry
 from .checkpoints import Checkpoint
+from .sounds import Sound
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Of a clip, with its features."""
+
+    features: Path  # [mel bins, frames]
+    frames: int
+    sound: Sound  # of the whole clip
+    rate: int
+    start: int  # in samples, as is the next
+    end: int
+
+    @property
+    def seconds(self) -> float:
+        return (self.end - self.start) / self.rate
 
 
 class Family(Registered, ABC):
@@ -57,13 +76,17 @@ class Family(Registered, ABC):
         """On those of `own_fields` that have no effect."""
         return []
 
-    def windows(self, item: Item, scratch: Path) -> list[Path | None]:
-        """A file of features for each part of the item that is decoded on its own, or None where ids are all."""
+    def long_form(self, generate: dict[str, Any]) -> LongForm | None:
+        """None unless the workload is decoded with timestamps."""
+        return None
+
+    def stretches(self, item: Item, scratch: Path, whole: bool) -> Sequence[Stretch | None]:
+        """The parts of a clip that are decoded each on its own, or with `whole` all of it. None where ids are all."""
         return [None]
 
-    def audio_s(self, item: Item, window: int) -> float:
-        """How much sound that part of the item holds."""
-        return 0.0
+    def prompt_options(self, prompt: list[int | None]) -> dict[str, Any]:
+        """What makes a library's generate() start from this prompt, besides `library_options`."""
+        return {}
 
     def library_options(self, language: str | None, generate: dict[str, Any]) -> dict[str, Any]:
         """What a library's generate() must be told besides the workload's options."""
@@ -74,8 +97,17 @@ class Family(Registered, ABC):
         """The request with the shapes of a file that serves all of the case's items, and none of their content."""
 
     @property
+    def hop(self) -> int:
+        """The samples of audio in one frame of features."""
+        return 1
+
+    @property
     def language_ids(self) -> list[int]:
         return []
+
+    def language_of(self, token: int) -> str | None:
+        """As `prompt` spells it."""
+        return None
 
     @property
     def vocabulary(self) -> int:

@@ -1,41 +1,31 @@
 """A case made ready to decode: token ids and features, made once and handed to every target."""
 
+import math
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..errors import CannotMeasure, UsageError
-from ..plan import COUNT_OF, Case, Item
-from ..schema import Options, Trace
+from ..plan import Case
+from ..schema import Trace
 from ..schema.paths import best
 from ..support import cache
 from .base import Family, family_of
+from .requests import request_for
+from .segments import Segment
+from .sounds import digest_of
 
-
-@dataclass(frozen=True)
-class Segment:
-    """What is decoded in one go: a prompt, or one window of a clip."""
-
-    item: Item
-    window: int
-    prompt: list[int | None]
-    options: Options
-    language: str | None
-    features: Path | None
-    lengths: dict[str, int]  # as the case's
-    width: int  # of its batch, after which `options` count the new tokens
+__all__ = ["Inputs", "Segment"]
 
 
 class Inputs:
     """Features wait in `scratch`. Cases of one model may share a `family`, and so its tokenizer."""
 
     def __init__(self, case: Case, scratch: Path, family: Family | None = None) -> None:
-        self.case, self._scratch = case, scratch
+        self.case, self.scratch = case, scratch
         self.family = family or family_of(case)
 
     @property
@@ -43,19 +33,22 @@ class Inputs:
         """The most tokens that one item can feed, over all its beams."""
         options, starts = self.case.options, self.case.starts.values()
         rows = max(options.num_beams, options.num_return_sequences)
-        return max(len(each.prompt) for each in starts) + rows * max(each.options.max_new_tokens for each in starts)
+        width, new = max(len(each.prompt) for each in starts), max(each.options.max_new_tokens for each in starts)
+        if (rules := self.case.long_form) and rules.condition_on_prev_tokens:
+            return min(width + rules.context // 2 + new, rules.context) + (rows - 1) * new
+        return width + rows * new
 
     def make_features(self) -> None:
         """Ahead of any decoding, so that a clip which turns out to be damaged costs no finished cell."""
         problems = []
         for item in self.case.items:
             try:
-                self.family.windows(item, self._scratch)
+                self.family.stretches(item, self.scratch, whole=self.case.long_form is not None)
             except UsageError as error:
                 problems.append(f"{item.where}: {error}")
             except OSError as error:
                 where = f"cannot write features to {tempfile.gettempdir()}: {error}"
-                raise CannotMeasure(f"{where}; free 1 MB for each 30 s of audio, or set TMPDIR") from error
+                raise CannotMeasure(f"{where}; free 3 MB for each 30 s of audio, or set TMPDIR") from error
         if problems:
             raise UsageError("\n".join(problems))
 
@@ -66,6 +59,11 @@ class Inputs:
                 yield segment
                 if (longer := self.past_the_prefix(segment)) != segment:
                     yield longer
+
+    def windows_in(self, segment: Segment) -> int:
+        """At the least, if it is a whole clip."""
+        rules = self.case.long_form
+        return math.ceil(segment.stretch.frames / rules.window_frames) if rules and segment.stretch else 1
 
     def batches(self) -> Iterator[list[Segment]]:
         """In the items' order. Neighbours share a batch only if one generate() call can serve them."""
@@ -78,50 +76,25 @@ class Inputs:
         case = self.case
         for item in case.items:
             start = case.starts[item.id]
-            width = len(start.prompt)
-            for window, features in enumerate(self.family.windows(item, self._scratch)):
-                yield Segment(item, window, start.prompt, start.options, start.language, features, case.lengths, width)
+            stretches = self.family.stretches(item, self.scratch, whole=case.long_form is not None)
+            shared = (start.prompt, start.options, start.language, case.lengths, len(start.prompt))
+            for window, stretch in enumerate(stretches):
+                yield Segment(item, window, *shared, stretch)
 
-    @staticmethod
-    def _call_of(segment: Segment) -> tuple[str | None, int]:
-        return segment.language, segment.lengths.get("max_length", segment.options.max_new_tokens)
+    def _call_of(self, segment: Segment) -> Any:
+        limit = segment.lengths.get("max_length", segment.options.max_new_tokens)
+        return segment.language, limit, self.family.prompt_options(segment.prompt)
 
     def past_the_prefix(self, segment: Segment) -> Segment:
         """As it is for a release that does not count Whisper's prefix in max_length."""
-        if "max_length" not in segment.lengths:
+        if "max_length" not in segment.lengths or self.case.long_form:
             return segment
         end = min(segment.lengths["max_length"] + self.family.uncounted(segment.width), self.family.context)
         return replace(segment, options=segment.options.model_copy(update={"max_new_tokens": end - segment.width}))
 
     def request(self, batch: list[Segment], feed: str | None = None) -> dict[str, Any]:
         """The fields of backends.request.Request. With `feed`, of a decode that the workload's own is compared with."""
-        case, first = self.case, batch[0]
-        generate = case.library_options | {"max_new_tokens": first.options.max_new_tokens}
-        if first.options.min_new_tokens:
-            generate["min_new_tokens"] = first.options.min_new_tokens
-        request = {
-            "family": case.family,
-            "prompts": [segment.prompt for segment in batch],
-            "options": first.options.model_dump(),
-            "generate": generate | self.family.library_options(first.language, case.generate),
-            "other_options": case.other_options,
-            "feed": feed or case.feed,
-            "attention_mask": case.attention_mask,
-            "seed": case.seed,
-            "lengths": self._lengths(batch, as_written=feed is None),
-        }
-        if first.features:
-            request["features"] = np.stack([np.load(str(segment.features)) for segment in batch])
-            request["language_ids"] = self.family.language_ids
-        return request
-
-    def _lengths(self, batch: list[Segment], as_written: bool) -> dict[str, int | None]:
-        """A length means another count of new tokens at another width or in another release; those get the counts."""
-        first = batch[0]
-        if as_written and first.width == max(len(segment.prompt) for segment in batch):
-            written = {key: value for key, value in self.case.generate.items() if key in COUNT_OF}
-            return written | first.lengths | {COUNT_OF[key]: None for key in first.lengths}
-        return {"min_length": 0} if "min_length" in first.lengths else {}  # or the checkpoint's would act as well
+        return request_for(self.case, self.family, batch, feed)
 
     def spelled(self, trace: Trace, segment: Segment) -> Trace:
         """With its text, so that nothing after measuring needs a tokenizer."""
@@ -129,13 +102,22 @@ class Inputs:
         if self.family.has_prefix:
             named |= {token for token in segment.prompt if token is not None}
         text = self.family.text(best(trace, segment.options))
-        return trace.model_copy(update={"pieces": self.family.pieces(named), "text": text})
+        spelled: dict[str, Any] = {"pieces": self.family.pieces(named), "text": text}
+        if rules := self.case.long_form:
+            spelled["text"] = self._words(best(trace, segment.options), rules.first_timestamp)
+            if trace.segments is not None:
+                texts = (self._words(each.tokens, rules.first_timestamp) for each in trace.segments)
+                spelled["segments"] = [each.model_copy(update={"text": next(texts)}) for each in trace.segments]
+        return trace.model_copy(update=spelled)
+
+    def _words(self, tokens: list[int], first_timestamp: int) -> str:
+        return self.family.text([token for token in tokens if token < first_timestamp])
 
     def accepted_key(self, segment: Segment) -> str:
         """The same whatever other items the workload holds, unless their padding changes its limits."""
-        audio = segment.item.audio and cache.file_digest(segment.item.audio)
         options = sorted(self.case.generate.items()), self.case.attention_mask
-        parts = [self.case.model.digest, audio, segment.window, segment.prompt, options]
+        place = segment.window if segment.seek is None else [segment.seek, segment.temperature]
+        parts: list[Any] = [self.case.model.digest, digest_of(segment.item), place, segment.prompt, options]
         if segment.options != self.case.starts[segment.item.id].options:
             parts.append([segment.options.max_new_tokens, segment.options.min_new_tokens])
         return cache.digest(*parts)

@@ -1,4 +1,4 @@
-"""Whisper: log-mel features in windows, and a forced prefix of start, language, task and no timestamps."""
+"""Whisper: log-mel features, and a forced prefix of earlier text, start, language, task and "no timestamps"."""
 
 from functools import cached_property
 from pathlib import Path
@@ -6,18 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ..plan import Case, Item
+from ..plan import THRESHOLDS, Case, Item
+from ..schema import LongForm
 from ..support import cache
-from .audio import read_audio
-from .base import FAMILIES, Family
+from . import log_mel
+from .base import FAMILIES, Family, Stretch
 from .languages import language_code
+from .sounds import sound_of
 
 
 @FAMILIES.register
 class Whisper(Family):
     name, rank, title = "whisper", 10, "Whisper"
     items_key = "inputs"
-    own_keys = ("inputs", "generate.language", "generate.task")
+    own_keys = ("inputs", "prompt", "generate.language", "generate.task")
     own_fields = (
         *("forced_decoder_ids", "is_multilingual", "lang_to_id", "task_to_id", "no_timestamps_token_id"),
         *("alignment_heads", "max_initial_timestamp_index", "prev_sot_token_id"),
@@ -40,6 +42,8 @@ class Whisper(Family):
 
     def obstacle(self, generate: dict[str, Any]) -> str | None:
         generation = self.checkpoint.generation
+        if self._wants_timestamps(generate) and self._first_timestamp >= self.vocabulary:
+            return "the checkpoint has no timestamp tokens; remove return_timestamps"
         if self._named(generate) or "no_timestamps_token_id" not in generation:
             return None
         usual = [[generation["no_timestamps_token_id"]]]
@@ -64,7 +68,34 @@ class Whisper(Family):
 
     def prompt(self, item: Item, generate: dict[str, Any]) -> tuple[list[int | None], str | None]:
         language = self._language_token(item.language or self._chosen(generate).get("language"))
-        return self._prefix(language, generate), language
+        return [*self._earlier_text(item, generate), *self._prefix(language, generate)], language
+
+    def prompt_options(self, prompt: list[int | None]) -> dict[str, Any]:
+        earlier = prompt[: len(prompt) - 1 - prompt[::-1].index(self._start_token)]
+        return {"prompt_ids": earlier} if earlier else {}
+
+    def long_form(self, generate: dict[str, Any]) -> LongForm | None:
+        """Several results of one clip, or a library told to stop after one window, keep to fixed windows."""
+        merged = self.checkpoint.generation | generate
+        fixed = (merged.get("num_return_sequences") or 1) > 1 or merged.get("force_unique_generate_call")
+        if fixed or not self._wants_timestamps(generate):
+            return None
+        temperature = generate.get("temperature", (merged.get("temperature") or 1.0) if merged.get("do_sample") else 0)
+        suppressed = merged.get("suppress_tokens") or []
+        return LongForm(
+            first_timestamp=self._first_timestamp,
+            max_initial_timestamp_index=merged.get("max_initial_timestamp_index"),
+            prev_sot_token_id=merged.get("prev_sot_token_id") or next(iter(suppressed[-2:-1]), None),
+            start_token=self._start_token,
+            window_frames=self._extractor.nb_max_frames,
+            frame_s=self._extractor.hop_length / self._extractor.sampling_rate,
+            context=self.context,
+            vocabulary=self.vocabulary,
+            temperatures=temperature if isinstance(temperature, list) else [temperature],
+            condition_on_prev_tokens=bool(merged.get("condition_on_prev_tokens")),
+            prompt_in_every_window=merged.get("prompt_condition_type") == "all-segments",
+            **{name: merged.get(name) for name in THRESHOLDS},
+        )
 
     def library_options(self, language: str | None, generate: dict[str, Any]) -> dict[str, Any]:
         """The task is always named: without one, old releases fall back to the English of config.json."""
@@ -73,36 +104,53 @@ class Whisper(Family):
         task = self._chosen(generate).get("task", "transcribe")
         return {"task": task, "language": language} if language else {"task": task}
 
-    def windows(self, item: Item, scratch: Path) -> list[Path | None]:
-        assert item.audio
-        folder = scratch / cache.digest(str(item.audio), self.checkpoint.name)
-        if not folder.exists():
-            rate, size = self._extractor.sampling_rate, self._extractor.n_samples
-            audio = read_audio(item.audio, rate)
-            folder.mkdir()
-            for window, offset in enumerate(range(0, max(len(audio), 1), size)):
-                made = self._extractor(audio[offset : offset + size], sampling_rate=rate, return_tensors="np")
-                np.save(folder / f"{window:05}.npy", made["input_features"][0].astype(np.float32))
-        return [*sorted(folder.iterdir())]
-
-    def audio_s(self, item: Item, window: int) -> float:
-        assert item.audio
+    def stretches(self, item: Item, scratch: Path, whole: bool) -> list[Stretch]:
         rate, size = self._extractor.sampling_rate, self._extractor.n_samples
-        if item.audio not in self._lengths:
-            self._lengths[item.audio] = len(read_audio(item.audio, rate))
-        return float(min(size, self._lengths[item.audio] - window * size) / rate)
+        sound, stretches = sound_of(item, rate, scratch), []
+        for window, start in enumerate([0] if whole else range(0, max(sound.length, 1), size)):
+            path = scratch / f"{cache.digest(str(item.audio), item.part_s, self.checkpoint.name, window, whole)}.npy"
+            if whole and not path.exists():
+                log_mel.save_whole(self._extractor, sound, path)
+            elif not path.exists():
+                log_mel.save_window(self._extractor, sound, window, path)
+            end = sound.length if whole else min(start + size, sound.length)
+            stretches.append(Stretch(path, log_mel.frames_in(path), sound, rate, start, end))
+        return stretches
 
     def widest(self, request: dict[str, Any], case: Case) -> dict[str, Any]:
         return request | {"features": np.zeros_like(request["features"])}
 
     @property
+    def hop(self) -> int:
+        return int(self._extractor.hop_length)
+
+    @property
     def language_ids(self) -> list[int]:
         return sorted(self._languages.values())
 
-    @cached_property
-    def _lengths(self) -> dict[Path, int]:
-        """In samples, of the clips that were asked about."""
-        return {}
+    def language_of(self, token: int) -> str | None:
+        return next((name for name, own in self._languages.items() if own == token), None)
+
+    @property
+    def _start_token(self) -> int:
+        generation, config = self.checkpoint.generation, self.checkpoint.config
+        return int(generation.get("decoder_start_token_id", config["decoder_start_token_id"]))
+
+    @property
+    def _first_timestamp(self) -> int:
+        return int(self.checkpoint.generation.get("no_timestamps_token_id", self.vocabulary)) + 1
+
+    def _wants_timestamps(self, generate: dict[str, Any]) -> bool:
+        return bool((self.checkpoint.generation | generate).get("return_timestamps"))
+
+    def _earlier_text(self, item: Item, generate: dict[str, Any]) -> list[int]:
+        if not item.prompt:
+            return list(generate.get("prompt_ids", ()))
+        if "prompt_ids" in generate:
+            raise ValueError("it has a `prompt`, and the workload has prompt_ids; remove one")
+        if self.tokenizer is None:
+            raise ValueError(f"{self.checkpoint.name} has no tokenizer; give prompt_ids in place of `prompt`")
+        return [int(token) for token in self.tokenizer.get_prompt_ids(item.prompt)]
 
     @cached_property
     def _extractor(self) -> Any:
@@ -148,14 +196,11 @@ class Whisper(Family):
         raise ValueError(f"{self.checkpoint.name} has no language {written!r}; {hint}")
 
     def _prefix(self, language: str | None, generate: dict[str, Any]) -> list[int | None]:
-        generation, config = self.checkpoint.generation, self.checkpoint.config
-        start = generation.get("decoder_start_token_id", config["decoder_start_token_id"])
-        tokens = [*generate.get("prompt_ids", ()), start]
+        generation, tokens = self.checkpoint.generation, list[int | None]([self._start_token])
         if chosen := self.library_options(language, generate):
-            tokens += [language and self._languages[language], generation["task_to_id"][chosen["task"]]]
+            tokens += [self._languages[language] if language else None, generation["task_to_id"][chosen["task"]]]
         elif generate.get("task") == "translate":
             raise ValueError(f"{self.checkpoint.name} is English-only and cannot translate; remove `task`")
         elif "no_timestamps_token_id" not in generation:
             return tokens + [token for _, token in self._forced_ids]
-        timestamps = generate.get("return_timestamps", generation.get("return_timestamps"))
-        return tokens if timestamps else [*tokens, generation["no_timestamps_token_id"]]
+        return tokens if self._wants_timestamps(generate) else [*tokens, generation["no_timestamps_token_id"]]

@@ -5,6 +5,8 @@ from contextlib import closing
 from ..errors import CannotMeasure, UsageError
 from ..families.inputs import Inputs, Segment
 from ..measure.reference import Reference
+from ..measure.walks import reference_decodes
+from ..schema import Trace
 from ..schema.accepted import Accepted, AcceptedDecode
 from ..suite import Suite, accepted, planning
 from ..suite.items import read_items
@@ -30,14 +32,16 @@ def accept(suite: Suite) -> Accepted:
                 continue  # its cells are skipped
             inputs = Inputs(case, scratch)
             with progress.bar(f"Decoding {case.name} with the reference"):
-                decodes += [_decode(reference, inputs, segment) for segment in inputs.segments()]
+                for whole in inputs.segments():
+                    made = reference_decodes(reference, inputs, whole)
+                    decodes += [_accepted(inputs, segment, trace) for segment, trace in made if not segment.temperature]
         result = Accepted(pins=reference.exact_pins(), decodes=decodes)
     accepted.write(suite, result)
     return result
 
 
-def _decode(reference: Reference, inputs: Inputs, segment: Segment) -> AcceptedDecode:
-    trace, workload = inputs.spelled(reference.trace(inputs, segment), segment), inputs.case.name
+def _accepted(inputs: Inputs, segment: Segment, trace: Trace) -> AcceptedDecode:
+    trace, workload = inputs.spelled(trace, segment), inputs.case.name
     if trace.error:
         raise CannotMeasure(f"the reference could not decode item {segment.item.id} of {workload}: {trace.error}")
     return AcceptedDecode(

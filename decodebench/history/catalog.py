@@ -53,8 +53,8 @@ def selection_of(targets: Sequence[str], workloads: Sequence[str]) -> str:
 
 def _outside_the_suite(target: Target) -> Any:
     keys = backend_of(target).keys
-    own_file, python = keys.own_file, keys.python
-    return target.pins, own_file and _content(Path(own_file)), python and environments.existing(Path(python)).key
+    python, contents = keys.python, [_content(Path(each)) for each in keys.own_files]
+    return target.pins, next(iter(contents), None), python and environments.existing(Path(python)).key, *contents[1:]
 
 
 def _content(path: Path) -> str:

@@ -27,7 +27,7 @@ KINDS = [kind for kind in dict.fromkeys([*_FIRST_KINDS, *finding_kinds()]) if ki
 FAILING_CELLS = "findings.suite.track_failing_cells"
 INSTRUCTIONS = "instructions"  # a group of series
 # What is under test, and what changes no result. Neither starts a new series.
-_NOT_IN_VERSION = {"with", "requirements", "python", "artifact", "timeout", "workloads"}
+_NOT_IN_VERSION = {"with", "requirements", "python", "artifact", "encoder_artifact", "timeout", "workloads"}
 
 Value = float | dict[str, Any]  # a number, asv's {"samples", "number"}, or {"error": reason}
 

@@ -13,7 +13,7 @@ from ..schema.cells import Normaliser
 from . import normalisers
 
 # Han, kana, Thai, Lao, Myanmar, Khmer and Tibetan are written without spaces between words.
-_UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u0f00-\u0fff]")
+UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u0f00-\u0fff]")
 RESAMPLES = 2000
 
 
@@ -33,7 +33,7 @@ def text_errors(
     normalised = whisper if normaliser == "whisper" else normalisers.plain
     expected, found = normalised(transcript).split(), normalised(re.sub(r"<\|.*?\|>", " ", text)).split()
     letters = "".join(expected)
-    if 3 * len(_UNSPACED.findall(letters)) > len(letters):
+    if 3 * len(UNSPACED.findall(letters)) > len(letters):
         errors = Levenshtein.distance(letters, "".join(found))
         return TextErrors(unit="character", errors=errors, length=len(letters), normaliser=normaliser)
     errors = Levenshtein.distance(expected, found)
@@ -80,7 +80,7 @@ def rescored_item(item: ItemResult, normaliser: Normaliser = "whisper") -> ItemR
     """Counts made under two normalisers must never meet, so whoever compares stored items calls this first."""
     if item.text_errors is None or item.text_errors.normaliser == normaliser:
         return item
-    return scored_against(item, item.transcript, item.language, normaliser)
+    return scored_against(item, item.transcript, item.named_language, normaliser)
 
 
 def scored_against(

@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from ..schema import Cell, CellEvidence, CheckState, Finding, ItemFacts, ItemResult, Stop
+from ..schema import Cell, CellEvidence, CheckState, Finding, ItemFacts, ItemResult, SegmentEvidence, Stop
 from ..support.text import command
 from . import accuracy
 from .base import CHECKS
 from .evidence import Evidence
 from .figures import Totals
-from .reading import ReadTrace, read_segment
+from .reading import Reading, ReadTrace, read_segment
 from .segment import judge_segment
 
 WORST_FIRST: list[CheckState] = ["failed", "unobservable", "passed"]
@@ -29,6 +29,7 @@ def judge_cell(evidence: CellEvidence, read: ReadTrace) -> Cell:
 class _Judging:
     def __init__(self, evidence: CellEvidence, read: ReadTrace) -> None:
         self._evidence, self._read = evidence, read
+        self._transcripts = {item.id: item.transcript for item in evidence.items if evidence.conditions.transcribes}
         self._stop = evidence.stop
         self._findings: list[Finding] = []
         self._checks: dict[str, CheckState] = {}
@@ -41,11 +42,14 @@ class _Judging:
 
     def each_segment(self) -> None:
         for segment in self._evidence.segments:
-            reading = read_segment(segment, self._evidence.conditions, self._read)
+            reading = self._reading(segment)
             judgement, offset = judge_segment(reading.evidence), len(self._findings)
             for finding in judgement.findings:
                 follows = None if finding.follows is None else finding.follows + offset
-                self._add(finding, item=segment.item, window=segment.window, follows=follows)
+                place = {"item": segment.item, "window": segment.window, "follows": follows}
+                if segment.aside:
+                    place["message"] = f"when not traced, {finding.message}"
+                self._add(finding, at_s=reading.evidence.seconds_at(finding.step), **place)
             for name, state in judgement.checks.items():
                 self._note_state(name, state)
             self._notes += reading.notes + judgement.notes
@@ -60,10 +64,14 @@ class _Judging:
     def all_together(self) -> None:
         if not self._evidence.segments:
             return
+        starts: dict[object, float | None] = {
+            (each.item, each.window): each.start_s for each in self._evidence.segments
+        }
         for name, check in CHECKS.items():
             if outcome := check().judge_together(self._evidence.conditions, self):
                 for finding in outcome.findings:
-                    self._add(finding, follows=self._root_for(finding))
+                    at_s = finding.at_s or starts.get((finding.item, finding.window))
+                    self._add(finding, at_s=at_s, follows=self._root_for(finding))
                 self._note_state(name, outcome.state)
                 self._notes += outcome.notes
                 self._figures |= outcome.figures
@@ -86,7 +94,10 @@ class _Judging:
     def __iter__(self) -> Iterator[Evidence]:
         """The segments, for checks that judge them together."""
         for segment, faulted in zip(self._evidence.segments, self._faulted, strict=True):
-            yield replace(read_segment(segment, self._evidence.conditions, self._read).evidence, faulted=faulted)
+            yield replace(self._reading(segment).evidence, faulted=faulted)
+
+    def _reading(self, segment: SegmentEvidence) -> Reading:
+        return read_segment(segment, self._evidence.conditions, self._read, self._transcripts.get(segment.item))
 
     def _add(self, finding: Finding, **place: Any) -> None:
         facts, item = self._evidence.facts, place.get("item", finding.item)
@@ -119,7 +130,10 @@ class _Judging:
 
     def _item(self, facts: ItemFacts) -> ItemResult:
         own = self._totals.items[facts.id]
-        transcript = facts.transcript if self._evidence.conditions.transcribes else None
+        transcript = self._transcripts.get(facts.id)
+        detected: dict[str, Any] = (
+            {"language": own.language, "language_detected": True} if own.language and not facts.language else {}
+        )
 
         def text_errors(text: str | None) -> Any:
             if transcript is None or text is None:
@@ -127,9 +141,10 @@ class _Judging:
             return accuracy.text_errors(transcript, text, facts.language)
 
         return ItemResult(
-            **dict(facts),
+            **dict(facts) | detected,
             tokens=own.tokens,
             text=own.text,
+            segments=own.segments,
             reference_tokens=own.reference_tokens,
             reference_text=own.reference_text,
             token_errors=None if own.reference_tokens is None else own.errors,

@@ -65,8 +65,19 @@ def row_pairs(evidence: Evidence, trace: Trace | None) -> Iterator[RowPair]:
     padding = _penalised_padding(evidence.options)
     may_jump = bool(evidence.conditions.other_options)
     for path, row in Tree(trace).rows.items():
-        if path in expected and padding not in path:
+        if path in expected and padding not in path and not jumps(evidence, expected[path], row):
             yield RowPair(len(path), expected[path], row, temperature, padding, may_jump)
+
+
+def jumps(evidence: Evidence, expected: Row, found: Row) -> bool:
+    """Timestamps that are likelier together than any text ban all text, and rounding can tip that. Regret judges it."""
+    rules = evidence.long_form
+    return bool(rules) and _only_timestamps(evidence, expected) != _only_timestamps(evidence, found)
+
+
+def _only_timestamps(evidence: Evidence, row: Row) -> bool:
+    assert evidence.long_form
+    return all(evidence.long_form.is_timestamp(token) for token, _ in row.top)
 
 
 def first_drift(evidence: Evidence, trace: Trace | None) -> RowPair | None:

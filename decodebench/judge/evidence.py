@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from ..schema import Conditions, Options, Probe, Replay, Tolerance, Trace
+from ..schema import ClipProbe, Conditions, FeatureFit, LongForm, Options, Probe, Replay, Tolerance, Trace
 from ..schema.paths import replayed_part, with_final_eos
 from ..schema.spelling import with_text
 
@@ -18,6 +18,25 @@ class Evidence:
     window: int = 0
     row: int = 0  # in its batch
     faulted: bool = False  # when a cell is judged together: this segment has a finding of its own
+    start_s: float | None = None  # this and the next five are as in SegmentEvidence
+    clip_s: float | None = None
+    frames: int | None = None
+    prompt_ids: list[int] = field(default_factory=list)
+    aside: bool = False
+    front_end: FeatureFit | None = None
+    transcript: str | None = None  # of the whole item
+
+    @property
+    def long_form(self) -> LongForm | None:
+        return self.conditions.long_form
+
+    def seconds_at(self, step: int | None) -> float | None:
+        """How far into the clip a step is: at the last timestamp before it, or else where its window starts."""
+        rules, tokens = self.long_form, self.trace.sequences[0] if self.trace.sequences else []
+        if self.start_s is None or rules is None:
+            return self.start_s
+        stamps = [token for token in tokens[: max(step or 0, 0)] if rules.is_timestamp(token)]
+        return round(self.start_s + (rules.seconds(rules.frames_to(stamps[-1])) if stamps else 0), 2)
 
     @property
     def options(self) -> Options:
@@ -40,7 +59,7 @@ class Evidence:
         tolerance = self.tolerance.model_copy(update={"worst_regret": regret})
         return replace(self, conditions=self.conditions.model_copy(update={"tolerance": tolerance}))
 
-    def decode(self, probe: Probe) -> Trace | None:
+    def decode(self, probe: Probe | ClipProbe) -> Trace | None:
         return next(iter(self.decodes.get(probe, ())), None)
 
     def plain_calls(self, probe: Probe) -> list[Trace]:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ..schema import Row
+from ..schema import Options, Row, Speech, Trace
 from ..schema.paths import Tree, best, first_difference, margin_of, through_eos
 from . import accuracy
 from .divergence import score_error
+from .drift import jumps
 from .evidence import Evidence
 
 
@@ -40,7 +41,7 @@ def teacher_forced(evidence: Evidence) -> Forced | None:
     pairs = list(zip(expected, found, strict=True))
     errors = [error for ours, theirs in pairs if (error := score_error(ours, theirs)) is not None]
     return Forced(
-        [margin_of(ours, top_token(theirs)) for ours, theirs in pairs],
+        [0.0 if jumps(evidence, ours, theirs) else margin_of(ours, top_token(theirs)) for ours, theirs in pairs],
         [(top_token(ours), top_token(theirs)) for ours, theirs in pairs],
         max(errors, default=None),
     )
@@ -64,23 +65,37 @@ class ItemFigures:
     logit_error: float | None = None
     first_difference: int | None = None
     crashed: bool = False
+    segments: list[Speech] | None = None
+    language: str | None = None
 
     def add(self, evidence: Evidence) -> None:
-        tokens = best(evidence.trace, evidence.options)
-        self.tokens += tokens
-        self.text += evidence.trace.text
+        if evidence.aside:
+            return
+        if not evidence.long_form:
+            self._add_output(evidence.trace, evidence.reference, evidence.options)
+        elif clip := evidence.decode("clip"):
+            self._add_output(clip, evidence.decode("clip-reference"), evidence.options)
+            self.segments = [Speech(start=each.start, end=each.end, text=each.text) for each in clip.segments or ()]
+        self.language = self.language or _language(evidence)
         self.crashed |= evidence.trace.error is not None
         if reference := evidence.reference:
-            expected = best(reference, evidence.options)
+            expected, tokens = best(reference, evidence.options), best(evidence.trace, evidence.options)
             if expected != tokens and self.first_difference is None:
                 self.first_difference = first_difference(expected, tokens)
-            self.reference_tokens = (self.reference_tokens or []) + expected
-            self.reference_text = (self.reference_text or "") + reference.text
             self.errors += accuracy.token_errors(expected, tokens)
+        if evidence.long_form and evidence.trace.error:  # the rest of the clip has no windows to count in
+            self.errors = accuracy.token_errors(self.reference_tokens or [], self.tokens)
         if forced := teacher_forced(evidence):
             self.agreeing += forced.agreeing
             self.forced_steps += len(forced.choices)
             self.logit_error = _largest([self.logit_error, forced.logit_error])
+
+    def _add_output(self, trace: Trace, reference: Trace | None, options: Options) -> None:
+        self.tokens += best(trace, options)
+        self.text += trace.text
+        if reference:
+            self.reference_tokens = (self.reference_tokens or []) + best(reference, options)
+            self.reference_text = (self.reference_text or "") + reference.text
 
     @property
     def token_accuracy(self) -> float | None:
@@ -122,6 +137,12 @@ class Totals:
     @property
     def logit_error(self) -> float | None:
         return _largest([item.logit_error for item in self.compared])
+
+
+def _language(evidence: Evidence) -> str | None:
+    prefix, known = evidence.trace.prefix or evidence.prompt, evidence.conditions.language_ids
+    token = next((each for each in reversed(prefix) if each is not None and each in known), -1)
+    return evidence.trace.pieces.get(token, "").strip("<|>") or None
 
 
 def _largest(values: list[float | None]) -> float | None:

@@ -17,13 +17,16 @@ class Reading:
     problem: str | None = None  # why the cell cannot pass, though the target is not at fault
 
 
-def read_segment(segment: SegmentEvidence, conditions: Conditions, read: ReadTrace) -> Reading:
+def read_segment(
+    segment: SegmentEvidence, conditions: Conditions, read: ReadTrace, transcript: str | None = None
+) -> Reading:
     limits = segment.model_dump(include={"max_new_tokens", "min_new_tokens"})
-    own = conditions.model_copy(update={"options": conditions.options.model_copy(update=limits)})
+    options = conditions.options.at_temperature(segment.temperature).model_copy(update=limits)
+    own = conditions.model_copy(update={"options": options})
     decodes = {probe: _unpacked(map(read, names)) for probe, names in segment.decodes.items()}
-    evidence = Evidence(
-        decodes.pop("traced")[0], own, segment.prompt, decodes, segment.item, segment.window, segment.row
-    )
+    shared = ("item", "window", "row", "start_s", "clip_s", "frames", "prompt_ids", "aside", "front_end")
+    facts = {name: getattr(segment, name) for name in shared}
+    evidence = Evidence(decodes.pop("traced")[0], own, segment.prompt, decodes, transcript=transcript, **facts)
     reading = Reading(evidence)
     _examine_reference(reading, segment)
     _note_baked_limit(reading)

@@ -1,10 +1,11 @@
 """Regret: how far, by the reference's scores, each of the target's tokens is from one that it should have chosen."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..schema import Trace
 from ..schema.paths import replayed_part
+from .divergence import Divergence
 from .evidence import Evidence
 
 
@@ -43,6 +44,22 @@ def first_beyond_tolerance(evidence: Evidence, trace: Trace) -> Choice | None:
     return next(
         (each for each in choices_of(evidence, trace) or () if each.regret > evidence.tolerance.worst_regret), None
     )
+
+
+def by_regret(evidence: Evidence, divergence: Divergence, *traces: Trace) -> Divergence:
+    """With its margin from the replays, where one row of scores has none: for a language, or text against a time."""
+    rules, tokens = evidence.long_form, (divergence.expected, divergence.found)
+    kinds = {token is not None and rules.is_timestamp(token) for token in tokens} if rules else set()
+    if not (divergence.step < 0 or (len(kinds) > 1 and evidence.options.num_beams == 1)):
+        return divergence
+    choices = [choices_of(evidence, trace) for trace in traces]
+    regrets = [each.regret for own in choices for each in own or () if each.step == divergence.step]
+    if None in choices or not regrets:
+        return divergence
+    found = divergence.found
+    if found is None and rules:  # EOS is one of the tokens that timestamps can outweigh
+        found = next((each.token for each in choices[0] or () if each.step == divergence.step), None)
+    return replace(divergence, found=found, margin=min(divergence.margin, max(regrets)))
 
 
 def _is_the_references(evidence: Evidence, trace: Trace, tokens: list[int]) -> bool:

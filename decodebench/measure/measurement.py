@@ -2,8 +2,10 @@
 
 import os
 import platform
-from collections.abc import Collection
-from dataclasses import dataclass, field
+import tempfile
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from ..errors import CannotMeasure, Unsupported
@@ -18,9 +20,7 @@ from ..schema import (
     Placement,
     Probe,
     Samples,
-    SegmentEvidence,
     Stop,
-    Trace,
 )
 from ..schema.paths import best
 from ..store import Store
@@ -28,18 +28,22 @@ from ..support import cache, progress
 from ..support.turns import Turns
 from ..targets.base import Launch
 from ..targets.launcher import Launcher
+from .front_ends import with_front_end
 from .instructions import instructions_of, uncounted_notes
+from .keeping import Keeper
 from .latency import latency_of, samples_of
 from .lengths import as_the_target_counts
 from .locating import locate, went_astray
-from .probes import run_probes
+from .own_loops import OwnLoop
+from .probes import ON_THE_REFERENCE, run_probes
 from .probing import Probing
-from .provenance import this_machine, without_local_paths
+from .provenance import this_machine
 from .reference import Reference
 from .replaying import draw_budget, replay
 from .replies import Replies
 from .sessions import Session, Sessions
 from .sizes import model_bytes
+from .walks import Walk, outline, reference_windows, rounds
 
 MOST_LOCATED = 3  # a cell's items mostly go bad at the same op, and each search runs the graph many times over
 
@@ -71,12 +75,12 @@ class Measurement:
     def __init__(self, bench: Bench, inputs: Inputs, target: Target) -> None:
         self._bench, self._inputs, self._target = bench, inputs, target
         self._launcher = Launcher(target, inputs, bench.close)
-        self._segments: dict[tuple[str, int], SegmentEvidence] = {}  # by item and window
+        self._keeper = Keeper(bench.store, inputs, bench.plan.suite_file.parent)
         self._notes = list(inputs.case.notes)
         self._facts: dict[str, Any] = {}
         self._samples: int | None = None  # of each timed batch; the first one's traced decode settles it
         self._timed: list[Probing] = []
-        self._tokens_timed = 0
+        self._tokens_timed, self._audio_timed_s = 0, 0.0
         self._draw_budget = draw_budget(inputs, bench.plan.sampled_tokens)  # of each segment
         self._located = 0
         self._fresh = False
@@ -85,16 +89,17 @@ class Measurement:
         plan, case, stop = self._bench.plan, self._inputs.case, None
         self._bench.reference.begin_cell()
         try:
-            self._decode_all()
-            self._facts["latency"] = self._latency()
+            with tempfile.TemporaryDirectory(dir=self._inputs.scratch) as own_features:
+                self._decode_all(Path(own_features))
+                self._facts["latency"] = self._latency()
             self._facts["model_bytes"] = model_bytes(self._launcher.launches)
             self._facts["instructions"] = instructions_of(self._timed, self._items_timed, self._tokens_timed)
             self._notes += uncounted_notes(self._timed)
         except Unsupported as error:
-            stop = Stop(status="skipped", reason=self._shareable(str(error)))
+            stop = Stop(status="skipped", reason=self._keeper.shareable(str(error)))
         except CannotMeasure as error:
-            stop = Stop(status="error", reason=self._shareable(str(error)))
-        decoded = {item for item, _ in self._segments}
+            stop = Stop(status="error", reason=self._keeper.shareable(str(error)))
+        decoded = set(self._keeper.items)
         self._facts |= {"options": case.written, "machine": this_machine()}
         self._facts |= {"model": case.model, "inputs_digest": case.inputs_digest, "workload_digest": case.digest}
         return CellEvidence(
@@ -103,8 +108,8 @@ class Measurement:
             suite=plan.suite.name,
             pins=list(plan.pins.values()),
             items=[self._item_facts(item) for item in case.items if item.id in decoded],
-            segments=list(self._segments.values()),
-            notes=[*map(self._shareable, self._notes), *self._bench.reference.notes],
+            segments=self._keeper.segments,
+            notes=[*map(self._keeper.shareable, self._notes), *self._bench.reference.notes],
             stop=stop,
         )
 
@@ -112,40 +117,96 @@ class Measurement:
         launch, timeout = self._launcher.launch(batch), self._launcher.backend.keys.timeout
         return self._bench.sessions.get(launch, timeout, self._bench.replies if launch.environment.emulated else None)
 
-    def _decode_all(self) -> None:
-        case, done = self._inputs.case, set[str]()
+    def _decode_all(self, own_features: Path) -> None:
+        inputs, case, done = self._inputs, self._inputs.case, set[str]()
         with progress.bar(f"{case.name} on {self._target.name}", len(case.items)) as advance:
-            for batch in self._inputs.batches():
+            for batch in inputs.batches():
                 earlier_items = len(done) - (batch[0].item.id in done)
-                probing = self._probe(batch, timed=earlier_items < self._bench.plan.timing.items)
-                self._store(probing)
-                for _ in {segment.item.id for segment in batch} - done:
-                    advance()
-                done |= {segment.item.id for segment in batch}
-                if probing.lost_worker:
+                timed, session = earlier_items < self._bench.plan.timing.items, self._session(batch)
+                batch = with_front_end(session, inputs, batch, own_features)
+                new_items = {segment.item.id for segment in batch} - done
+                if case.long_form:
+                    went_on = self._decode_clips(batch, timed, advance)
+                else:
+                    went_on = not self._probe(as_the_target_counts(session, inputs, batch), timed).lost_worker
+                    advance(len(new_items))
+                done |= new_items
+                if timed:
+                    self._audio_timed_s += sum(segment.stretch.seconds for segment in batch if segment.stretch)
+                if not went_on:
                     if left := len(case.items) - len(done):
                         self._notes.append(f"{left} more items were not decoded after the worker was lost")
                     return
 
+    def _decode_clips(self, clips: list[Segment], timed: bool, advance: Callable[[float], None]) -> bool:
+        """With timestamps. False if the worker was lost."""
+        if self._session(clips).has_own_loop():
+            went_on = not self._probe(clips, timed).lost_worker
+            advance(len(clips))
+        else:
+            went_on = self._walk(clips, timed, advance)
+        for clip in [] if self._inputs.case.options.do_sample else clips:
+            walk = Walk(self._inputs, clip)
+            for _ in reference_windows(self._bench.reference, self._inputs, walk):
+                self._bench.turns.give_way()
+            self._keeper.keep_whole(clip, {"clip-reference": [walk.whole()]})
+        return went_on
+
+    def _walk(self, clips: list[Segment], timed: bool, advance: Callable[[float], None]) -> bool:
+        walks, went_on = [Walk(self._inputs, clip) for clip in clips], True
+        for group in rounds(walks):  # a failed decode ends its clip
+            probing = self._probe([walk.segment for walk in group], timed)
+            went_on &= not probing.lost_worker
+            for walk, decodes in zip(group, probing.decodes, strict=True):
+                before = walk.share_done
+                walk.take(decodes["traced"][0])
+                advance(walk.share_done - before)
+        for walk in walks:
+            self._keeper.keep_whole(walk.clip, {"clip": [walk.whole()]})
+        return went_on
+
     def _probe(self, batch: list[Segment], timed: bool) -> Probing:
         bench, session = self._bench, self._session(batch)
-        batch = as_the_target_counts(session, self._inputs, batch)
         asked = session.fresh_replies
         probing = Probing(session, bench.reference, bench.turns, self._inputs, batch, self._target.tolerance.reduced)
         if self._samples is None:
-            self._samples = self._bench.plan.timing.samples_of(probing.reply.get("seconds", 0.0))
+            calls = 1 if probing.of_whole_clips else self._inputs.windows_in(batch[0])
+            self._samples = bench.plan.timing.samples_of(calls * probing.reply.get("seconds", 0.0))
         probing.timed, probing.samples = timed, self._samples if timed else 0
         probing.draw_budget = self._draw_budget * len(batch)
-        run_probes(probing, self._bench.probes)
-        self._add_origin(probing)
+        if probing.of_whole_clips:
+            run_probes(probing, {"untraced", "alone"}.intersection(bench.probes))
+            self._take_apart(probing)
+        else:
+            run_probes(probing, bench.probes)
+            self._add_origin(probing)
+            self._keeper.keep(probing)
         self._fresh |= session.fresh_replies > asked
         self._note_facts(session)
         if timed:
-            self._timed.append(probing)
-            for segment, decodes in zip(batch, probing.decodes, strict=True):
-                outputs = (best(trace, segment.options) for trace in decodes["traced"] + decodes.get("untraced", []))
-                self._tokens_timed += len(next(filter(None, outputs), []))
+            self._note_timed(probing)
         return probing
+
+    def _take_apart(self, whole: Probing) -> None:
+        """The target has made all its decodes of these clips, and the reference follows it through each window."""
+        for clip, decodes in zip(whole.batch, whole.decodes, strict=True):
+            loop = OwnLoop(self._inputs, clip, decodes)
+            for segment, own in loop.windows():
+                window = replace(whole, batch=[segment], decodes=[own])
+                run_probes(window, [probe for probe in self._bench.probes if probe in ON_THE_REFERENCE])
+                self._add_origin(window)
+                self._keeper.keep(window)
+            self._keeper.keep_whole(clip, loop.wholes())
+
+    def _note_timed(self, probing: Probing) -> None:
+        self._timed.append(probing)
+        for segment, decodes in zip(probing.batch, probing.decodes, strict=True):
+            calls = decodes["traced"] + decodes.get("untraced", [])
+            counts = (sum(len(best(each, segment.options)) for each in call.windows or [call]) for call in calls)
+            self._tokens_timed += next(filter(None, counts), 0)
+        if self._bench.plan.timing.processes == 1:  # nothing is stored again, and an hour's scores fill memory
+            probing.decodes = [{"traced": [outline(decodes["traced"][0])]} for decodes in probing.decodes]
+            probing.reply = {}
 
     def _add_origin(self, probing: Probing) -> None:
         """Has a suspect graph call searched for its first bad op."""
@@ -164,30 +225,6 @@ class Measurement:
         for decodes, is_astray in zip(probing.decodes, astray, strict=True):
             if is_astray:
                 decodes["traced"] = [decodes["traced"][0].model_copy(update={"origin": origin})]
-
-    def _store(self, probing: Probing) -> None:
-        reference = self._bench.reference
-        for row, (segment, decodes) in enumerate(zip(probing.batch, probing.decodes, strict=True)):
-            evidence = SegmentEvidence(
-                row=row,
-                item=segment.item.id,
-                window=segment.window,
-                prompt=segment.prompt,
-                max_new_tokens=segment.options.max_new_tokens,
-                min_new_tokens=segment.options.min_new_tokens,
-                decodes={probe: self._stored(probe, traces, segment) for probe, traces in decodes.items()},
-                accepted_in=reference.plan.accepted_name if segment.item.id in reference.overruled else None,
-            )
-            self._segments[segment.item.id, segment.window] = evidence
-
-    def _stored(self, probe: str, traces: list[Trace], segment: Segment) -> list[str]:
-        traces = [each.model_copy(update={"error": each.error and self._shareable(each.error)}) for each in traces]
-        if probe == "redrawn":  # hundreds of a few tokens each
-            traces = [Trace(calls=traces)]
-        return [self._bench.store.add_trace(self._inputs.spelled(each, segment)) for each in traces]
-
-    def _shareable(self, text: str) -> str:
-        return without_local_paths(text, self._bench.plan.suite_file.parent)
 
     def _note_facts(self, session: Session) -> None:
         launch, facts = session.launch, session.facts
@@ -239,10 +276,9 @@ class Measurement:
             if not (samples := self._time_in_a_new_process()):
                 return None
             processes.append(samples)
-        segments = [segment for probing in timed for segment in probing.batch]
         return latency_of(
             processes,
-            audio_s=sum(self._inputs.family.audio_s(each.item, each.window) for each in segments) or None,
+            audio_s=self._audio_timed_s or None,
             emulated=emulated,
             items=self._items_timed,
             tokens=self._tokens_timed,
@@ -256,8 +292,11 @@ class Measurement:
         for probing in self._timed:
             probing.session = self._session(probing.batch)
             repeats.append(probing.take_samples() if probing.call_plainly("untraced") else [])
-            replay(probing)
-            self._store(probing)
+            if probing.of_whole_clips:
+                self._take_apart(probing)
+            else:
+                replay(probing)
+                self._keeper.keep(probing)
             if len(repeats[-1]) < probing.samples:
                 return None
         return samples_of(repeats, probing.session.facts["load_s"])
@@ -268,13 +307,15 @@ class Measurement:
             options=case.options,
             vocabulary=family.vocabulary,
             tolerance=self._target.tolerance,
-            other_options=[option for option in case.other_options if option != "use_cache"],  # it changes no token
+            other_options=case.unjudged_options,
             uncompared=case.uncompared,
             lengths=case.lengths,
             has_prefix=family.has_prefix,
             language_ids=family.language_ids,
             plain_call_omits_eos=family.plain_call_omits_eos,
             transcribes=family.transcribes(case.generate),
+            long_form=case.long_form,
+            token_times=bool(case.generate.get("return_token_timestamps")),
         )
 
     def _item_facts(self, item: Item) -> ItemFacts:
@@ -283,6 +324,7 @@ class Measurement:
             prompt=self._inputs.family.text(item.prompt) if isinstance(item.prompt, list) else item.prompt,
             audio=os.path.relpath(item.audio, self._bench.plan.suite_file.parent) if item.audio else None,
             audio_sha256=cache.file_digest(item.audio) if item.audio else None,
+            part_s=item.part_s,
             language=item.language or self._inputs.case.generate.get("language"),
             transcript=item.transcript,
         )

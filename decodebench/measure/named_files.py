@@ -22,7 +22,7 @@ MOST_PARTS = 4
 
 def named_by(target: Target, suite_folder: Path) -> list[Path]:
     keys = target.keys
-    paths = [Path(keys[key]) for key in ("artifact", "plugin") if keys.get(key)]
+    paths = [Path(keys[key]) for key in ("artifact", "encoder_artifact", "plugin", "features") if keys.get(key)]
     if keys.get("requirements"):
         paths += _with_included(Path(keys["requirements"]))
     if keys.get("plugin"):

@@ -12,7 +12,7 @@ from .probing import Probing
 from .replaying import decode_greedily, redraw, replay
 
 
-def run_probes(probing: Probing, wanted: Collection[Probe]) -> None:
+def run_probes(probing: Probing, wanted: Collection[str]) -> None:
     for name, probe in PROBES.items():
         if name in wanted and (name in ON_THE_REFERENCE or not probing.lost_worker):
             probing.turns.give_way()

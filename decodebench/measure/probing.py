@@ -25,16 +25,17 @@ class Probing:
     timed: bool = False  # among the items whose cost is measured, even if no samples are wanted
     samples: int = 0  # timed decodes that are wanted
     draw_budget: float = 0  # this batch's share of a sampled cell's, in tokens
-    decodes: list[dict[str, list[Trace]]] = field(init=False)  # for each segment, by probe
-    reply: dict[str, Any] = field(init=False)  # to the traced decode
+    decodes: list[dict[str, list[Trace]]] = field(default_factory=list)  # for each segment, by probe
+    reply: dict[str, Any] = field(default_factory=dict)  # to the traced decode
     timings: list[Timing] = field(default_factory=list)
     counts: dict[str, Any] | None = None  # of instructions, under emulation
     lost_worker: bool = False
 
     def __post_init__(self) -> None:
         """The traced decode comes first, and warms the worker for the timed ones."""
-        traces, self.reply = self.trace(self.batch)
-        self.decodes = [{"traced": [trace]} for trace in traces]
+        if not self.decodes:
+            traces, self.reply = self.trace(self.batch)
+            self.decodes = [{"traced": [trace]} for trace in traces]
 
     def add(self, probe: Probe, traces: list[Trace | None] | list[Trace]) -> None:
         """One for each segment, or None."""
@@ -73,7 +74,11 @@ class Probing:
 
     @property
     def sampled(self) -> bool:
-        return self.inputs.case.options.do_sample
+        return self.batch[0].options.do_sample
+
+    @property
+    def of_whole_clips(self) -> bool:
+        return self.inputs.case.long_form is not None and self.batch[0].seek is None
 
     @property
     def emulated(self) -> bool:

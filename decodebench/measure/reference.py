@@ -1,6 +1,7 @@
 """The reference: fp32 PyTorch, fed ids one item at a time, in an environment that no other pin touches."""
 
 import threading
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -95,7 +96,9 @@ class Reference:
 
     def trace(self, inputs: Inputs, segment: Segment, along: list[int] | None = None) -> Trace:
         trace = self._decode(inputs, segment, along)
-        return trace if along or not self.plan.accepted else self._as_accepted(inputs, segment, trace)
+        if along or segment.temperature or not self.plan.accepted:
+            return trace
+        return self._as_accepted(inputs, segment, trace)
 
     def _as_accepted(self, inputs: Inputs, segment: Segment, trace: Trace) -> Trace:
         """The file holds only tokens. The scores that tell a near-tie from a fault are computed along them."""
@@ -103,6 +106,8 @@ class Reference:
         if self.plan.overruled_pins:
             notes[f"the pins in {name} rule over reference.with; `decodebench accept` moves them"] = None
         decode = self._accepted.get(inputs.accepted_key(segment))
+        if decode is None and segment.seek:
+            return trace  # after a near-tie, a target comes to windows that the reference did not
         if decode is None:
             notes[f"some items are not in {name}, so only its pins applied; `decodebench accept` adds them"] = None
             return trace
@@ -148,7 +153,7 @@ class Reference:
         self, op: str, inputs: Inputs, segment: Segment, changes: dict[str, Any] | None = None, **arguments: Any
     ) -> Any:
         session = self._workers.hold(self, inputs.case)
-        request = with_options(inputs.request([segment], feed="ids"), changes or {})
+        request = with_options(inputs.request([replace(segment, own_features=None)], feed="ids"), changes or {})
         reply = session.call(op, request, **arguments)
         self._versions = session.facts["versions"]
         return reply

@@ -14,7 +14,7 @@ from .reference import with_options
 REPLAYABLE = {
     *("sequence_bias", "exponential_decay_length_penalty", "min_p", "top_h", "typical_p", "epsilon_cutoff"),
     *("eta_cutoff", "encoder_repetition_penalty", "encoder_no_repeat_ngram_size", "remove_invalid_values"),
-    *("use_cache", "cache_implementation", "low_memory", "prompt_ids", "prompt_lookup_num_tokens"),
+    *("cache_implementation", "low_memory", "prompt_lookup_num_tokens"),
 }
 PLAIN_CALLS = ("untraced", "redrawn")
 GREEDY = {"do_sample": False, "num_return_sequences": 1}
@@ -32,12 +32,12 @@ def draw_budget(inputs: Inputs, written: int | None) -> float:
         return 0
     size = sum(path.stat().st_size for path in inputs.family.checkpoint.weights)
     usual = min(max(TOKEN_BYTES // size, FEWEST_TOKENS), MOST_TOKENS)
-    return (usual if written is None else written) / sum(1 for _ in inputs.segments())
+    return (usual if written is None else written) / sum(map(inputs.windows_in, inputs.segments()))
 
 
 def replay(probing: Probing) -> None:
     """Every sequence that the target returned and that has no replay yet."""
-    if not set(probing.inputs.case.other_options) <= REPLAYABLE:
+    if not set(probing.inputs.case.unjudged_options) <= REPLAYABLE:
         return
     replays: list[Trace | None] = []
     for segment, decodes in zip(probing.batch, probing.decodes, strict=True):
@@ -87,14 +87,14 @@ def decode_greedily(probing: Probing) -> None:
 
 
 def _not_replayed(probing: Probing, segment: Segment, decodes: dict[str, list[Trace]]) -> list[dict[str, Any]]:
-    options = segment.options
+    options, rules = segment.options, probing.inputs.case.long_form
     if any(trace.restarted for traces in decodes.values() for trace in traces):
         return []
     done = {(str(each.prefix), str(each.tokens)) for trace in decodes.get("replayed", ()) for each in trace.replays}
     probes = ["traced", "alone", "by-ids", *PLAIN_CALLS]
     if options.num_beams > 1:
         probes.append("reference")  # for the score that the target's beams are to match
-    elif reference := next(iter(decodes.get("reference", ())), None):
+    elif (reference := next(iter(decodes.get("reference", ())), None)) and not (rules and rules.needs_confidence):
         # Its own trace already has the scores along its tokens.
         done |= {
             (str(prefix), str(replayed_part(each, options)))

@@ -1,9 +1,13 @@
 """A launch made live: a worker that starts on first need, holds its model, and is started again if it dies."""
 
+import math
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ..environments.workers import START_TIMEOUT_S, Worker, code_digest
 from ..errors import CannotMeasure, Fault, Unsupported
@@ -43,7 +47,8 @@ class Session:
         self.touched = Touched()
         # Our own adapters in our own environments load nothing but what the launch names.
         environment = launch.environment
-        self._watched = not environment.remote and (launch.adapter == plugin.ADAPTER or not environment.isolated)
+        theirs = launch.adapter == plugin.ADAPTER or launch.front_end or not environment.isolated
+        self._watched = bool(theirs) and not environment.remote
 
     def close(self) -> None:
         if self._worker:
@@ -60,7 +65,7 @@ class Session:
                 sent = {**request, "features": None, "encoded": self._encoder.call("encode", request)}
             self.fresh_replies += 1
             try:
-                reply = worker.call(op, self._timeout * len(request["prompts"]), request=sent, **arguments)
+                reply = worker.call(op, self._timeout * _windows_in(request), request=sent, **arguments)
             except (Fault, Unsupported):
                 self._note_touched(worker)
                 raise
@@ -73,6 +78,23 @@ class Session:
             answer = ask()
         self.facts = answer["facts"]
         return answer["reply"]
+
+    def has_own_loop(self) -> bool:
+        if self.launch.own_loop is not None:
+            return self.launch.own_loop
+        with suppress(Fault):  # the first decode meets it again, and reports it
+            self._loaded()
+        return bool(self.facts.get("own_loop"))
+
+    def features(self, audio: np.ndarray, rate: int) -> np.ndarray:
+        """From the launch's front end."""
+        assert self.launch.front_end
+        worker = self._loaded()
+        try:
+            path = worker.share(self.launch.front_end)
+            return np.asarray(worker.call("features", self._timeout, path=path, audio=audio, sample_rate=rate))
+        finally:
+            self._note_touched(worker)
 
     def _loaded(self) -> Worker:
         if self._worker and self._worker.alive:
@@ -111,6 +133,13 @@ class Session:
             if news["read"] or news["written"]:
                 read = {path: (size, changed) for path, (size, changed) in news["read"].items()}
                 self.touched.add(Touched(read, set(news["written"])))
+
+
+def _windows_in(request: dict[str, Any]) -> int:
+    """The time limit is for one prompt, or one window of a clip."""
+    if not request.get("whole_clips"):
+        return len(request["prompts"])
+    return sum(math.ceil(frames / request["window_frames"]) for frames in request["frames"])
 
 
 def _identity(launch: Launch) -> Any:

@@ -13,12 +13,12 @@ def model_bytes(launches: Iterable[Launch]) -> int | None:
     sizes: dict[str, int] = {}  # by digest
     for launch in launches:
         wanted.update(launch.artifacts.values())
-        sizes |= {cache.file_digest(file): file.stat().st_size for file in _named_files(launch)}
+        sizes |= {cache.file_digest(file): file.stat().st_size for file in files_of(launch)}
     return sum(sizes[digest] for digest in wanted) if wanted and wanted <= sizes.keys() else None
 
 
-def _named_files(launch: Launch) -> Iterator[Path]:
+def files_of(launch: Launch) -> Iterator[Path]:
     for path in launch.settings.values():
         if isinstance(path, Path):
             candidates = [path / name for name in launch.artifacts] if path.is_dir() else [path]
-            yield from (file for file in candidates if file.name in launch.artifacts and file.is_file())
+            yield from (file for file in candidates if file.is_file())

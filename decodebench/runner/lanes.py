@@ -15,6 +15,7 @@ from ..judge.base import probes_needed
 from ..measure.measurement import Bench
 from ..measure.reference import Reference, ReferenceWorkers
 from ..measure.replies import Replies
+from ..measure.walks import reference_decodes
 from ..plan import Plan
 from ..store import Store
 from ..support import capacity
@@ -145,8 +146,7 @@ class Lanes:
             ):
                 continue
             with suppress(CannotMeasure, Unsupported):
-                for batch in inputs.batches():
-                    for segment in batch:
+                for segment in (segment for batch in inputs.batches() for segment in batch):
+                    decodes = reference_decodes(bench.reference, inputs, segment)
+                    while place in self._left and next(decodes, None):
                         bench.turns.give_way()
-                        if place in self._left:
-                            bench.reference.trace(inputs, segment)

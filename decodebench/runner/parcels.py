@@ -45,7 +45,7 @@ def pack(plan: Plan, place: Place, fresh: bool) -> Parcel:
     case, target = plan.cases[place[0]], plan.targets[place[1]]
     checkpoint = Checkpoint(case.model.name, case.folder)
     files = [*checkpoint.settings, *checkpoint.weights, *(item.audio for item in case.items if item.audio)]
-    if own_file := backend_of(target).keys.own_file:
+    for own_file in backend_of(target).keys.own_files:
         files += filter(Path.is_file, [Path(own_file), *Path(own_file).glob("*")])
     wheels = {wheel.parent.name: wheel for pin in _pins(plan, target) if (wheel := requirements.wheel_of(pin))}
     one_cell = replace(

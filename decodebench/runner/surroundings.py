@@ -12,7 +12,7 @@ from ..support.bundled import PACKAGE, WORKER_CODE
 from ..support.folders import digest_of
 
 # They make every target's inputs.
-HOST_PACKAGES = ("numpy", "soundfile", "soxr", "tokenizers", "transformers")
+HOST_PACKAGES = ("av", "numpy", "soxr", "tokenizers", "transformers")
 # How the names begin of the variables that the runtimes, and the libraries below them, read.
 VARIABLES = (
     *("ATEN_", "CUBLAS_", "CUDA_", "CUDNN_", "DNNL_", "GLIBC_", "GOMP_", "KERAS_", "KMP_", "LD_", "MALLOC_", "MKL_"),

@@ -16,13 +16,14 @@ from .cells import (
     TextErrors,
 )
 from .costs import Instructions, Latency, Samples
-from .evidence import CellEvidence, Conditions, Probe, SegmentEvidence, Stop, Tolerance
+from .evidence import CellEvidence, ClipProbe, Conditions, FeatureFit, Probe, SegmentEvidence, Stop, Tolerance
 from .footprints import FileSet, Footprint, Source
+from .long_form import LongForm
 from .machines import Machine
 from .options import Options
 from .record import Record
 from .runs import FORMAT, Margins, MaskResult, Remeasurement, Revision, Run, SuiteInfo, TimedPair
-from .traces import Candidate, Origin, Replay, Row, Stage, Step, Trace
+from .traces import Candidate, Origin, Replay, Row, Speech, SpeechTokens, Stage, Step, Trace
 
 __all__ = [
     "FORMAT",
@@ -31,8 +32,10 @@ __all__ = [
     "CellEvidence",
     "CellFacts",
     "CheckState",
+    "ClipProbe",
     "Conditions",
     "Draws",
+    "FeatureFit",
     "FileSet",
     "Finding",
     "Footprint",
@@ -40,6 +43,7 @@ __all__ = [
     "ItemFacts",
     "ItemResult",
     "Latency",
+    "LongForm",
     "Machine",
     "Margins",
     "MaskResult",
@@ -59,6 +63,8 @@ __all__ = [
     "Samples",
     "SegmentEvidence",
     "Source",
+    "Speech",
+    "SpeechTokens",
     "Stage",
     "Status",
     "Step",

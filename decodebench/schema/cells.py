@@ -6,6 +6,7 @@ from .costs import Instructions, Latency
 from .footprints import Footprint
 from .machines import Machine
 from .record import Record
+from .traces import Speech
 
 Status = Literal["pass", "fail", "error", "skipped"]
 CheckState = Literal["passed", "failed", "unobservable"]
@@ -18,6 +19,7 @@ class Finding(Record):
     item: str | None = None  # None for the cell as a whole
     window: int = 0  # of a clip longer than 30 s
     step: int | None = None
+    at_s: float | None = None  # how far into its clip, in seconds
     stage: str | None = None  # a logits processor, a module, or a place in a graph
     beam: int | None = None
     op: str | None = None
@@ -69,13 +71,26 @@ class ItemFacts(Record):
     prompt: str | None = None
     audio: str | None = None  # relative to the suite file
     audio_sha256: str | None = None
+    part_s: tuple[float, float | None] | None = None  # where it starts and ends, if it is not the whole file
     language: str | None = None
+    language_detected: bool = False  # the suite names none, so it is the one that the target decoded in
     transcript: str | None = None
+
+    @property
+    def named_language(self) -> str | None:
+        """What an item is known by, since it is the same on every target."""
+        return None if self.language_detected else self.language
+
+    @property
+    def sound(self) -> str | None:
+        """Tells clips apart, whatever their names."""
+        return f"{self.audio_sha256} {self.part_s}" if self.part_s else self.audio_sha256
 
 
 class ItemResult(ItemFacts):
     tokens: list[int] = []  # of the best sequence: no prompt, prefix or final EOS
     text: str = ""
+    segments: list[Speech] | None = None  # with timestamps
     reference_tokens: list[int] | None = None  # None where nothing is comparable
     reference_text: str | None = None
     token_errors: int | None = None  # edit distance

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from .cells import CellFacts, ItemFacts
+from .long_form import LongForm
 from .options import Options
 from .record import Record
 
@@ -10,6 +11,9 @@ from .record import Record
 Probe = Literal[
     "traced", "reference", "untraced", "alone", "by-ids", "forced", "replayed", "redrawn", "mistaken", "greedy"
 ]
+# Of a whole clip with timestamps. Its first window holds them: the target's traced decode, then its plain calls; the
+# clip without the rest of its batch; and the reference's.
+ClipProbe = Literal["clip", "clip-alone", "clip-reference"]
 
 
 class Tolerance(Record):
@@ -42,6 +46,22 @@ class Conditions(Record):
     language_ids: list[int] = []
     plain_call_omits_eos: bool = False
     transcribes: bool = True  # the output can be held against an item's transcript
+    long_form: LongForm | None = None
+    token_times: bool = False  # are asked for
+
+
+class FeatureFit(Record):
+    """A team's own features of a clip beside the checkpoint's. Errors are mean absolute differences."""
+
+    problem: str | None = None  # why they could not be used at all
+    error: float = 0.0
+    far_share: float = 0.0  # of the values that are far off
+    left_over: dict[str, float] = {}  # by kind of slip, how much it leaves unexplained, from 0 to about 1
+    sizes: dict[str, float] = {}  # by kind of slip, how large it would be
+
+    @property
+    def agrees(self) -> bool:
+        return self.problem is None and self.error <= 0.002 and self.far_share <= 0.001
 
 
 class SegmentEvidence(Record):
@@ -55,6 +75,13 @@ class SegmentEvidence(Record):
     min_new_tokens: int
     decodes: dict[str, list[str]]  # probe → traces, by their hashes in the store
     accepted_in: str | None = None  # the file whose tokens took the place of the reference's own
+    start_s: float | None = None  # of a window, in its clip
+    clip_s: float | None = None
+    frames: int | None = None  # of a clip with timestamps, as are the next three
+    prompt_ids: list[int] = []  # that the workload gives the clip
+    temperature: float = 0.0
+    aside: bool = False  # only a plain call came to this window
+    front_end: FeatureFit | None = None
 
 
 class Stop(Record):

@@ -34,3 +34,8 @@ class Options(Record):
     forced_bos_token_id: NonNegativeInt | None = None
     forced_eos_token_id: Ids = []
     renormalize_logits: bool = False
+
+    def at_temperature(self, temperature: float) -> "Options":
+        """As Whisper decodes a window again: with one sampled path. At 0, as they are."""
+        drawn = {"do_sample": True, "temperature": temperature, "num_beams": 1}
+        return self.model_copy(update=drawn) if temperature else self

@@ -82,6 +82,20 @@ class Replay(Record):
     log_probability: float = 0.0  # sampling, as are the rest
     information: float = 0.0  # the variance of that, which is what a test of the temperature feeds on
     rivals: dict[str, dict[float, float]] = {}  # by way and size, log-likelihood ratios; see backends/rivals.py
+    mean_log_probability: float | None = None  # these two where Whisper's thresholds need them
+    no_speech: float | None = None
+
+
+class Speech(Record):
+    """What lies between two timestamps. Whisper's libraries call it a segment."""
+
+    start: float  # in seconds of the clip
+    end: float
+    text: str = ""
+
+
+class SpeechTokens(Speech):
+    tokens: list[int] = []
 
 
 class Trace(Record):
@@ -105,6 +119,17 @@ class Trace(Record):
     mistake: str | None = None  # how the reference was made to search wrongly
     calls: list["Trace"] = []  # many plain calls in one file, which then holds nothing else but their `pieces`
     text: str = ""  # of the best sequence
+    token_times: list[float] | None = None  # in seconds, for each token of the best sequence
+    # Of one window of a clip that is decoded with timestamps.
+    seek: int | None = None  # its first frame
+    temperature: float = 0.0
+    width: int | None = None  # of its prefix, with a batch's padding
+    limit: int | None = None  # the most new tokens that the loop allowed
+    mean_log_probability: float | None = None
+    no_speech: float | None = None
+    # Of the whole of such a clip, whose `sequences` are the tokens that were kept.
+    windows: list["Trace"] = []
+    segments: list[SpeechTokens] | None = None
 
     def tokens_named(self) -> set[int]:
         tokens = {token for sequence in (*self.sequences, self.prefix or ()) for token in sequence}
@@ -114,4 +139,4 @@ class Trace(Record):
                 tokens.update([] if row.token is None else [row.token], dict(row.top), row.unmasked, row.unpenalised)
         for replay in self.replays:
             tokens.update(token for row in replay.rows for token, _ in row.top[:1])
-        return tokens.union(*(call.tokens_named() for call in self.calls))
+        return tokens.union(*(call.tokens_named() for call in (*self.calls, *self.windows)))

@@ -51,8 +51,8 @@ def error_increase(base: list[ItemResult], items: list[ItemResult], bound: float
     if readings:
         return readings
     detail = "the base decoded none of these clips" if any(item.text_errors for item in items) else NO_TRANSCRIPTS
-    languages = {item.language for item in items}
-    if any(item.text_errors for item in base if every_clip or item.language in languages):
+    languages = {item.named_language for item in items}
+    if any(item.text_errors for item in base if every_clip or item.named_language in languages):
         return [Reading("unapplied", detail, lost=True, fix="Keep some of the base's clips, with their transcripts.")]
     return [Reading("unapplied", detail)]
 

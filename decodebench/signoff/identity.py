@@ -17,13 +17,15 @@ from .report import Failure
 
 # Under another finding these only say how wrong it is. Ids that were given out before they existed leave them out.
 MEASURING_KINDS = ("score-mismatch", "sampling-mismatch")
+# Under another finding these only say what its tokens amount to, and no id holds them.
+DESCRIBING_KINDS = ("language-mismatch", "repetition-loop", "dropped-speech", "invented-speech")
 # An extent is written as 3 hex digits, in steps of 1% from the least.
 LEAST_EXTENT, STEP, CODES = 1e-6, 1.01, 16**3
 
 
 def ids_of(measured: Sighting, root: Finding, following: list[Finding]) -> tuple[str, str]:
     """The failure's id, and its short id, which knows nothing of extents or of outputs other than the item's."""
-    cell = measured.cell
+    cell, following = measured.cell, [each for each in following if each.kind not in DESCRIBING_KINDS]
     concerned = [item for item in cell.items if item.id == root.item] or cell.items
     placed = [root, *(each for each in following if each.kind not in MEASURING_KINDS)]
     # The output is part of the id: the same kind of failure with other tokens is another failure.
@@ -60,7 +62,7 @@ def worst_of(first: str, second: str) -> str:
 
 def is_no_worse(now: Failure, seen: Failure, length_penalty: float) -> bool:
     """Than a failure with the same short id, whose findings have no extent or output but only their evidence."""
-    placed = [each for each in now.consequences if each.kind not in MEASURING_KINDS]
+    placed = [each for each in now.consequences if each.kind not in (*MEASURING_KINDS, *DESCRIBING_KINDS)]
     for new, old in zip([now.finding, *placed], [seen.finding, *seen.consequences], strict=False):
         shared = new.evidence.keys() & old.evidence.keys()
         if any(new.evidence[key] != old.evidence[key] for key in shared & {"found", "token", "tokens"}):

@@ -90,10 +90,10 @@ class Limits:
         limits = [limit for limit in (*self._policy.limits, DEFAULT_LIMIT) if getattr(limit, measure) is not None]
         facts = {"precision": cell.precision, "target": cell.target, "workload": cell.workload}
         found = []
-        languages = {item.language for item in items}
+        languages = {item.named_language for item in items}
         ruling = {each: _ruling(limits, facts, each) for each in languages}
         for limit in limits:
-            if own := [item for item in items if any(limit is each for each in ruling[item.language])]:
+            if own := [item for item in items if any(limit is each for each in ruling[item.named_language])]:
                 found.append((limit, own))
         return found
 

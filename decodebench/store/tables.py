@@ -20,7 +20,7 @@ KEYS = ["run", "label", "created", "revision", "commit", "tags", "pins", "machin
 CELL_FIELDS = ["status", "reason", "backend", "precision", "token_accuracy", "agreement", "logit_error", "wer", "cer"]
 LATENCY_FIELDS = ["median_s", "emulated", "tokens", "forward_calls"]
 ITEM_FIELDS = ["language", "prompt", "transcript", "text", "reference_text", "token_accuracy", "agreement"]
-FINDING_FIELDS = ["kind", "item", "window", "step", "stage", "beam", "op", "message"]
+FINDING_FIELDS = ["kind", "item", "window", "step", "stage", "beam", "op", "message", "at_s"]
 # Columns keep their places, so later ones follow the first release's.
 LATER_CELL_COLUMNS = [
     *("normaliser", "wer_low", "wer_high", "cer_low", "cer_high", "top1", "top1_low", "top1_high"),

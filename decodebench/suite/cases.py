@@ -7,8 +7,9 @@ from pydantic import ValidationError
 
 from ..errors import UsageError
 from ..families.base import FAMILIES, Family
+from ..families.sounds import digest_of
 from ..plan import COUNT_OF, Case, Item, Start
-from ..schema import ModelInfo, Options
+from ..schema import LongForm, ModelInfo, Options
 from ..support import cache
 from .effects import effects_of
 from .file import Workload
@@ -27,7 +28,10 @@ def plan_case(name: str, workload: Workload, family: Family, items: list[Item]) 
     _check_transcripts(name, family, items, generate)
     lengths = Lengths(family, generate)
     starts, no_room = _starts(family, items, options, generate, lengths)
-    effects = effects_of(family, generate, options, min(len(start.prompt) for start in starts.values()))
+    long_form = _long_form(name, family, generate)
+    effects = effects_of(family, generate, options, min(len(start.prompt) for start in starts.values()), long_form)
+    if any(item.audio and item.prompt for item in items):
+        effects.other_options.append("prompt_ids")
     inputs_digest = _inputs_digest(workload, items, starts)
     return Case(
         name=name,
@@ -46,15 +50,29 @@ def plan_case(name: str, workload: Workload, family: Family, items: list[Item]) 
         obstacle=no_room or family.obstacle(generate),
         inputs_digest=inputs_digest,
         digest=cache.digest(checkpoint.digest, inputs_digest),
+        long_form=long_form,
         **workload.model_dump(include={"batch_size", "seed", "feed", "attention_mask"}),
     )
 
 
+def _long_form(name: str, family: Family, generate: dict[str, Any]) -> LongForm | None:
+    try:
+        rules = family.long_form(generate)
+    except ValidationError as error:
+        raise UsageError(f"{family.checkpoint.name} has generation options that cannot be used: {error}") from None
+    if rules is None and isinstance(generate.get("temperature"), list):
+        raise UsageError(
+            f"workloads.{name}.generate.temperature: a list is for Whisper's fallback, "
+            "which needs return_timestamps = true and one result for each clip"
+        )
+    if rules and rules.prompt_in_every_window and not rules.condition_on_prev_tokens:
+        raise UsageError(f'workloads.{name}.generate: "all-segments" needs condition_on_prev_tokens = true')
+    return rules
+
+
 def _inputs_digest(workload: Workload, items: list[Item], starts: dict[str, Start]) -> str:
     """Names and places of files do not count."""
-    contents = [
-        (each.audio and cache.file_digest(each.audio), each.transcript, starts[each.id].prompt) for each in items
-    ]
+    contents = [(digest_of(each), each.transcript, starts[each.id].prompt) for each in items]
     settings = workload.model_dump(exclude={"model", "inputs", "prompts"}, exclude_defaults=True)
     uneven = workload.batch_size > 1 and len({len(start.prompt) for start in starts.values()}) > 1
     if uneven and any(key in workload.generate and count not in workload.generate for key, count in COUNT_OF.items()):

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..families.base import Family
 from ..plan import COUNT_OF
-from ..schema import Options
+from ..schema import LongForm, Options
 from .options import HOST_OPTIONS, LIBRARY_OPTIONS, OUTPUT_OPTIONS, REMOVED_OPTIONS
 
 _SAMPLING = ("temperature", "top_k", "top_p", "min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff")
@@ -37,7 +37,9 @@ class Effects:
     notes: list[str] = field(default_factory=list)
 
 
-def effects_of(family: Family, generate: dict[str, Any], options: Options, shortest_prompt: int) -> Effects:
+def effects_of(
+    family: Family, generate: dict[str, Any], options: Options, shortest_prompt: int, long_form: LongForm | None
+) -> Effects:
     checkpoint, effects = family.checkpoint, Effects()
     fields = {
         key: value
@@ -55,6 +57,13 @@ def effects_of(family: Family, generate: dict[str, Any], options: Options, short
     if not options.do_sample and active.get("temperature") == 0:
         del active["temperature"]  # a way to write "do not sample"
     why_not = _without_effect(family, in_force, active, options, shortest_prompt)
+    if long_form and len(long_form.temperatures) > 1:
+        for key in ("compression_ratio_threshold", "logprob_threshold", "temperature", "top_k", "top_p"):
+            why_not.pop(key, None)
+        if long_form.compression_ratio_threshold is None and long_form.logprob_threshold is None:
+            effects.notes.append("only the first temperature has an effect without a threshold to fall back at")
+    if "return_timestamps" in active and not long_form:
+        effects.notes.append("with several results or force_unique_generate_call, clips are cut into fixed windows")
     if "prompt_ids" not in generate:
         why_not["prompt_ids"] = "unless the workload gives it"
     for key in sorted(active):
@@ -63,6 +72,8 @@ def effects_of(family: Family, generate: dict[str, Any], options: Options, short
             if key in generate or COUNT_OF.get(key) not in generate:
                 name = key if key in generate else f"the checkpoint's {key}"
                 effects.notes.append(f"{name} has no effect {why_not[key]}")
+        elif key == "return_token_timestamps" and key in generate:
+            effects.other_options.append(key)
         elif key in _EXTRA_OUTPUTS:
             effects.uncompared.append(key)
             if key in generate:
@@ -100,6 +111,7 @@ def _without_effect(
         ("max_matching_ngram_size", "prompt_lookup_num_tokens"),
         ("cache_config", "cache_implementation"),
         ("logprob_threshold", "no_speech_threshold"),
+        ("prompt_condition_type", "condition_on_prev_tokens"),
     ):
         if needed not in active:
             why[key] = f"without {needed}"

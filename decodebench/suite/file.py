@@ -43,6 +43,7 @@ class Workload(Table):
     seed: NonNegativeInt = 0
     feed: Literal["ids", "embeds"] = "ids"
     attention_mask: bool = True
+    prompt: str | None = None
 
     @model_validator(mode="after")
     def _has_items(self) -> Self:

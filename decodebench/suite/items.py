@@ -1,30 +1,36 @@
 """A workload's items: its clips or prompts, all checked before any model loads."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-import soundfile
-
 from ..errors import UsageError
+from ..families.audio import Unreadable, decoded_seconds, header_seconds
+from ..families.sounds import LONGEST_CLIP_S, LONGEST_FILE_S, ROUNDED_S, too_long
 from ..plan import Item
 from ..support.validation import read_text
 from . import manifests
 from .file import Suite, Workload
 
 MOST_ITEMS = 100_000
-LONGEST_CLIP_S = 3600
 LONGEST_PROMPT_CHARACTERS = 100_000
-AUDIO_SUFFIXES = {f".{name.lower()}" for name in soundfile.available_formats()} - {".raw", ".mat4", ".mat5"}
-AUDIO_SUFFIXES |= {".aif", ".oga", ".opus", ".sph", ".m4a", ".aac", ".wma", ".webm"}  # unreadable ones are reported
+AUDIO_SUFFIXES = {
+    *(".wav", ".wavex", ".w64", ".rf64", ".flac", ".aiff", ".aif", ".aifc", ".au", ".caf", ".nist", ".sph", ".voc"),
+    *(".ircam", ".avr", ".pvf", ".sds", ".svx", ".wve", ".htk", ".paf", ".sd2", ".xi", ".mpc2k", ".mp3", ".ogg"),
+    *(".oga", ".opus", ".m4a", ".m4b", ".aac", ".wma", ".amr", ".webm", ".mp4", ".mka", ".mkv", ".mov"),
+}
 
 
 def read_items(suite: Suite, name: str) -> list[Item]:
     workload, problems = suite.workloads[name], list[str]()
     found = _clips if workload.inputs is not None else _prompts
     items = list(islice(found(suite, name, workload, problems), MOST_ITEMS + 1))
+    if workload.prompt and workload.prompt.strip():
+        items = [replace(item, prompt=item.prompt or workload.prompt.strip()) if item.audio else item for item in items]
     if len(items) > MOST_ITEMS:
         raise UsageError(f"workloads.{name} has more than the limit of {MOST_ITEMS:,} items; split it")
     problems += [f"{item.where}: {problem}" for item in items if (problem := _problem(item))]
@@ -49,15 +55,54 @@ def _clips(suite: Suite, name: str, workload: Workload, problems: list[str]) -> 
             if row.problem or not isinstance(audio, str):
                 problems.append(f"{row.where}: {row.problem or 'no audio file is named'}")
                 continue
-            if str(row.cells.get("offset") or "").strip("0., "):  # NeMo's way to name a part of a file
-                problems.append(f"{row.where}: clips are decoded whole, so `offset` cannot be honoured; cut the file")
-                continue
             audio = audio.strip().replace("\\", "/")
             places = (path.parent / audio, path.parent / "clips" / audio)  # the second is Common Voice's
             file = next((place for place in places if place.exists()), places[0])
-            yield Item(audio, row.where, file, None if text is None else str(text), language and str(language).strip())
+            try:
+                part = _part(row, file)
+            except ValueError as error:
+                problems.append(f"{row.where}: {error}")
+                continue
+            yield Item(
+                f"{audio}@{part[0]:.10g}" if part else audio,
+                row.where,
+                file,
+                None if text is None else str(text),
+                language and str(language).strip(),
+                str(row.cells.get("prompt") or "").strip() or None,
+                part,
+            )
     else:
         yield Item(path.name, f"workloads.{name}.inputs", path)
+
+
+def _part(row: manifests.Row, file: Path) -> tuple[float, float | None] | None:
+    """From NeMo's `offset` and `duration`. Most manifests have a duration that only tells the file's own length."""
+    offset, duration = (row.cells.get(name) for name in ("offset", "duration"))
+    if offset in (None, ""):
+        with suppress(ValueError):
+            return _first_part(file, _seconds("duration", duration), slack_s=1.0)
+        return None
+    start, length = _seconds("offset", offset), None if duration in (None, "") else _seconds("duration", duration)
+    if length == 0:
+        raise ValueError("`duration` is 0; leave it empty to decode to the end of the file")
+    if start:
+        return start, length and round(start + length, 6)
+    return (length and _first_part(file, length, ROUNDED_S)) or None
+
+
+def _first_part(file: Path, length: float, slack_s: float) -> tuple[float, float] | None:
+    with suppress(UsageError, OSError):  # it is reported with the file's other problems
+        whole = header_seconds(file) or decoded_seconds(file)
+        return (0.0, length) if 0 < length < whole - slack_s else None
+    return None
+
+
+def _seconds(name: str, written: object) -> float:
+    with suppress(ValueError):
+        if 0 <= (value := float(str(written).replace(",", "."))) < math.inf:
+            return value
+    raise ValueError(f"`{name}` should be a number of seconds, not {written!r:.40}")
 
 
 def _folder(folder: Path) -> Iterator[Item]:
@@ -91,20 +136,21 @@ def _prompts(suite: Suite, name: str, workload: Workload, problems: list[str]) -
 
 
 def _problem(item: Item) -> str | None:
+    if item.prompt == []:
+        return "a prompt of token ids needs at least one"
+    if len(item.prompt or "") > LONGEST_PROMPT_CHARACTERS:
+        return f"longer than the limit of {LONGEST_PROMPT_CHARACTERS:,} characters"
     if item.audio is None:
-        if item.prompt == []:
-            return "a prompt of token ids needs at least one"
-        too_long = len(item.prompt or "") > LONGEST_PROMPT_CHARACTERS
-        return f"longer than the limit of {LONGEST_PROMPT_CHARACTERS:,} characters" if too_long else None
+        return None
     if not item.audio.is_file():
         return f"{item.id} does not exist; paths are relative to the manifest"
     try:
-        seconds = soundfile.info(item.audio).duration
-    except (soundfile.SoundFileError, TypeError):
-        return f"{item.id} is not audio that soundfile reads; convert it to WAV, FLAC, OGG or MP3"
-    if seconds > LONGEST_CLIP_S:
-        return f"{item.id} lasts {seconds:.0f} s, over the limit of {LONGEST_CLIP_S} s; split it"
-    return None if seconds else f"{item.id} holds no samples"
+        seconds = header_seconds(item.audio) or 0.0
+    except (Unreadable, OSError) as error:
+        return f"{item.id} is not audio that FFmpeg reads ({error})"
+    start, end = item.part_s or (0.0, None)
+    problem = too_long((end or seconds) - start, LONGEST_CLIP_S) or too_long(seconds, LONGEST_FILE_S)
+    return problem and f"{item.id} {problem}"
 
 
 def _with_unique_ids(items: Iterable[Item]) -> Iterator[Item]:

@@ -1,8 +1,8 @@
 """Generation options: checking a workload's, and working out those in force."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import NonNegativeInt, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError
 
 from ..plan import COUNT_OF
 from ..schema import Options
@@ -16,6 +16,19 @@ class _HostOptions(Table):
     task: Literal["transcribe", "translate"] | None = None
     max_length: PositiveInt | None = None
     min_length: NonNegativeInt | None = None
+
+
+class _LongFormOptions(Table):
+    return_timestamps: bool = False
+    condition_on_prev_tokens: bool = False
+    prompt_condition_type: Literal["first-segment", "all-segments"] = "first-segment"
+    compression_ratio_threshold: float | None = None
+    logprob_threshold: float | None = None
+    no_speech_threshold: float | None = None
+
+
+class _Fallback(Table):
+    temperature: Annotated[list[NonNegativeFloat], Field(min_length=1)]
 
 
 HOST_OPTIONS = tuple(_HostOptions.model_fields)
@@ -36,6 +49,7 @@ LIBRARY_OPTIONS: dict[str, Any] = {
     **dict.fromkeys(("condition_on_prev_tokens", "force_unique_generate_call", "low_memory"), False),
     **dict.fromkeys(("token_healing", "disable_compile", "is_assistant", "use_mtp"), False),
     "use_cache": True,
+    "prompt_condition_type": "first-segment",
 }
 REMOVED_OPTIONS: dict[str, Any] = {"forced_decoder_ids": [], "generation_kwargs": {}}  # checkpoints still hold them
 OUTPUT_OPTIONS = ("return_dict_in_generate", "output_scores", "output_logits", "return_segments")
@@ -43,7 +57,12 @@ OUTPUT_OPTIONS = ("return_dict_in_generate", "output_scores", "output_logits", "
 
 def check_generate(generate: dict[str, Any], where: str) -> list[str]:
     problems = []
-    for model in (Options, _HostOptions):
+    if isinstance(generate.get("temperature"), list):
+        try:
+            _Fallback.model_validate({"temperature": generate["temperature"]})
+        except ValidationError as error:
+            return explain(_Fallback, error, where)
+    for model in (Options, _HostOptions, _LongFormOptions):
         try:
             model.model_validate(
                 {key: value for key, value in _greedy_if_cold(generate).items() if key in model.model_fields}
@@ -72,7 +91,9 @@ def _library_option_names() -> set[str]:
 
 
 def _greedy_if_cold(generate: dict[str, Any]) -> dict[str, Any]:
-    """Whisper's users write temperature = 0 for "do not sample"."""
+    """Whisper's users write temperature = 0 for "do not sample". Of several temperatures, the first rules."""
+    if isinstance(generate.get("temperature"), list):
+        generate = generate | {"temperature": generate["temperature"][0]}
     cold = generate.get("temperature") == 0 and not generate.get("do_sample")
     return {key: value for key, value in generate.items() if not (cold and key == "temperature")}
 

@@ -18,7 +18,7 @@ from .items import read_items
 from .models import find_model
 from .shards import item_digests, share_of
 
-SAMPLING_S = 5.0
+SAMPLING_S = 3.0  # further samples from one process tell little; further processes do
 
 
 def make_plan(
@@ -94,7 +94,7 @@ def suite_info(suite: Suite, item_digests: dict[str, dict[str, str]]) -> SuiteIn
 def plan_target(suite: Suite, name: str, pinned: Pins) -> Target:
     keys = suite.target(name)
     own_pins = suite.target_pins(keys)
-    if BACKENDS[keys.backend].own_code:
+    if BACKENDS[keys.backend].own_code or keys.features:
         added = set(own_pins)
     else:
         added = requirements.parse(keys.pins).keys() - environments.held_packages()

@@ -4,6 +4,7 @@ import re
 from typing import TypeVar
 
 from ..errors import UsageError
+from ..families.sounds import digest_of
 from ..support import cache
 from .items import Item
 
@@ -21,7 +22,4 @@ def share_of(cells: list[T], shard: str) -> list[T]:
 
 def item_digests(items: list[Item]) -> dict[str, str]:
     """By id. No model is needed to make them, so they can be made again when a release is signed off."""
-    return {
-        item.id: cache.digest(item.audio and cache.file_digest(item.audio), item.transcript, item.language, item.prompt)
-        for item in items
-    }
+    return {item.id: cache.digest(digest_of(item), item.transcript, item.language, item.prompt) for item in items}

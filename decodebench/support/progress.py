@@ -26,7 +26,7 @@ def notice(text: str) -> None:
 
 
 @contextmanager
-def bar(description: str, total: int | None = None) -> Iterator[Callable[[], None]]:
+def bar(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
     """Yields a function that advances the bar. Without a terminal, work of unknown length is announced instead."""
     if not console.is_terminal and total is None:
         notice(f"{description}…")
@@ -34,7 +34,7 @@ def bar(description: str, total: int | None = None) -> Iterator[Callable[[], Non
         task = _bars.add_task(description, total=total)
         _bars.start()
     try:
-        yield lambda: _bars.advance(task)
+        yield lambda amount=1: _bars.advance(task, amount)
     finally:
         with _changing:
             _bars.remove_task(task)

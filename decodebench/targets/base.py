@@ -23,7 +23,7 @@ Precision = Literal["fp32", "fp16", "bf16", "int8"]
 class Keys(Table):
     """Those that every target takes. Their order is part of a suite's digest, so new ones go last."""
 
-    paths: ClassVar[tuple[str, ...]] = ("requirements", "python")  # the keys that name a file or folder
+    paths: ClassVar[tuple[str, ...]] = ("requirements", "python", "features")  # the keys that name a file or folder
 
     backend: str
     precision: Precision = "fp32"
@@ -33,11 +33,18 @@ class Keys(Table):
     threads: PositiveInt = 1
     timeout: PositiveFloat = 600
     workloads: list[str] | None = None
+    features: str | None = None
 
     @property
     def own_file(self) -> str | None:
         """The team's own model file, folder or code that the target runs."""
         return None
+
+    @property
+    def own_files(self) -> list[str]:
+        """That one, and any others of the kind."""
+        others = (getattr(self, key, None) for key in ("artifact", "encoder_artifact", "features"))
+        return list(dict.fromkeys(filter(None, (self.own_file, *others))))
 
     @property
     def computes_in(self) -> Precision:
@@ -60,9 +67,11 @@ class Launch:
     artifacts: dict[str, str] = field(default_factory=dict)  # name → SHA-256, of the files that run
     exporter_versions: dict[str, str] = field(default_factory=dict)
     own_artifact: bool = False
+    own_loop: bool | None = True  # it decodes without the NumPy decoder; None where only its worker can tell
     core: str | None = None
     encoder: "Launch | None" = None  # runs the encoder in this one's place
     threads: int = 1
+    front_end: Path | None = None  # the team's own
 
 
 @dataclass(frozen=True)
@@ -137,7 +146,7 @@ class Backend(Registered, ABC):
     @property
     def runs_theirs(self) -> bool:
         """Whether it runs code or an interpreter of the team's own, which may use anything on this machine."""
-        return self.own_code or bool(self.keys.python)
+        return self.own_code or bool(self.keys.python or self.keys.features)
 
     @property
     def unseen_parts(self) -> bool:

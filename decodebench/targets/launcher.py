@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from ..errors import Unsupported
 from ..families.inputs import Inputs, Segment
@@ -29,5 +30,7 @@ class Launcher:
             if obstacle := self.backend.obstacle():
                 raise Unsupported(obstacle.why)
             launch = self.backend.launch(self._exporter, self._inputs, batch)
-            self._made[baked] = replace(launch, threads=self.backend.keys.threads)
+            keys = self.backend.keys
+            front_end = Path(keys.features) if keys.features and self._inputs.family.has_encoder else None
+            self._made[baked] = replace(launch, threads=keys.threads, front_end=front_end)
         return self._made[baked]

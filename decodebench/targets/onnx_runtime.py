@@ -64,15 +64,14 @@ class OnnxRuntime(Backend):
 
     def launch(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:
         keys = self.keys
-        if keys.artifact:
-            artifact, adapter = Artifact(Path(keys.artifact), {}), "adapters.optimum_folder:OptimumFolder"
-            if not artifact.folder.is_dir():
-                raise CannotMeasure(f"found the file {keys.artifact}; accepted is the folder that optimum exported")
-        else:
-            artifact, adapter = self._export(exporter), "adapters.onnx_runtime:OnnxRuntime"
+        artifact = Artifact(Path(keys.artifact), {}) if keys.artifact else self._export(exporter)
+        if not artifact.folder.is_dir():
+            raise CannotMeasure(f"found the file {keys.artifact}; accepted is the folder that optimum exported")
+        ours = (artifact.folder / "decoder.onnx").exists()
+        adapter = "adapters.onnx_runtime:OnnxRuntime" if ours else "adapters.optimum_folder:OptimumFolder"
         settings = exporter.model | {"folder": artifact.folder, "provider": keys.provider, "threads": keys.threads}
         own = bool(keys.artifact)
-        return Launch(self.environment(), adapter, settings, artifact.digests, artifact.versions, own_artifact=own)
+        return Launch(self.environment(), adapter, settings, artifact.digests, artifact.versions, own, own_loop=False)
 
     def _export(self, exporter: Exporter) -> Artifact:
         if self.keys.precision != "int8":

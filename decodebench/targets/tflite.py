@@ -1,8 +1,9 @@
 """TFLite: step graphs under the NumPy decoder, or one file that holds a whole generate()."""
 
 import platform
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -27,15 +28,30 @@ QUANTIZE = Export("quantize_tflite:quantize", "tflite-export", unpinned=("torch"
 
 
 class TFLiteKeys(ConvertedKeys):
+    paths = (*ConvertedKeys.paths, "encoder_artifact")
+
     runtime: Literal["litert", "tflite-runtime"] = "litert"
     graph: Literal["steps", "generate"] = "steps"
     keep_inf: bool = False
     force_fp16: bool = False
+    encoder_artifact: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_a_pair(cls, table: Any) -> Any:
+        if not (isinstance(table, dict) and isinstance(pair := table.get("artifact"), list)):
+            return table
+        if len(pair) != 2:
+            raise ValueError("as a list, `artifact` names two files: the encoder, and then the decoder")
+        encoder, decoder = sorted(pair, key=lambda name: "decoder" in Path(str(name)).name.lower())
+        return table | {"artifact": decoder, "encoder_artifact": encoder}
 
     @model_validator(mode="after")
     def _conversion_applies(self) -> Self:
         if self.keep_inf and self.graph != "generate":
             raise ValueError('`keep_inf` needs graph = "generate"')
+        if self.encoder_artifact and not self.artifact:
+            raise ValueError("`encoder_artifact` needs the decoder as `artifact`")
         if self.keep_inf and self.artifact:
             raise ValueError("an `artifact` is not converted again; remove `keep_inf`")
         if self.force_fp16 and self.runtime != "litert":
@@ -44,7 +60,10 @@ class TFLiteKeys(ConvertedKeys):
 
     @property
     def whole_graph(self) -> bool:
-        return self.graph == "generate" or self.artifact is not None
+        if not self.artifact or self.encoder_artifact:
+            return self.graph == "generate" and not self.artifact
+        path = Path(self.artifact)
+        return path.suffix == ".tflite" or path.is_file() or (path / "generate.tflite").is_file()
 
     @property
     def granularity_in_force(self) -> str:
@@ -97,24 +116,33 @@ class TFLite(Backend):
         return ""
 
     def launch(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:
-        return self._whole_graph(exporter, inputs, batch) if self.keys.whole_graph else self._steps(exporter, inputs)
-
-    def _steps(self, exporter: Exporter, inputs: Inputs) -> Launch:
+        if self.keys.whole_graph:
+            return self._whole_graph(exporter, inputs, batch)
+        if self.keys.artifact:
+            files = _own_files(Path(self.keys.artifact), self.keys.encoder_artifact)
+            launch = self._steps("adapters.tflite_own:TFLiteOwn", *files, family=inputs.case.family)
+            return replace(launch, own_artifact=True)
         slots = max(FEWEST_SLOTS, 1 << (inputs.cache_slots - 1).bit_length())
         artifact = exporter.make(TO_STEPS, "TFLite", **exporter.model, slots=slots)
         if self.keys.precision != "fp32":
             artifact = self._quantised(exporter, artifact)
+        launch = self._steps("adapters.tflite_steps:TFLiteSteps", *_own_files(artifact.folder, None))
+        return replace(launch, exporter_versions=artifact.versions)
+
+    def _steps(self, adapter: str, decoder: Path, encoder: Path | None, **settings: Any) -> Launch:
         environment = self.environment()
-        settings = {"folder": artifact.folder, "emulated": environment.emulated}
+        settings |= {"decoder": decoder, "encoder": encoder, "emulated": environment.emulated}
         settings |= self.keys.model_dump(include={"force_fp16", "runtime", "threads"})
-        return Launch(environment, "adapters.tflite_steps:TFLiteSteps", settings, artifact.digests, artifact.versions)
+        digests = {decoder.name: cache.file_digest(decoder)}
+        if encoder:
+            digests["encoder" if encoder.name in digests else encoder.name] = cache.file_digest(encoder)
+        return Launch(environment, adapter, settings, digests, own_loop=False)
 
     def _whole_graph(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:
         keys = self.keys
         if keys.artifact:
             path, versions = Path(keys.artifact), dict[str, str]()
-            if not path.is_file():
-                raise CannotMeasure(f"found the folder {keys.artifact}; accepted is one whole-generate .tflite file")
+            path = path / "generate.tflite" if path.is_dir() else path
         else:
             artifact = self._convert_generate(exporter, inputs, batch)
             path, versions = artifact.folder / "generate.tflite", artifact.versions
@@ -145,6 +173,20 @@ class TFLite(Backend):
     def _quantised(self, exporter: Exporter, source: Artifact) -> Artifact:
         precision, int8 = self.keys.precision, exporter.int8(self.keys.granularity_in_force)
         return exporter.make(QUANTIZE, f"{precision} TFLite", source, precision=precision, **int8)
+
+
+def _own_files(artifact: Path, encoder: str | None) -> tuple[Path, Path | None]:
+    """The decoder and the encoder."""
+    if encoder:
+        return artifact, Path(encoder)
+    files = sorted(path for path in artifact.glob("*.tflite") if not path.name.startswith("."))
+    decoders, encoders = ([path for path in files if part in path.name.lower()] for part in ("decoder", "encoder"))
+    if len(decoders) != 1 or len(encoders) > 1:
+        raise CannotMeasure(
+            f"found the folder {artifact} with {', '.join(path.name for path in files) or 'no .tflite file'}; accepted "
+            "is one whole-generate .tflite file, or a folder with one decoder and one encoder that are named so"
+        )
+    return decoders[0], next(iter(encoders), None)
 
 
 @BACKENDS.register

@@ -76,7 +76,7 @@ def test_an_ambiguous_manifest_names_its_cause(project, content, words):
     [
         ("m.tsv", 'path\tsentence\tlocale\na.wav\t"one\ntwo"\ten\n', "line 2: a quoted cell holds a tab or a line"),
         ("m.tsv", 'path\tsentence\tlocale\na.wav\t"one\ttwo"\t\n', "line 2: a quoted cell holds a tab or a line"),
-        ("m.jsonl", '{"audio": "a.wav", "offset": 0.0}\n{"audio": "a.wav", "offset": 0.5}', "^m.jsonl, line 2: clips"),
+        ("m.jsonl", '{"audio": "a.wav", "offset": 0.0}\n{"audio": "a.wav", "offset": -1}', "^m.jsonl, line 2: `offset"),
     ],
 )
 def test_a_row_that_would_be_misread_is_refused(project, name, content, words):

@@ -61,7 +61,13 @@ def test_an_old_release_counts_whispers_prefix_but_not_an_embedded_prompt(projec
 
 def test_the_numpy_decoder_gets_the_counts(project):
     cells = run(project, LENGTHS, "onnxruntime")
-    assert lengths_of_passed(cells) == {"ids": [4, 7], "padded": [4, 4], "least": [2, 2], "speech": [6]}
+    assert lengths_of_passed(cells) == {
+        "ids": [4, 7],
+        "padded": [4, 4],
+        "least": [2, 2],
+        "speech": [6],
+        "prompted": [5],
+    }
 
 
 def with_checkpoints(project, changes):

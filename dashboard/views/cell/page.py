@@ -2,10 +2,12 @@
 
 import io
 
-import soundfile
+import numpy as np
 import streamlit as st
 
 from decodebench.compare import wording
+from decodebench.errors import UsageError
+from decodebench.families.audio import pieces_of
 from decodebench.schema import Cell, Finding, ItemResult, Run
 from decodebench.store import Damaged
 from decodebench.support.text import counted
@@ -20,6 +22,8 @@ from . import beam_view, costs_view, scores_view, tokens_view
 
 PLACE = ("finding", "kind", "item", "window", "step")  # the parameters that point inside a cell
 CHECK_LOOKS = {"passed": "pass", "failed": "fail", "unobservable": "skipped"}
+
+PLAYED_RATE = 16_000
 
 
 def show(timeline: Timeline) -> None:
@@ -108,7 +112,9 @@ def _findings(cell: Cell, item: ItemResult | None, window: int) -> None:
             "Fix": finding.fix,
         }
         look = "fail" if finding.fails else "near-tie"
-        headline = tag("p", tag("strong", f"{markup.symbol(look)} {finding.kind}"), " ", finding.message)
+        moment = wording.moment(finding)
+        kind = tag("strong", f"{markup.symbol(look)} {finding.kind}")
+        headline = tag("p", kind, f"{moment}: " if moment else " ", finding.message)
         markup.notice(headline, markup.facts(details), state=look)
     commands = [each.reproduce for each in here.values() if each.reproduce and each.follows not in here]
     for command in dict.fromkeys(commands):
@@ -145,6 +151,10 @@ def _item(timeline: Timeline, run: Run, item: ItemResult) -> None:
     left, right = st.columns([2, 1]) if item.audio else (st.container(), st.container())
     with left:
         write(markup.facts(spelled))
+        if item.segments:
+            with st.expander(f"{counted(len(item.segments), 'segment')} with their times"):
+                lines = (f"{each.start:.2f} to {each.end:.2f} s: {each.text}" for each in item.segments)
+                write(*(tag("div", line) for line in lines))
     if item.audio:
         with right:
             _play(find_clip(timeline.store, run, item), item)
@@ -156,13 +166,12 @@ def _play(clip: bytes | None, item: ItemResult) -> None:
         return
     try:
         # Browsers play fewer formats than a suite may hold.
-        samples, rate = soundfile.read(io.BytesIO(clip), dtype="float32")
-    except soundfile.SoundFileError:
+        samples = np.concatenate(list(pieces_of(io.BytesIO(clip), item.id, PLAYED_RATE)))
+    except UsageError:
         markup.note(f"The clip {item.audio} cannot be read as audio.")
         return
-    wave = io.BytesIO()
-    soundfile.write(wave, samples.clip(-1, 1), rate, format="WAV")
-    st.audio(wave.getvalue(), "audio/wav")
+    start, end = item.part_s or (0, None)
+    st.audio(samples[round(start * PLAYED_RATE) : end and round(end * PLAYED_RATE)], sample_rate=PLAYED_RATE)
 
 
 def _traces(timeline: Timeline, cell: Cell, item: ItemResult, window: int, pointed: Finding | None) -> None:

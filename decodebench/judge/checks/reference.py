@@ -8,7 +8,7 @@ from ..divergence import diverges
 from ..evidence import Evidence
 from ..figures import ItemFigures, Totals
 from ..mismatch import NEAR_TIE, TOKEN_MISMATCH, mismatch
-from ..regrets import choices_of
+from ..regrets import by_regret, choices_of
 
 # For int8 whose tokens cannot be replayed, so that it is never held to nothing.
 LAST_RESORT_FLOORS = {"cell": 0.85, "item": 0.5}
@@ -35,9 +35,10 @@ class SameAsReference(Check):
         if evidence.margin is None:
             return Outcome([])
         divergence = diverges(reference, evidence.trace, evidence.options)
-        return Outcome(
-            [mismatch(evidence, reference, divergence, TOKEN_MISMATCH, "the reference")] if divergence else []
-        )
+        if divergence is None:
+            return Outcome([])
+        divergence = by_regret(evidence, divergence, evidence.trace)
+        return Outcome([mismatch(evidence, reference, divergence, TOKEN_MISMATCH, "the reference")])
 
     def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
         tolerance = conditions.tolerance

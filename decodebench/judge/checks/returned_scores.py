@@ -48,7 +48,7 @@ class ReturnedScores(Check):
             return Outcome([], observable=False, notes=("num_beams had no effect: the library sampled without beams",))
         returned = {"sequences_scores": trace.scores, "scores": trace.token_scores}
         missing = [name for name in trace.scores_asked if not returned[name]]
-        # Other options may score tokens out of turn, but prompt_ids only lengthens the prefix.
+        # Other options may score tokens out of turn. Older evidence lists prompt_ids among them.
         comparable = trace.scores_traceable and set(evidence.conditions.other_options) <= {"prompt_ids"}
         pairs = list(_pairs(evidence)) if comparable else []
         wrong = [pair for pair in pairs if pair.error > TOLERANCE]

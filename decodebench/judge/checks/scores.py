@@ -63,7 +63,7 @@ class Scores(Check):
         for evidence in segments:
             pairs = _pairs(evidence)
             # A sampler's cut makes it jump where one token changes sides.
-            own = [] if conditions.options.do_sample else [pair.kl_divergence for pair in pairs]
+            own = [] if evidence.options.do_sample else [pair.kl_divergence for pair in pairs]
             known = [each for each in own if each is not None]
             every += known
             if not evidence.faulted:

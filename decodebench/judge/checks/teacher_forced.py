@@ -24,7 +24,10 @@ class TeacherForced(Check):
         if (decode := evidence.decode("forced")) and decode.error:
             return Outcome([failure(decode, "teacher-forcing along the reference's tokens")])
         forced = teacher_forced(evidence)
-        if forced is None:
+        if forced is None and evidence.trace.width is not None:
+            return None  # a long-form loop cannot be steered, but its scores were seen beside the replay's
+        prefix = (decode or evidence.trace).prefix
+        if forced is None or (None in evidence.prompt and prefix not in (None, evidence.reference.prefix)):
             return UNOBSERVABLE
         for step, (margin, (expected, found)) in enumerate(zip(forced.margins, forced.choices, strict=True)):
             if evidence.margin is not None and expected != found and margin > evidence.margin:

@@ -7,7 +7,7 @@ from ..base import CHECKS, UNOBSERVABLE, Check, Kind, Outcome
 from ..divergence import diverges
 from ..evidence import Evidence
 from ..mismatch import NEAR_TIE, TOKEN_MISMATCH, mismatch, regretted
-from ..regrets import choices_of, first_beyond_tolerance
+from ..regrets import by_regret, choices_of, first_beyond_tolerance
 from .completes import CRASH, TIMEOUT, failure
 
 PADDING_SENSITIVE = Kind(
@@ -54,6 +54,7 @@ def _same_as(evidence: Evidence, twin: Trace | None, kind: Kind, name: str) -> O
     divergence = diverges(twin, evidence.trace, evidence.options)
     if divergence is None:
         return Outcome([])
+    divergence = by_regret(evidence, divergence, evidence.trace, twin)
     return Outcome([mismatch(evidence, twin, divergence, kind, name).model_copy(update={"output": twin.sequences})])
 
 

@@ -1,0 +1,36 @@
+"""How sure Whisper was of a window, which its thresholds are held against."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .options import Options
+from .scores import log_sum
+
+
+def scale_of(options: Options) -> float:
+    """Log-probabilities are taken among the tokens that the processors left, and as at a temperature of 1."""
+    return options.temperature if options.do_sample else 1.0
+
+
+def no_speech(logits: np.ndarray, options: Options) -> float:
+    """Its probability, from the logits that follow the start token. Its id is the one before <|notimestamps|>."""
+    assert options.first_timestamp is not None
+    return float(np.exp(logits[options.first_timestamp - 2] - log_sum(logits)))
+
+
+class Confidence:
+    """Keeps what turns the scores along any path of one item's search into log-probabilities."""
+
+    def __init__(self, options: Options) -> None:
+        self._scale = scale_of(options)
+        self._normalisers: dict[tuple[int, ...], float] = {}
+
+    def note(self, paths: list[list[int]], scores: np.ndarray) -> None:
+        for path, row in zip(paths, scores, strict=True):
+            self._normalisers.setdefault(tuple(path), log_sum(row * np.float32(self._scale)))
+
+    def mean(self, tokens: list[int], total: float) -> float:
+        """`total` is the sum of the tokens' scores."""
+        normalisers = sum(self._normalisers[tuple(tokens[:step])] for step in range(len(tokens)))
+        return (total * self._scale - normalisers) / len(tokens)

@@ -1,0 +1,18 @@
+"""Imports a Python file of the team's own."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+
+
+def import_file(name: str, path: str) -> ModuleType:
+    """Its neighbours can be imported from it."""
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    sys.path.append(str(Path(path).parent))
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

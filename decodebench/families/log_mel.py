@@ -1,0 +1,51 @@
+"""The checkpoint's own features of a clip, as files of [mel bins, frames]."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.format import open_memmap
+
+from .sounds import Sound
+
+MARGIN = 2  # frames; a frame reaches less far than that into its neighbours
+FLOOR = 2.0  # below the loudest value: 8 powers of ten, scaled by a quarter
+
+
+def save_window(extractor: Any, sound: Sound, window: int, path: Path) -> None:
+    """Padded with silence."""
+    audio = sound.read(window * extractor.n_samples, (window + 1) * extractor.n_samples)
+    np.save(path, _features(extractor, audio))
+
+
+def save_whole(extractor: Any, sound: Sound, path: Path) -> None:
+    """As one call of the extractor would give them, which for an hour takes gigabytes."""
+    hop, step = extractor.hop_length, extractor.nb_max_frames
+    frames, loudest = sound.length // hop, -np.inf
+    if frames <= step:
+        save_window(extractor, sound, 0, path)
+        return
+    open_memmap(path, "w+", np.float32, (extractor.feature_size, frames), fortran_order=True)
+    for start in range(0, frames, step):
+        before, end = min(start, MARGIN), min(start + step, frames)
+        audio = sound.read((start - before) * hop, (end + MARGIN) * hop)
+        block = _features(extractor, audio, truncation=False, padding="longest")[:, before:][:, : end - start]
+        open_memmap(path, "r+")[:, start:end], loudest = block, max(loudest, block.max())
+    for start in range(0, frames, step):  # each block had a floor of its own
+        block = open_memmap(path, "r+")[:, start : start + step]
+        np.maximum(block, loudest - FLOOR, out=block)
+
+
+def frames_in(path: Path) -> int:
+    return int(open_memmap(path, "r").shape[1])
+
+
+def load(path: Path, start: int, frames: int) -> np.ndarray:
+    """Past the end come zeros, as in Whisper's long-form loop."""
+    part = open_memmap(path, "r")[:, start : start + frames]
+    return np.ascontiguousarray(np.pad(part, [(0, 0), (0, frames - part.shape[1])]))
+
+
+def _features(extractor: Any, audio: np.ndarray, **options: Any) -> np.ndarray:
+    made = extractor(audio, sampling_rate=extractor.sampling_rate, return_tensors="np", **options)
+    return np.asarray(made["input_features"][0], np.float32)

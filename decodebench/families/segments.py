@@ -1,0 +1,27 @@
+"""What is decoded in one go."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..plan import Item
+from ..schema import FeatureFit, Options
+from .base import Stretch
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A prompt, or one window of a clip. With timestamps it is a whole clip, until it is given a `seek`."""
+
+    item: Item
+    window: int
+    prompt: list[int | None]
+    options: Options
+    language: str | None
+    lengths: dict[str, int]  # as the case's
+    width: int  # of its batch, after which `options` count the new tokens
+    stretch: Stretch | None = None
+    seek: int | None = None  # the window's first frame
+    temperature: float = 0.0  # of this attempt at the window
+    own_features: Path | None = None  # from the target's front end
+    front_end: FeatureFit | None = None
+    aside: bool = False  # only a plain call came to this window

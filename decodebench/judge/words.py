@@ -1,0 +1,47 @@
+"""Runs of words that one text has and another lacks, and phrases that repeat."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from rapidfuzz.distance import LCSseq
+
+from .accuracy import UNSPACED
+from .normalisers import plain
+
+FEWEST_MISSING = 6  # words in a row
+MOST_IN_THEIR_PLACE = 1 / 4  # of their number; with more, they were misheard and not missed
+FEWEST_REPEATS = 3
+
+
+def words_of(text: str) -> list[str]:
+    """Each character is one, in scripts without spaces."""
+    return UNSPACED.sub(r" \g<0> ", plain(re.sub(r"<\|.*?\|>", " ", text))).split()
+
+
+def missing_runs(words: list[str], other: list[str]) -> Iterator[range]:
+    """Places in `words`. A lone word in common is chance, and does not end a run."""
+    blocks = [each for each in LCSseq.opcodes(words, other).as_matching_blocks() if each.size != 1]
+    start = other_start = 0
+    for block in blocks:  # the last is empty, and marks both ends
+        gone, instead = block.a - start, block.b - other_start
+        if gone - instead >= FEWEST_MISSING and instead <= MOST_IN_THEIR_PLACE * gone:
+            yield range(start, block.a)
+        start, other_start = block.a + block.size, block.b + block.size
+
+
+def is_said_in(run: list[str], transcript: list[str]) -> bool:
+    pairs = set(pairwise(transcript))
+    return 2 * sum(pair in pairs for pair in pairwise(run)) >= len(run) - 1
+
+
+def longest_loop(tokens: list[int]) -> tuple[range, int]:
+    """Where a phrase comes again and again, and the phrase's length."""
+    longest, its_period = range(0), 1
+    for period in range(1, len(tokens) // FEWEST_REPEATS + 1):
+        run = 0
+        for at in range(period, len(tokens)):
+            run = run + 1 if tokens[at] == tokens[at - period] else 0
+            if run >= (FEWEST_REPEATS - 1) * period and run + period > len(longest):
+                longest, its_period = range(at + 1 - run - period, at + 1), period
+    return longest, its_period

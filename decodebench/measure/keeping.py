@@ -1,0 +1,83 @@
+"""Stores a cell's decodes as they are made, and lists them as its evidence."""
+
+from pathlib import Path
+from typing import Any
+
+from ..families.inputs import Inputs, Segment
+from ..schema import FeatureFit, SegmentEvidence, Trace
+from ..store import Store
+from .probing import Probing
+from .provenance import without_local_paths
+
+
+class Keeper:
+    def __init__(self, store: Store, inputs: Inputs, suite_folder: Path) -> None:
+        self._store, self._inputs, self._suite_folder = store, inputs, suite_folder
+        self._segments: dict[str, dict[int, SegmentEvidence]] = {}  # by item and window
+        self._wholes: dict[str, dict[str, list[str]]] = {}  # by item and probe
+
+    @property
+    def items(self) -> list[str]:
+        return list(self._segments)
+
+    @property
+    def segments(self) -> list[SegmentEvidence]:
+        found = []
+        for item, windows in self._segments.items():
+            first, *later = (windows[number] for number in sorted(windows))
+            found += [first.model_copy(update={"decodes": first.decodes | self._wholes.get(item, {})}), *later]
+        return found
+
+    def keep(self, probing: Probing) -> None:
+        """In place of what was kept of the same segments before."""
+        reference = probing.reference
+        for row, (segment, decodes) in enumerate(zip(probing.batch, probing.decodes, strict=True)):
+            self._segments.setdefault(segment.item.id, {})[segment.window] = SegmentEvidence(
+                row=row,
+                item=segment.item.id,
+                window=segment.window,
+                prompt=segment.prompt,
+                max_new_tokens=segment.options.max_new_tokens,
+                min_new_tokens=segment.options.min_new_tokens,
+                decodes=self._stored(decodes, segment),
+                accepted_in=reference.plan.accepted_name if segment.item.id in reference.overruled else None,
+                temperature=segment.temperature,
+                aside=segment.aside,
+                front_end=self._front_end(segment),
+                **self._place_in_clip(segment),
+            )
+
+    def keep_whole(self, clip: Segment, decodes: dict[str, list[Trace]]) -> None:
+        self._wholes.setdefault(clip.item.id, {}).update(self._stored(decodes, clip))
+
+    def shareable(self, text: str) -> str:
+        return without_local_paths(text, self._suite_folder)
+
+    def _front_end(self, segment: Segment) -> FeatureFit | None:
+        fit = segment.front_end
+        return fit and fit.model_copy(update={"problem": fit.problem and self.shareable(fit.problem)})
+
+    def _place_in_clip(self, segment: Segment) -> dict[str, Any]:
+        stretch, rules = segment.stretch, self._inputs.case.long_form
+        if stretch is None:
+            return {}
+        place: dict[str, Any] = {"start_s": stretch.start / stretch.rate, "clip_s": stretch.sound.length / stretch.rate}
+        if rules is None:
+            return place
+        prompt_ids = rules.earlier_text(self._inputs.case.starts[segment.item.id].prompt)
+        return place | {"start_s": rules.seconds(segment.seek or 0), "frames": stretch.frames, "prompt_ids": prompt_ids}
+
+    def _stored(self, decodes: dict[str, list[Trace]], segment: Segment) -> dict[str, list[str]]:
+        stored = {}
+        for probe, own in decodes.items():
+            traces = [self._tidied(each, segment.seek) for each in own]
+            if probe == "redrawn":  # hundreds of a few tokens each
+                traces = [Trace(calls=traces)]
+            stored[probe] = [self._store.add_trace(self._inputs.spelled(each, segment)) for each in traces]
+        return stored
+
+    def _tidied(self, trace: Trace, seek: int | None) -> Trace:
+        windows = [self._tidied(each, each.seek) for each in trace.windows]
+        return trace.model_copy(
+            update={"error": trace.error and self.shareable(trace.error), "seek": seek, "windows": windows}
+        )

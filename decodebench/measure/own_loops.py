@@ -1,0 +1,89 @@
+"""Takes apart what a target's own loop made of a whole clip, so that each window is judged given what went before."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..families.inputs import Inputs, Segment
+from ..schema import Trace
+from ..schema.paths import best, with_final_eos
+from .walks import Windows, outline
+
+Decodes = dict[str, list[Trace]]
+Place = tuple[int, float, tuple[int, ...]]  # a window's seek, temperature and earlier text
+
+
+class OwnLoop:
+    """`decodes` are of the whole clip: traced, untraced and alone."""
+
+    def __init__(self, inputs: Inputs, clip: Segment, decodes: Decodes) -> None:
+        self._clip, self._windows = clip, Windows(inputs, clip)
+        self._decodes = {probe: list(map(self._with_windows, traces)) for probe, traces in decodes.items()}
+
+    def wholes(self) -> Decodes:
+        calls = list(map(outline, self._decodes["traced"] + self._decodes.get("untraced", [])))
+        found = {"clip": [each for at, each in enumerate(calls) if each not in calls[:at]]}
+        if "alone" in self._decodes:
+            found["clip-alone"] = list(map(outline, self._decodes["alone"]))
+        return found
+
+    def windows(self) -> Iterator[tuple[Segment, Decodes]]:
+        """Those of the traced decode, and then any that only a plain call came to."""
+        by_place: dict[Place, Decodes] = {}
+        aside = set()
+        for probe in ("traced", "untraced", "alone"):
+            for place, window in (each for whole in self._decodes.get(probe, ()) for each in self._placed(whole)):
+                if place not in by_place and probe != "alone":
+                    by_place[place] = {"traced": [window]}
+                    aside |= {place} if probe == "untraced" else set()
+                elif place in by_place and probe != "traced" and not (probe == "alone" and window.temperature):
+                    by_place[place].setdefault(probe, []).append(window)
+        for number, (place, decodes) in enumerate(by_place.items()):
+            (seek, temperature, earlier), traced = place, decodes["traced"][0]
+            segment = self._windows.segment(number, seek, list(earlier), temperature, self._limit(traced))
+            yield replace(segment, aside=place in aside), decodes
+            for trace in (traced, *decodes.get("reference", ())):  # which the caller has added by now
+                self._windows.note_language(trace)
+
+    def _placed(self, whole: Trace) -> Iterator[tuple[Place, Trace]]:
+        """A window that does not show its prefix is taken to have had the earlier text that was due."""
+        seeker = self._windows.seeker()
+        for window in whole.windows:
+            earlier = self._windows.rules.earlier_text(window.prefix) if window.prefix else seeker.earlier_text
+            yield (max(window.seek or 0, 0), window.temperature, tuple(earlier)), window
+            seeker.advance(best(window, self._clip.options), "keep")
+
+    def _limit(self, window: Trace) -> int:
+        """A batch's padding takes room, and a library may raise max_length by the earlier text."""
+        written, room = self._clip.options.max_new_tokens, self._windows.rules.context - (window.width or 0)
+        if window.width is None:
+            return window.limit or written
+        raised = window.limit if window.limit and "max_length" in self._clip.lengths else 0
+        return min(max(written, raised), room)
+
+    def _with_windows(self, whole: Trace) -> Trace:
+        """Where a loop shows only its tokens, the windows are read from those."""
+        if whole.windows:
+            warned = [each.model_copy(update={"warnings": whole.warnings}) for each in whole.windows]
+            return whole.model_copy(update={"windows": warned})
+        rules, seeker, windows = self._windows.rules, self._windows.seeker(), []
+        rest = whole.sequences[0] if whole.sequences else []
+        while not whole.steps and (cut := self._next_window_in(rest)):
+            if rules.split(rest[:cut], seeker.seek, seeker.window_frames)[1] >= seeker.window_frames:
+                break
+            # What the window gave after its last complete speech is lost, so it is judged only that far.
+            windows.append(Trace(sequences=[rest[:cut]], seek=seeker.seek, limit=cut))
+            seeker.advance(rest[:cut], "keep")
+            rest = rest[cut:]
+        last = whole.model_copy(update={"seek": seeker.seek, "temperature": seeker.temperature, "segments": None})
+        if windows:
+            last = Trace(sequences=[rest], seek=seeker.seek)
+            last = with_final_eos(last, self._clip.options)
+        if whole.sequences:
+            seeker.advance(best(last, self._clip.options), "keep")
+        segments = seeker.speech if whole.segments is None else whole.segments
+        return whole.model_copy(update={"windows": [*windows, last], "segments": segments})
+
+    def _next_window_in(self, tokens: list[int]) -> int | None:
+        """No one window has three timestamps in a row."""
+        stamps = list(map(self._windows.rules.is_timestamp, tokens))
+        return next((at for at in range(2, len(tokens)) if all(stamps[at - 2 : at + 1])), None)

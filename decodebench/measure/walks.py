@@ -1,0 +1,138 @@
+"""A clip with timestamps, decoded one window at a time: by the NumPy decoder, and by the reference."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from ..families.inputs import Inputs, Segment
+from ..schema import Trace
+from ..schema.long_form import Seeker
+from ..schema.paths import best, through_eos
+from .reference import Reference
+from .sessions import Session
+
+
+class Windows:
+    """Makes the segments of one clip. The language that the first window detects holds for the rest."""
+
+    def __init__(self, inputs: Inputs, clip: Segment) -> None:
+        assert inputs.case.long_form and clip.stretch
+        self.rules, self.clip, self._family = inputs.case.long_form, clip, inputs.family
+        self._prompt_ids, self._frames = self.rules.earlier_text(clip.prompt), clip.stretch.frames
+        self._prefix, self._language = clip.prompt[len(self._prompt_ids) :], clip.language
+
+    def seeker(self) -> Seeker:
+        return Seeker(self.rules, self._frames, self._prompt_ids)
+
+    def segment(self, number: int, seek: int, earlier: list[int], temperature: float, limit: int = 0) -> Segment:
+        prompt, options = [*earlier, *self._prefix], self.clip.options
+        most = max(1, min(limit or options.max_new_tokens, self.rules.context - len(prompt)))
+        counts = {"max_new_tokens": most, "min_new_tokens": min(options.min_new_tokens, most)}
+        options = options.at_temperature(temperature).model_copy(update=counts)
+        place = {"window": number, "seek": seek, "temperature": temperature, "language": self._language}
+        return replace(self.clip, prompt=prompt, width=len(prompt), options=options, **place)  # type: ignore[arg-type]
+
+    def note_language(self, trace: Trace) -> None:
+        if None in self._prefix and trace.prefix and len(trace.prefix) >= len(self._prefix):
+            token = trace.prefix[self._prefix.index(None) - len(self._prefix)]
+            if language := self._family.language_of(token):
+                self._prefix, self._language = [token if each is None else each for each in self._prefix], language
+
+
+class Walk:
+    def __init__(self, inputs: Inputs, clip: Segment) -> None:
+        self.clip, self._windows = clip, Windows(inputs, clip)
+        self._seeker = self._windows.seeker()
+        self._taken: list[Trace] = []
+        self._times: list[float] = []
+
+    @property
+    def done(self) -> bool:
+        return self._seeker.done or any(not each.sequences for each in self._taken[-1:])
+
+    @property
+    def share_done(self) -> float:
+        assert self.clip.stretch
+        return 1.0 if self.done else self._seeker.seek / self.clip.stretch.frames
+
+    @property
+    def segment(self) -> Segment:
+        seeker = self._seeker
+        return self._windows.segment(len(self._taken), seeker.seek, seeker.earlier_text, seeker.temperature)
+
+    def take(self, trace: Trace) -> None:
+        """The decode of `segment`."""
+        rules, segment = self._windows.rules, self.segment
+        assert segment.seek is not None
+        self._taken.append(outline(trace).model_copy(update={"seek": segment.seek, "temperature": segment.temperature}))
+        self._windows.note_language(trace)
+        if not trace.sequences:
+            return
+        ended = through_eos(trace.sequences[0], segment.options)
+        decision = rules.decide(ended, trace.mean_log_probability, trace.no_speech)
+        kept = sum(len(each.tokens) for each in self._seeker.advance(best(trace, segment.options), decision))
+        self._times += [rules.seconds(segment.seek) + time for time in (trace.token_times or [])[:kept]]
+
+    def whole(self) -> Trace:
+        speech = self._seeker.speech
+        return Trace(
+            sequences=[[token for each in speech for token in each.tokens]],
+            segments=speech,
+            windows=self._taken,
+            token_times=self._times or None,
+            error=next((each.error for each in self._taken if each.error), None),
+        )
+
+
+def outline(trace: Trace) -> Trace:
+    """Without the scores, which take nearly all of its room."""
+    return trace.model_copy(update={"steps": [], "token_scores": None, "windows": list(map(outline, trace.windows))})
+
+
+def rounds(walks: list[Walk]) -> Iterator[list[Walk]]:
+    """Each a batch for the caller to decode and hand back. Prefixes are never padded: not every graph takes a mask."""
+    while unfinished := [walk for walk in walks if not walk.done]:
+        alike = defaultdict(list)
+        for walk in unfinished:
+            segment = walk.segment
+            alike[segment.width, segment.temperature, None in segment.prompt].append(walk)
+        yield from alike.values()
+
+
+def reference_windows(reference: Reference, inputs: Inputs, walk: Walk) -> Iterator[tuple[Segment, Trace]]:
+    """The reference's own way through a clip."""
+    assert inputs.case.long_form
+    while not walk.done:
+        segment = walk.segment
+        trace, sure = reference.trace(inputs, segment), {}
+        if inputs.case.long_form.needs_confidence and trace.sequences:
+            tokens = through_eos(trace.sequences[0], segment.options)
+            replayed = reference.replay(
+                inputs, segment, [{"tokens": tokens, "prefix": trace.prefix, "with_rows": True}]
+            )
+            for replay in replayed.replays:
+                sure = replay.model_dump(include={"mean_log_probability", "no_speech"})
+        walk.take(trace.model_copy(update=sure))
+        yield segment, trace
+
+
+def reference_decodes(reference: Reference, inputs: Inputs, segment: Segment) -> Iterator[tuple[Segment, Trace]]:
+    """Of a segment, or of each window if it is a whole clip."""
+    if inputs.case.long_form:
+        yield from reference_windows(reference, inputs, Walk(inputs, segment))
+    else:
+        yield segment, reference.trace(inputs, segment)
+
+
+def timed_calls(session: Session, inputs: Inputs, batch: list[Segment]) -> tuple[list[Trace], list[dict[str, Any]]]:
+    """The plain calls that decode a batch: each segment's output, and their timings."""
+    if not inputs.case.long_form or session.has_own_loop():
+        timing = session.call("time", inputs.request(batch))
+        return [Trace(**item) for item in timing["items"]], [timing]
+    walks, timings = [Walk(inputs, clip) for clip in batch], []
+    for group in rounds(walks):
+        timings.append(session.call("time", inputs.request([walk.segment for walk in group])))
+        for walk, item in zip(group, timings[-1]["items"], strict=True):
+            walk.take(Trace(**item))
+    return [walk.whole() for walk in walks], timings
