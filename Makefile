@@ -1,16 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run check test lint
+.PHONY: run check test test-all lint
 
 run: .venv/installed
 	$(BIN)/decodebench run quick
 
 check: lint
-	$(BIN)/pytest --numprocesses 2 --quiet -m 'not runtimes'
+	$(BIN)/pytest --numprocesses 2 --quiet -m 'not runtimes and not slow'
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15 -m 'not slow'
+
+test-all: .venv/installed
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -30,6 +30,14 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())}"[:2000]
 
 
+def refusal(error: BaseException, what: str) -> Exception:
+    """For an architecture that a converter raised on, unless the machine was at fault."""
+    while error.__cause__:
+        error = error.__cause__
+    kind = CannotMeasure if isinstance(error, OSError) or _OUT_OF_MEMORY.search(describe(error)) else Unsupported
+    return kind(f"{what}: {describe(error)[:300]}")
+
+
 @contextmanager
 def under_test() -> Iterator[None]:
     """Around calls into the library, runtime or plugin."""

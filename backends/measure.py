@@ -46,11 +46,12 @@ def trace(adapter: Adapter, request: Request, along: list[list[int]] | None) -> 
         }
         for output, steps in zip(outputs, recorder.steps, strict=True)
     ]
-    return {"items": items, "seconds": seconds, "suspect": located.get("suspect")}
+    return {"items": items, "seconds": seconds, "suspect": located.get("suspect"), "nodes": adapter.nodes()}
 
 
 def time(adapter: Adapter, request: Request) -> dict[str, Any]:
     reset_peak_memory()
+    adapter.peak_gpu_memory()
     before = load.read()
     clock = adapter.clock()
     outputs = adapter.decode(request, clock=clock)
@@ -60,6 +61,7 @@ def time(adapter: Adapter, request: Request) -> dict[str, Any]:
         "cpu_s": load.cpu_s(before, after),
         "other_load": load.other_load(before, after),
         "peak_memory": peak_memory(),
+        "peak_gpu_memory": adapter.peak_gpu_memory(),
         "items": [_strict(output) for output in outputs],
     }
 

@@ -45,7 +45,7 @@ class Recorder:
 
     def begin(self, ids: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Returns the scores for the processors: when forcing a beam's path, log-probabilities as in beam search."""
-        if self.along is not None and self.request.options.num_beams > 1:
+        if self.along is not None and self.request.options.normalises_first:
             scores = log_softmax(scores)
         if self.restarted:
             return scores
@@ -72,6 +72,8 @@ class Recorder:
         """Returns the scores to choose from: unchanged, unless teacher-forcing."""
         if self.restarted:
             return scores
+        if self.request.options.normalises_last:
+            scores = log_softmax(scores)
         for item, steps in zip(self._items, self.steps, strict=True):
             if item.rows:
                 if steps and steps[-1]["index"] == self._index:
@@ -127,7 +129,9 @@ class _Item:
                 seen[tuple(ids)] = len(rows)
                 score = 0.0 if parent is None else self.rows[parent].score + float(self.rows[parent].scores[ids[-1]])
                 context = ids
-                if recorder.request.family != "whisper":
+                if options.dialect.penalties_skip_prompt:
+                    context = ids[len(ids) - index :]
+                elif recorder.request.family != "whisper":
                     # From the request, since the point is to notice when the library does not see the prompt.
                     context = recorder.request.prompts[number] + ids[len(ids) - index :]
                 rows.append(_Row(at, ids, context, parent, score))

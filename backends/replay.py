@@ -34,7 +34,7 @@ def describe(
     rivals = Rivals(options, prompt, logits.shape[1]) if options.do_sample and not beams else None
     regrets, rows, totals, log_probability = [], [], [0.0], 0.0
     for step, token in enumerate(tokens):
-        raw = log_softmax(logits[step]) if beams else logits[step]
+        raw = log_softmax(logits[step]) if options.normalises_first else logits[step]
         scores = _usable(process(step, raw))
         # Some releases return the first EOS id, whichever one ended the beam.
         ambiguous = rivals is None and token in options.eos_token_id

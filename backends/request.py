@@ -14,8 +14,8 @@ from .decoder.options import Options
 class Request:
     """One batch of items that share their options."""
 
-    family: str  # "whisper" or "opt"
-    prompts: list[list[Any]]  # OPT's ids, or Whisper's forced prefix, where None is a language still to detect
+    family: str  # "whisper", "opt", or "causal" for any other decoder-only model
+    prompts: list[list[Any]]  # ids, or Whisper's forced prefix, where None is a language still to detect
     options: Options  # the rules in force: the checkpoint's defaults with the workload's on top
     generate: dict[str, Any]  # the workload's own options, with its limits as counts of new tokens
     other_options: list[str] = field(default_factory=list)  # in force, but not among `options`
@@ -31,6 +31,7 @@ class Request:
     whole_clips: bool = False
     frames: list[int] | None = None  # how many of each item's features are not padding
     window_frames: int = 0
+    long_form: dict[str, Any] = field(default_factory=dict)  # the loop's rules in force, for whole clips
     with_confidence: bool = False  # the thresholds need `mean_log_probability` and `no_speech`
 
     @classmethod
@@ -73,6 +74,7 @@ class Output:
     scores: list[float] | None = None
     prefix: list[int] | None = None  # Whisper's prefix as the target really produced it
     baked_limit: int | None = None  # the length limit of a file that has its own
+    max_length_given: int | None = None  # to the runtime, by the loop around it
     scores_asked: list[str] = field(default_factory=list)  # of a library, by the names in its result
     token_scores: list[list[float | None]] | None = None  # what it returned for each token of each sequence
     unconfirmed_options: list[str] = field(default_factory=list)  # that a loop of its own may have passed over

@@ -61,6 +61,7 @@ class Case:
     inputs_digest: str  # of the items and options, whatever the weights
     digest: str  # of those and the weights
     long_form: LongForm | None = None  # with timestamps
+    adapted: bool = False  # to a runtime that gives other tokens by design, so accepted ones do not hold
 
     @property
     def unjudged_options(self) -> list[str]:

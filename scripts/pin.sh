@@ -9,5 +9,5 @@ for wanted in decodebench/environments/pins/*.in; do
   pins="${wanted%.in}.txt"
   compile "$wanted" --output-file "$pins" "$@"
   # Which torch build to take, and so whether CUDA comes with it, is decided on the user's machine.
-  sed -i -E '/^(nvidia-|cuda-|triton)/d' "$pins"
+  sed -i -E '/^(nvidia-|cuda-|triton|openvino-telemetry)/d' "$pins"
 done

@@ -1,5 +1,6 @@
 import shutil
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +22,16 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
+    cases = Counter()
     for item in items:
         if {"workers", "browser"} & set(item.fixturenames):
             item.add_marker("runtimes")
+        cases[item.function] += 1
+        if any(cases[item.function] > each.args[0] for each in item.iter_markers("slow_after")):
+            item.add_marker("slow")
+    # The quick files go last, so that neither process is left to finish a long one alone.
+    heavy = {item.path for item in items if item.get_closest_marker("runtimes")}
+    items.sort(key=lambda item: item.path not in heavy)
 
 
 @pytest.fixture(scope="session")
@@ -58,6 +66,16 @@ def tied(workers, models):
 
     key = cache.digest(models.name, cache.file_digest(INSIDE / "tied_models.py"))
     return cache.folder("models", f"tied-{key}", build)[0]
+
+
+@pytest.fixture(scope="session")
+def causal(workers):
+    """A folder with the tiny checkpoints qwen, gemma, phi, mamba and mpt."""
+
+    def build(out):
+        workers("torch")("causal_models.py:save_all", out=str(out))
+
+    return cache.folder("models", "causal-" + cache.files_digest([INSIDE / "causal_models.py"]), build)[0]
 
 
 class Project:

@@ -87,6 +87,7 @@ def assert_whole(store):
 
 
 @pytest.mark.runtimes
+@pytest.mark.slow
 def test_killed_installs_leave_nothing_in_the_way(tmp_path, monkeypatch):
     monkeypatch.setenv("DECODEBENCH_CACHE", str(tmp_path))
     moments = random.Random(0)
@@ -106,6 +107,7 @@ def test_a_damaged_environment_is_not_mended_from_uvs_equally_damaged_cache(tmp_
     assert processes.run([*environments.ensure("onnxruntime").command, "-c", "import numpy"]).returncode == 0
 
 
+@pytest.mark.slow
 def test_killed_exports_and_runs_then_two_runs_at_once(project, own_cache, monkeypatch, tmp_path_factory):
     project.write(suite(30))
     moments = random.Random(0)
@@ -160,6 +162,7 @@ def on_a_small_disk(project, size, script):
     return processes.run([*mounted, f"{mount} && {script}"], cwd=project.folder)
 
 
+@pytest.mark.slow
 def test_a_store_that_fills_up_says_so_and_keeps_its_runs(project):
     project.write(suite(40))
     run = shlex.join([*RUN, "--store", "disk"])

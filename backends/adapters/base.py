@@ -32,6 +32,14 @@ class Adapter(ABC):
     def clock(self) -> Clock:
         return Clock()
 
+    def peak_gpu_memory(self) -> int | None:
+        """In bytes, since it was last asked for, where the runtime can tell those apart."""
+        return None
+
+    def nodes(self) -> dict[str, dict[str, int]]:
+        """By device and op, how many nodes computed there. Only for a runtime that may place them itself."""
+        return {}
+
     def encode(self, request: Request) -> list[np.ndarray]:
         raise Unsupported("this backend cannot hand its encoder's output to another")
 

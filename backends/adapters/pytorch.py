@@ -33,11 +33,14 @@ class PyTorch(Adapter):
         self, family: str, folder: str, device: str, precision: str, attention: str | None, threads: int
     ) -> None:
         if device == "cuda" and not torch.cuda.is_available():
-            raise Unsupported(f"no GPU: torch {torch.__version__} sees no CUDA device")
+            raise CannotMeasure(_why_no_cuda())
         torch.set_num_threads(threads)
         # TF32 would round fp32 products to ten bits.
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-        self.model = load_model(family, folder, attention).to(device, DTYPES[precision])
+        self.model = load_model(family, folder, attention)
+        for weight in self.model.parameters():  # as in loading at that dtype, rotary frequencies stay in fp32
+            weight.data = weight.data.to(DTYPES[precision])
+        self.model.to(device)
         if self.model.device.type != device:
             raise CannotMeasure(f"the model is on {self.model.device}, not on {device}")
         self.device = f"cuda: {torch.cuda.get_device_name()}" if device == "cuda" else "cpu"
@@ -57,6 +60,13 @@ class PyTorch(Adapter):
             return perf_counter()
 
         return Clock() if self.device == "cpu" else Clock(after_the_gpu)
+
+    def peak_gpu_memory(self) -> int | None:
+        if self.device == "cpu":
+            return None
+        peak = torch.cuda.max_memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        return int(peak)
 
     def decode(self, request: Request, recorder: Recorder | None = None, clock: Clock | None = None) -> list[Output]:
         if request.whole_clips and has_loop_for(self.model, request):
@@ -137,3 +147,13 @@ def _with_token_times(output: Output, times: torch.Tensor) -> Output:
     """They start with the prefix's, where the sequences did."""
     count = len(output.sequences[0])
     return replace(output, token_times=times[len(times) - count :].tolist() if count <= len(times) else times.tolist())
+
+
+def _why_no_cuda() -> str:
+    """The host has seen a GPU, so this is no reason to skip."""
+    if torch.version.cuda is None:
+        return f"torch {torch.__version__} is built without CUDA, so it cannot use the GPU; install a CUDA build"
+    return (
+        f"torch {torch.__version__}, built for CUDA {torch.version.cuda}, cannot use the GPU; check "
+        "CUDA_VISIBLE_DEVICES, and that the driver is new enough (580 for CUDA 13, and 525 for CUDA 12)"
+    )

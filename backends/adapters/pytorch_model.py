@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import json
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
 from ..errors import CannotMeasure, Fault, Unsupported, under_test
-from ..families import MODEL_CLASSES
+from ..families import CAUSAL, MODEL_CLASSES
 
 
 def load_model(family: str, folder: str, attention: str | None = None) -> Any:
     """In fp32. Left to itself, transformers 5 rounds the weights to the dtype that config.json names."""
-    kind = getattr(transformers, MODEL_CLASSES[family])
+    kind = _causal_class(folder) if family == CAUSAL else getattr(transformers, MODEL_CLASSES[family])
     options = {}
     if attention and hasattr(kind, "_supports_sdpa"):
         options["attn_implementation"] = attention
@@ -28,3 +30,10 @@ def load_model(family: str, folder: str, attention: str | None = None) -> Any:
     if model.dtype != torch.float32:
         raise CannotMeasure(f"fp32 was asked for, and {model.dtype} was loaded; name float32 in config.json")
     return model.eval()
+
+
+def _causal_class(folder: str) -> Any:
+    name, configs = json.loads(Path(folder, "config.json").read_bytes())["model_type"], transformers.CONFIG_MAPPING
+    if name not in configs or configs[name] not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise Unsupported(f"transformers {transformers.__version__} has no {name} model")
+    return transformers.MODEL_FOR_CAUSAL_LM_MAPPING[configs[name]]

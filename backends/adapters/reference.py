@@ -9,12 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..clock import Clock
 from ..decoder.confidence import no_speech
+from ..decoder.options import Dialect, Options
+from ..decoder.processors import processors_for
+from ..decoder.scores import log_softmax
 from ..errors import CannotMeasure, under_test
+from ..recorder import Recorder
 from ..replay import describe
-from ..request import Request
+from ..request import Output, Request
 from .library import calling, watching
 from .pytorch import PyTorch
+from .pytorch_steps import PyTorchSteps
 
 
 class _Begun(CannotMeasure):
@@ -28,6 +34,11 @@ class _Start:
 
 
 class Reference(PyTorch):
+    def decode(self, request: Request, recorder: Recorder | None = None, clock: Clock | None = None) -> list[Output]:
+        if request.options.dialect != Dialect():
+            return PyTorchSteps(self.model).decode(request, recorder, clock)
+        return super().decode(request, recorder, clock)
+
     @torch.no_grad()
     def replay(self, request: Request, outputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """`request` has one item. Each output has `tokens`, a `prefix` that may be None, and `with_rows`."""
@@ -63,6 +74,8 @@ class Reference(PyTorch):
         ids = torch.tensor([prompt + tokens], device=self.model.device)
 
         def process(step: int, logits: np.ndarray) -> np.ndarray:
+            if request.options.dialect != Dialect():
+                return _processed(request.options, prompt, tokens[:step], logits)
             scores = torch.tensor(logits[None], device=ids.device)
             for processor in start.processors:
                 scores = processor(ids[:, : len(prompt) + step], scores)
@@ -96,3 +109,11 @@ class Reference(PyTorch):
                 mask[:, : fed.shape[1]] = fed[:1]
             inputs = {"input_ids": ids, "attention_mask": mask}
         return self.model(**inputs, use_cache=False).logits[0].float().cpu().numpy()
+
+
+def _processed(options: Options, prompt: list[int], generated: list[int], logits: np.ndarray) -> np.ndarray:
+    """By the NumPy decoder's processors."""
+    scores, context = logits[None].copy(), generated if options.dialect.penalties_skip_prompt else prompt + generated
+    for _, process in processors_for(options):
+        process(options, [context], len(generated), scores)
+    return log_softmax(scores[0]) if options.normalises_last else scores[0]

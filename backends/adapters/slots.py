@@ -14,15 +14,31 @@ Outputs: logits [items, wanted, vocabulary] of the last `wanted` tokens, and new
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
+from ..errors import CannotMeasure, Unsupported
 from ..request import Request
 
 
 def slots_needed(request: Request) -> int:
     options = request.options
     return request.width + max(options.num_beams, options.num_return_sequences) * (options.max_new_tokens - 1)
+
+
+def require_step_graph(inputs: Collection[str], name: str, family: str) -> None:
+    if "visible" not in inputs:
+        raise CannotMeasure(f"{name} is not a file that `decodebench artifacts` wrote, nor named as optimum's")
+    if ("cross_0" in inputs) != (family == "whisper"):
+        raise Unsupported(f"the folder holds a model of another family than {family}")
+
+
+def step_inputs(ids: np.ndarray, positions: np.ndarray, visible: np.ndarray, wanted: int) -> dict[str, Any]:
+    """Of a graph with dynamic sizes."""
+    new = ids.shape[1]
+    return {"ids": ids, "positions": positions, "visible": visible, "wanted": np.arange(new - wanted, new)}
 
 
 class SlotInference(ABC):

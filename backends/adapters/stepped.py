@@ -30,7 +30,7 @@ class Stepped(Adapter):
 
     @abstractmethod
     def inference(self, request: Request, encoded: list[np.ndarray]) -> Inference:
-        """A model with an empty cache. `encoded` is what `encode` gave, or empty for OPT."""
+        """A model with an empty cache. `encoded` is what `encode` gave, or empty without an encoder."""
 
     def check(self, request: Request) -> None:
         require_plain_feed(request)

@@ -45,12 +45,14 @@ def decode(
     origins = np.repeat(np.arange(len(ids)), rows)  # the rows of the last call's logits that each row stands on
     scores = inference.start(ids, mask)[origins]
     contexts = [ids[item][mask[item] > 0].tolist() for item in origins]
+    if options.dialect.penalties_skip_prompt:
+        contexts = [[] for _ in origins]
     confidences = [Confidence(options) for _ in ids] if with_confidence else []
     ids, width = ids[origins], ids.shape[1]
     for step in range(options.max_new_tokens):
         if clock:
             clock.step()
-        if kind is Beams:
+        if options.normalises_first:
             normalise(scores)
         if recorder:
             scores = recorder.begin(ids, scores)
@@ -58,6 +60,8 @@ def decode(
             process(options, contexts, step, scores)
             if recorder:
                 recorder.stage(name, scores)
+        if options.normalises_last:
+            normalise(scores)
         if recorder:
             scores = recorder.end(scores)
         for item, confidence in enumerate(confidences):

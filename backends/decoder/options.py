@@ -6,6 +6,18 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
+class Dialect:
+    """Where a runtime's search differs from transformers' by design. decodebench/schema/options.py explains each."""
+
+    penalties_skip_prompt: bool = False
+    normalises_last: bool = False
+    length_omits_eos: bool = False
+    gnmt_length: bool = False
+    every_eos_ends: bool = False
+    loose_timestamps: bool = False
+
+
+@dataclass(frozen=True)
 class Options:
     max_new_tokens: int
     eos_token_id: list[int] = field(default_factory=list)
@@ -29,6 +41,26 @@ class Options:
     renormalize_logits: bool = False
     first_timestamp: int | None = None  # the id of <|0.00|>, where Whisper is to give timestamps
     max_initial_timestamp_index: int | None = None
+    dialect: Dialect = Dialect()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.dialect, Dialect):  # as it comes from the host
+            object.__setattr__(self, "dialect", Dialect(**self.dialect or {}))
+
+    def length_divisor(self, tokens: list[int]) -> float:
+        """Of a beam's sum. `tokens` has its EOS, if it came to one."""
+        omitted = self.dialect.length_omits_eos and tokens[-1] in self.eos_token_id
+        length = max(1, len(tokens) - omitted)
+        return float(((5 + length) / 6 if self.dialect.gnmt_length else length) ** self.length_penalty)
+
+    @property
+    def normalises_first(self) -> bool:
+        """Whether the processors get log-probabilities."""
+        return self.num_beams > 1 and not self.dialect.normalises_last
+
+    @property
+    def normalises_last(self) -> bool:
+        return self.num_beams > 1 and self.dialect.normalises_last
 
     @property
     def candidates_needed(self) -> int:

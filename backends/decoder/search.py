@@ -65,20 +65,28 @@ class Beams:
         totals = np.add(scores, self._totals[:, None], out=scores).ravel()
         self.kept = self._candidates(totals)
         live: list[tuple[int, int, float]] = []
+        is_last = step + 1 == options.max_new_tokens
         for rank, flat in enumerate(self.kept.tolist()):
             (parent, token), total = divmod(flat, scores.shape[1]), float(totals[flat])
             if total == -np.inf:
                 break
-            if token not in options.eos_token_id and step + 1 < options.max_new_tokens:
+            if token not in options.eos_token_id and (options.dialect.every_eos_ends or not is_last):
                 live.append((parent, token, total))
-            elif rank < self.rows:
-                self._finished.append((total / (step + 1) ** options.length_penalty, [*self._paths[parent], token]))
+            elif (len(live) if options.dialect.every_eos_ends else rank) < self.rows:
+                self._finish(parent, token, total)
+        for each in live if is_last else ():
+            self._finish(*each)
         self._finished = sorted(self._finished, key=lambda finished: -finished[0])[: self.rows]
         self.done = not live or self._cannot_improve(live[0][2], step + 1)
         live = (live + [(0, options.pad_token_id, -np.inf)] * self.rows)[: self.rows]
         self._paths = [[*self._paths[parent], token] for parent, token, _ in live]
         self._totals = np.array([total for _, _, total in live], np.float32)
         return [parent for parent, _, _ in live], [token for _, token, _ in live]
+
+    def _finish(self, parent: int, token: int, total: float) -> None:
+        if not (self._options.dialect.every_eos_ends and len(self._finished) == self.rows):
+            tokens = [*self._paths[parent], token]
+            self._finished.append((total / self._options.length_divisor(tokens), tokens))
 
     def _candidates(self, totals: np.ndarray) -> np.ndarray:
         if not self._options.do_sample:
@@ -97,5 +105,5 @@ class Beams:
         return bool(best_total / length**options.length_penalty <= self._finished[-1][0])
 
     def results(self) -> list[Hypothesis]:
-        best, penalty = self._finished[: self._options.num_return_sequences], self._options.length_penalty
-        return [Hypothesis(tokens, score, score * len(tokens) ** penalty) for score, tokens in best]
+        best = self._finished[: self._options.num_return_sequences]
+        return [Hypothesis(tokens, score, score * self._options.length_divisor(tokens)) for score, tokens in best]

@@ -41,7 +41,8 @@ def _narrowing_products(graph: onnx.GraphProto) -> list[str]:
             inputs, outputs = matrices[node.input[1]]
             name = node.name
         elif node.op_type == "Gemm" and node.input[1] in matrices:
-            outputs, inputs = matrices[node.input[1]]
+            transposed = any(each.name == "transB" and each.i for each in node.attribute)
+            inputs, outputs = matrices[node.input[1]][:: -1 if transposed else 1]
             name = f"{node.name}_MatMul"  # the quantiser renames a Gemm when it turns it into a MatMul
         else:
             continue

@@ -14,6 +14,7 @@ from ai_edge_quantizer.utils.tfl_flatbuffer_utils import get_tensor_data
 from ..versions import imported_versions
 
 GRANULARITIES = {"tensor": qtyping.QuantGranularity.TENSORWISE, "channel": qtyping.QuantGranularity.CHANNELWISE}
+LEAST_BEHIND, ALIGNMENT = 1024, 16  # bytes
 
 
 def quantize(source: str, out: str, precision: str, granularity: str, spare_output_layer: bool) -> dict[str, str]:
@@ -27,10 +28,26 @@ def quantize(source: str, out: str, precision: str, granularity: str, spare_outp
             recipe.add_dynamic_config(".*", every_op, num_bits=8, granularity=GRANULARITIES[granularity])
             for name in _vocabulary_ops(model) if spare_output_layer else ():
                 recipe.add_quantization_config(f"^{re.escape(name)};?$", every_op, algorithm_key=algorithms.NO_QUANTIZE)
-        content = flatbuffer_utils.convert_object_to_bytearray(model)
-        result = quantizer.Quantizer(content, recipe.get_quantization_recipe()).quantize()
+        result = quantizer.Quantizer(_serialised(model), recipe.get_quantization_recipe()).quantize()
         Path(out, path.name).write_bytes(result.quantized_model)
     return imported_versions()
+
+
+def _serialised(model: schema.ModelT) -> bytearray:
+    """With the weights behind the flatbuffer, which itself holds 2 GiB at most."""
+    weights = [(each, np.frombuffer(each.data, np.uint8)) for each in model.buffers if each.data is not None]
+    weights = [(buffer, data) for buffer, data in weights if len(data) >= LEAST_BEHIND]
+    for buffer, data in weights:
+        buffer.data, buffer.offset, buffer.size = None, 1, len(data)  # an offset of 0 would take no room
+    end = len(flatbuffer_utils.convert_object_to_bytearray(model))
+    for buffer, data in weights:
+        buffer.offset = end + -end % ALIGNMENT
+        end = buffer.offset + len(data)
+    content = flatbuffer_utils.convert_object_to_bytearray(model)
+    content.extend(bytes(end - len(content)))
+    for buffer, data in weights:
+        np.frombuffer(content, np.uint8, len(data), buffer.offset)[:] = data
+    return content
 
 
 def _vocabulary_ops(model: schema.ModelT) -> list[str]:

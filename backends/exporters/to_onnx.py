@@ -30,7 +30,8 @@ def export(family: str, folder: str, out: str, precision: str) -> dict[str, str]
         "wanted": {0: any_size},
     }
     names = [each for name, value in inputs.items() for each in (numbered(name) if isinstance(value, list) else [name])]
-    _save(graphs.step, inputs, sizes, names, ["logits", *numbered("new")], Path(out, "decoder.onnx"))
+    with graphs.exporting("ONNX"):
+        _save(graphs.step, inputs, sizes, names, ["logits", *numbered("new")], Path(out, "decoder.onnx"))
     if graphs.encoder:
         features = {"features": graphs.features(2)}
         sizes = {"features": {0: any_size}}

@@ -145,6 +145,7 @@ class Rebuilder:
         as_measured = suite.model_copy(update={"targets": {cell.target: keys}})
         inputs = Inputs(self._case(suite, cell), self._folder())
         launcher = Launcher(plan_target(as_measured, cell.target, requirements.parse(side.run.revision.pins)), inputs)
+        inputs = launcher.inputs
         batches = _timed_batches(inputs, cell.latency.items if cell.latency else 0)
         work = [(launcher.launch(batch), batch) for batch in batches]
         for launch, _ in work:

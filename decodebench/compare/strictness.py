@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..schema import Tolerance
-from ..suite.tolerances import Tolerances
+from ..suite.tolerances import Tolerances, key_of
 from .sides import Sighting, worst
 
 
@@ -21,7 +21,7 @@ def loosened(base: Sequence[Sighting], head: Sequence[Sighting]) -> list[str]:
     if before is None or after is None:  # older runs hold none
         return []
     was, now = (Tolerances.model_validate(each).of(precision) for each in (before, after))
-    keys = _looser_keys(was, now, precision)
+    keys = _looser_keys(was, now, key_of(precision))
     if old.cell.draws and new.cell.draws and new.cell.draws.tokens < old.cell.draws.tokens:
         keys.append("sampled_tokens")
     return [
@@ -33,7 +33,7 @@ def loosened(base: Sequence[Sighting], head: Sequence[Sighting]) -> list[str]:
 
 def eased(measured: Sighting) -> str | None:
     """The written tolerance of the cell's precision, if it is above the default."""
-    precision, written = measured.cell.precision, measured.run.suite.tolerances or {}
+    precision, written = key_of(measured.cell.precision), measured.run.suite.tolerances or {}
     usual = Tolerances().of(precision).worst_regret
     if written.get(precision, usual) <= usual:
         return None

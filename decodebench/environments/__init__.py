@@ -8,12 +8,12 @@ from .installs import (
     default_pins,
     ensure,
     existing,
-    gpus,
     held_packages,
     remote,
     resolve,
     uv,
 )
+from .nvidia import gpus, require_driver_for
 
 __all__ = [
     "PINS",
@@ -26,6 +26,7 @@ __all__ = [
     "gpus",
     "held_packages",
     "remote",
+    "require_driver_for",
     "resolve",
     "uv",
 ]

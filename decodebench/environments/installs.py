@@ -4,7 +4,6 @@ import os
 import platform
 import sys
 from dataclasses import dataclass
-from functools import cache as once
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +16,13 @@ from ..plan import Pins
 from ..support import cache, processes, progress
 from ..support.bundled import PACKAGE
 from ..support.scratch import scratch_folder
-from . import bytecode, requirements
+from . import bytecode, nvidia, requirements
 
 PINS = PACKAGE / "environments/pins"
 PYTHON = "3.11"  # the last that tflite-runtime was built for
+
+# OpenVINO asks for the first, and works without it. The second is for a GPU alone, and takes 600 MB.
+TELEMETRY, FOR_A_GPU = "openvino-telemetry", "triton"
 
 # What an environment's own code can work with, and why.
 _STEP_EXPORT = {"transformers": (">=4.52", "the step exporters need its cache classes and 4-D masks")}
@@ -105,7 +107,9 @@ def resolve(name: str, pins: Pins, extra: Pins, cuda: bool = False) -> Lock:
     changed = {package: pin for package, pin in pins.items() if package in defaults} | extra
     changed = {package: requirements.installable(pin) for package, pin in changed.items()}
     _require_in_range(name, changed)
-    wanted = list((requirements.read(PINS / f"{name}.in") | changed).values())
+    named = requirements.read(PINS / f"{name}.in")
+    changed = {package: requirements.with_extras_of(named.get(package), pin) for package, pin in changed.items()}
+    wanted = list((named | changed).values())
 
     def compile_lock() -> dict[str, Any]:
         try:
@@ -117,7 +121,7 @@ def resolve(name: str, pins: Pins, extra: Pins, cuda: bool = False) -> Lock:
             raise
 
     if all(requirements.exact_version(pin) for pin in changed.values()):
-        key = cache.digest(wanted, defaults, cuda, _torch_sources(cuda), platform.machine())
+        key = cache.digest(wanted, defaults, cuda, _torch_sources(cuda), platform.machine(), cuda and nvidia.driver())
         found = cache.memo("locks", key, compile_lock)
     else:
         found = compile_lock()  # what a range means changes as releases appear
@@ -141,8 +145,10 @@ def _compile(wanted: list[str], preferred: Pins, cuda: bool) -> dict[str, Any]:
                 failure = error
                 continue
             pins = requirements.read(output)
-            found = {"pins": pins, "source": number}
-            if cuda or not any(package.startswith("nvidia-") for package in pins):
+            has_cuda = any(package.startswith("nvidia-") for package in pins)
+            unwanted = (TELEMETRY,) if has_cuda else (TELEMETRY, FOR_A_GPU)
+            found = {"pins": {name: pin for name, pin in pins.items() if name not in unwanted}, "source": number}
+            if cuda or not has_cuda:
                 break
     if found is None:
         raise failure
@@ -173,12 +179,3 @@ def uv(*arguments: str) -> str:
     if done.returncode:
         raise CannotMeasure(f"the environment could not be installed: {processes.last_words(done.stderr)}")
     return done.stdout
-
-
-@once
-def gpus() -> list[str]:
-    try:
-        listed = processes.run(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"])
-    except OSError:
-        return []
-    return [] if listed.returncode else listed.stdout.splitlines()

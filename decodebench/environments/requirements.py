@@ -17,7 +17,8 @@ from ..support.validation import read_text
 SOURCE = "source:"
 WHEELS = "wheels"
 _UNDER_TEST = re.compile(
-    r"[/=\s](transformers|(?:py)?torch|tensorflow|onnxruntime|ai[-_]edge[-_]litert|tflite[-_]runtime)"
+    r"[/=\s](transformers|(?:py)?torch|tensorflow|onnxruntime|ai[-_]edge[-_]litert|tflite[-_]runtime"
+    r"|ctranslate2|faster[-_]whisper|openai[-_]whisper|pywhispercpp|openvino)"
     r"(?:-\d[^/]*|\.git\b.*|[@\[&].*|/)?$"
 )
 
@@ -50,6 +51,13 @@ def read(path: Path, within: tuple[Path, ...] = ()) -> Pins:
         elif line and not line.startswith("-"):
             pins |= parse([line], where)
     return pins
+
+
+def with_extras_of(usual: str | None, pin: str) -> str:
+    """Another release of onnxruntime-gpu still needs the extras that bring CUDA."""
+    requirement = Requirement(pin)
+    requirement.extras |= Requirement(usual).extras if usual else set()
+    return str(requirement) if requirement.extras else pin
 
 
 def installable(pin: str) -> str:

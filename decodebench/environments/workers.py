@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -171,7 +172,8 @@ class Worker:
                 "the worker was killed, most likely for lack of memory; free some, or use --jobs 1 or a smaller model"
             )
         # Python lists the innermost call of a fatal error first.
-        said = said[said.index("Fatal Python error") :][:400] if "Fatal Python error" in said else said
+        if "Fatal Python error" in said:
+            said = " ".join([*re.findall(r"GGML_ASSERT.*", said)[-1:], said[said.index("Fatal Python error") :][:400]])
         how = f"died of {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
         if self.environment.remote and code == 255 and "Fatal Python error" not in said:
             return CannotMeasure(f"the connection to the worker was lost: {processes.last_words(said)}")

@@ -13,6 +13,8 @@ from ..support.registry import Registered, Registry
 from .checkpoints import Checkpoint
 from .sounds import Sound
 
+TOKENIZERS = ("tokenizer.json", "vocab.json", "tokenizer.model")
+
 
 @dataclass(frozen=True)
 class Stretch:
@@ -31,7 +33,7 @@ class Stretch:
 
 
 class Family(Registered, ABC):
-    """One checkpoint's inputs and text. `name` is the `model_type` of its config.json."""
+    """One checkpoint's inputs and text."""
 
     title: ClassVar[str]
     items_key: ClassVar[str]  # the workload's key that names its items
@@ -46,6 +48,11 @@ class Family(Registered, ABC):
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
+
+    @classmethod
+    def claims(cls, config: dict[str, Any]) -> bool:
+        """Whether a checkpoint with this config.json is of the family. The first to claim it has it."""
+        return config.get("model_type") == cls.name
 
     @property
     @abstractmethod
@@ -115,7 +122,7 @@ class Family(Registered, ABC):
 
     @property
     def has_tokenizer(self) -> bool:
-        return any((self.checkpoint.folder / name).exists() for name in ("tokenizer.json", "vocab.json"))
+        return any((self.checkpoint.folder / name).exists() for name in TOKENIZERS)
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -129,7 +136,7 @@ class Family(Registered, ABC):
         return str(self.tokenizer.decode(known, clean_up_tokenization_spaces=False))
 
     def pieces(self, tokens: set[int]) -> dict[int, str]:
-        """Each token as the vocabulary spells it (byte-level BPE)."""
+        """Each token as byte-level BPE spells it."""
         known = sorted(token for token in tokens if 0 <= token < self.vocabulary)
         spelled = self.tokenizer.convert_ids_to_tokens(known) if self.tokenizer else []
         return {token: piece for token, piece in zip(known, spelled, strict=False) if piece is not None}

@@ -1,36 +1,98 @@
 """Decoder-only language models, which continue a prompt."""
 
+from functools import cached_property
 from typing import Any
 
 from ..plan import Case, Item
+from ..schema.spelling import as_piece
 from .base import FAMILIES, Family
+from .checkpoints import from_transformers
+
+ANY_LENGTH = 2**20  # the context of a model that has no positions to run out of
+CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len")
 
 
 @FAMILIES.register
-class Opt(Family):
-    name, rank, title = "opt", 20, "OPT"
+class Causal(Family):
+    name, rank, title = "causal", 30, "a decoder-only model"
     items_key = "prompts"
     own_keys = ("prompts", "feed", "attention_mask")
-    tokenizer_class = "GPT2Tokenizer"
+    tokenizer_class = "AutoTokenizer"
     # The last hidden state has a few huge features, and int8 there changes one token in three.
     spares_output_layer = True
 
+    @classmethod
+    def claims(cls, config: dict[str, Any]) -> bool:
+        """BERT and BART have a causal class too, which is not the one that their checkpoints were trained as."""
+        classes = from_transformers("models.auto.modeling_auto", "MODEL_FOR_CAUSAL_LM_MAPPING_NAMES")
+        own = classes.get(str(config.get("model_type")))
+        saved_as = config.get("architectures") or [own]
+        generates = any(name == own or str(name).endswith("ForCausalLM") for name in saved_as)
+        return bool(own) and generates and not config.get("is_encoder_decoder")
+
+    @cached_property
+    def _sizes(self) -> dict[str, Any]:
+        """Under their usual names: GPT-2 calls its context n_positions."""
+        config = self.checkpoint.load("AutoConfig").get_text_config()
+        return {key: getattr(config, key, None) for key in ("vocab_size", *CONTEXT_KEYS)}
+
+    @property
+    def vocabulary(self) -> int:
+        return int(self._sizes["vocab_size"])
+
     @property
     def context(self) -> int:
-        return int(self.checkpoint.config["max_position_embeddings"])
+        return int(next((size for key in CONTEXT_KEYS if (size := self._sizes.get(key) or 0) > 0), ANY_LENGTH))
 
     def prompt(self, item: Item, generate: dict[str, Any]) -> tuple[list[int | None], None]:
         if isinstance(item.prompt, str):
             if self.tokenizer is None:
                 raise ValueError(f"{self.checkpoint.name} has no tokenizer; give token ids")
-            return self.tokenizer(item.prompt).input_ids or [self.checkpoint.config["bos_token_id"]], None
+            return self.tokenizer(item.prompt).input_ids or [self._bos_for_an_empty_prompt()], None
         ids = item.prompt or []
         if outside := [token for token in ids if not 0 <= token < self.vocabulary]:
             raise ValueError(f"token {outside[0]} is outside the vocabulary of {self.vocabulary}")
         return [*ids], None
+
+    def _bos_for_an_empty_prompt(self) -> int:
+        if (bos := self.checkpoint.config.get("bos_token_id")) is None:
+            raise ValueError(f"the prompt is empty, and {self.checkpoint.name} has no BOS token to start from")
+        return int(bos)
 
     def widest(self, request: dict[str, Any], case: Case) -> dict[str, Any]:
         # Padding would count towards max_length and min_length.
         prompts = request["prompts"] if case.lengths else [start.prompt for start in case.starts.values()]
         longest = max(map(len, prompts))
         return request | {"prompts": [[self.checkpoint.config["bos_token_id"]] * longest]}
+
+    def pieces(self, tokens: set[int]) -> dict[int, str]:
+        pieces = super().pieces(tokens)
+        if not pieces or self._is_byte_level:
+            return pieces
+        return {token: as_piece(_sentence_piece_bytes(piece)) for token, piece in pieces.items()}
+
+    @cached_property
+    def _is_byte_level(self) -> bool:
+        return bool(self.tokenizer.convert_tokens_to_string(["aĠb"]) == "a b")
+
+
+def _sentence_piece_bytes(piece: str) -> bytes:
+    if len(piece) == len("<0x0A>") and piece.startswith("<0x"):
+        return bytes.fromhex(piece[3:5])
+    return piece.replace("▁", " ").encode()
+
+
+@FAMILIES.register
+class Opt(Causal):
+    """Apart from the others, since TensorFlow has it too and plugins know it by name."""
+
+    name, rank, title = "opt", 20, "OPT"
+    tokenizer_class = "GPT2Tokenizer"
+
+    @classmethod
+    def claims(cls, config: dict[str, Any]) -> bool:
+        return config.get("model_type") == cls.name
+
+    @cached_property
+    def _sizes(self) -> dict[str, Any]:
+        return self.checkpoint.config

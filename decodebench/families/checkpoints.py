@@ -1,5 +1,6 @@
 """A model's files: its configuration and weights."""
 
+import importlib
 import json
 import threading
 from dataclasses import dataclass
@@ -12,7 +13,13 @@ from ..support import cache
 from ..support.validation import read_text
 
 WEIGHTS = (("model.safetensors", "model-*-of-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*-of-*.bin"))
+SETTINGS = (".json", ".txt", ".model")
 _importing = threading.Lock()  # transformers finds its classes lazily, and not safely for two threads at once
+
+
+def from_transformers(module: str, name: str) -> Any:
+    with _importing:
+        return getattr(importlib.import_module(f"transformers.{module}"), name)
 
 
 @dataclass(frozen=True)
@@ -44,9 +51,15 @@ class Checkpoint:
         return next(filter(None, kinds), [])
 
     @property
+    def parameters(self) -> int:
+        """About how many it has."""
+        halved = (self.config.get("dtype") or self.config.get("torch_dtype")) in ("float16", "bfloat16")
+        return sum(path.stat().st_size for path in self.weights) // (2 if halved else 4)
+
+    @property
     def settings(self) -> list[Path]:
         """Its configuration, tokenizer and feature extractor."""
-        files = (path for path in self.folder.iterdir() if path.suffix in (".json", ".txt") and path.is_file())
+        files = (path for path in self.folder.iterdir() if path.suffix in SETTINGS and path.is_file())
         return [path for path in files if path.name != cache.MANIFEST]
 
     @cached_property
@@ -56,11 +69,11 @@ class Checkpoint:
         )
 
     def load(self, kind: str) -> Any:
-        """By class name, so that no code of the checkpoint's own is looked for."""
+        """By class name. No code of the checkpoint's own is run."""
         try:
             with _importing:
                 import transformers
 
-                return getattr(transformers, kind).from_pretrained(self.folder)
+                return getattr(transformers, kind).from_pretrained(self.folder, trust_remote_code=False)
         except Exception as error:  # the tokenizers package raises plain Exception
             raise UsageError(f"{self.name}: cannot load its {kind}: {error}") from error

@@ -1,15 +1,19 @@
 """Downloads from huggingface.co, into its usual cache."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import CannotMeasure
 from ..support import progress
 
 
-def download(repository: str, patterns: list[str], revision: str | None = None) -> Path:
+def download(
+    repository: str, patterns: list[str], revision: str | None = None, is_whole: Callable[[Path], object] | None = None
+) -> Path:
+    """On any error, a cached copy will do if it `is_whole`: by default, if it has a file for each pattern."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
     from huggingface_hub.utils import disable_progress_bars
 
     try:
@@ -20,4 +24,9 @@ def download(repository: str, patterns: list[str], revision: str | None = None) 
     except Exception as error:  # the hub's errors and its HTTP client's share no base
         status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
         why = f"refused {repository} (HTTP {status})" if status else f"could not be reached for {repository}"
+        if isinstance(config := try_to_load_from_cache(repository, "config.json", revision=revision), str):
+            folder = Path(config).parent
+            if is_whole(folder) if is_whole else all(any(folder.glob(each)) for each in patterns):
+                progress.notice(f"The hub {why}. Going on with the copy in its cache.")
+                return folder
         raise CannotMeasure(f"The hub {why}") from error

@@ -71,7 +71,7 @@ def _of_clips(case: Case, family: Family, rules: LongForm, request: dict[str, An
     if "temperature" in case.generate:  # a threshold needs it even if it is 0
         several = isinstance(case.generate["temperature"], list)
         generate = generate | {"temperature": rules.temperatures if several else rules.temperatures[0]}
-    return {"whole_clips": True, "lengths": lengths, "generate": generate}
+    return {"whole_clips": True, "lengths": lengths, "generate": generate, "long_form": rules.model_dump()}
 
 
 def _of_windows(rules: LongForm, first: Segment, request: dict[str, Any]) -> dict[str, Any]:

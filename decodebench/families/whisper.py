@@ -82,6 +82,7 @@ class Whisper(Family):
             return None
         temperature = generate.get("temperature", (merged.get("temperature") or 1.0) if merged.get("do_sample") else 0)
         suppressed = merged.get("suppress_tokens") or []
+        thresholds: dict[str, Any] = {name: merged.get(name) for name in THRESHOLDS}
         return LongForm(
             first_timestamp=self._first_timestamp,
             max_initial_timestamp_index=merged.get("max_initial_timestamp_index"),
@@ -94,7 +95,7 @@ class Whisper(Family):
             temperatures=temperature if isinstance(temperature, list) else [temperature],
             condition_on_prev_tokens=bool(merged.get("condition_on_prev_tokens")),
             prompt_in_every_window=merged.get("prompt_condition_type") == "all-segments",
-            **{name: merged.get(name) for name in THRESHOLDS},
+            **thresholds,
         )
 
     def library_options(self, language: str | None, generate: dict[str, Any]) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def hand_over(plan: Plan, models: dict[str, str], store: Store, out: Path) -> di
         raise CannotMeasure(reason)
     for target in plan.targets.values():
         if not backend_of(target).exports:
-            raise UsageError(f"{target.name} runs no exported file; choose an onnxruntime or tflite target with -t")
+            raise UsageError(f"{target.name} runs no exported file; choose one that does, such as onnxruntime, with -t")
     groups: dict[tuple[str, str], list[Case]] = {}
     for workload, name in plan.cells:
         groups.setdefault((models[workload], name), []).append(plan.cases[workload])
@@ -101,7 +101,7 @@ def _write(folder: Path, chosen: _Chosen, store: Store) -> Handover:
         files={name: _described(path) for name, path in files.items()},
         tested_in=_tests(store, target.name, set(launch.artifacts.values())),
     )
-    files |= {path.name: path for path in Checkpoint(case.model.name, case.folder).settings}
+    files = {path.name: path for path in Checkpoint(case.model.name, case.folder).settings} | files
     if example := _example_for(set(files)):
         files["example.py"] = example
     _require_room(folder, files)

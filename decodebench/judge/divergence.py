@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from ..schema import Options, Row, Trace
-from ..schema.paths import Tree, content, first_difference, margin_of, through_eos
+from ..schema.paths import Tree, content, first_difference, margin_of, ranking_length, through_eos
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,9 @@ def _beam_margin(expected: Trace, found: Trace, ours: list[int], theirs: list[in
 
     if theirs and (totals := tree.totals(theirs, options)) and (own := tree.totals(ours, options)):
         # Both were candidates: either the final ranking was close, or the other just missed the finished beams.
-        gap = max(own) / len(ours) ** options.length_penalty - max(totals) / len(theirs) ** options.length_penalty
-        margins.append(abs(gap) * len(theirs) ** options.length_penalty)
+        our_divisor, divisor = (ranking_length(each, options) ** options.length_penalty for each in (ours, theirs))
+        gap = max(own) / our_divisor - max(totals) / divisor
+        margins.append(abs(gap) * divisor)
         ranked = sorted((each.score or -math.inf for each in tree.steps[len(theirs) - 1].candidates), reverse=True)
         if gap < 0 and len(ranked) >= options.num_beams:
             margins.append(abs(ranked[options.num_beams - 1] - max(totals)))

@@ -54,6 +54,13 @@ class Evidence:
     def reference(self) -> Trace | None:
         return self.decode("reference")
 
+    def remark_on_ending(self, length: int) -> str:
+        """For a message about output that ends too early, after so many tokens."""
+        given = self.trace.max_length_given
+        if given is None or length != given // 2:
+            return ""
+        return f"; {length} is half of the max_length = {given} that the runtime was given"
+
     def held_to(self, regret: float) -> "Evidence":
         """With another tolerance for one token."""
         tolerance = self.tolerance.model_copy(update={"worst_regret": regret})

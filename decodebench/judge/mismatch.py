@@ -65,6 +65,8 @@ def _finding(
     evidence: Evidence, kind: Kind, step: int, result: int, message: str, facts: dict[str, Any], size: float
 ) -> Finding:
     drift, sequences = first_drift(evidence, evidence.trace), evidence.trace.sequences
+    if facts["found"] in (None, *evidence.options.eos_token_id):
+        message += evidence.remark_on_ending(step)
     if drift and drift.step < step:
         message += f"; the scores part from step {drift.step} on, by {drift.error:.3g}"
     return kind.finding(

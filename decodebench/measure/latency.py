@@ -35,8 +35,11 @@ def samples_of(batches: list[list[Timing]], load_s: float) -> Samples:
             series["prefill_s"].append((first - encoder) / len(timings))
             if later_steps:
                 series["per_token_s"].append((total - first) / later_steps)
-    peak = max((each.get("peak_memory") or 0 for timings in batches for each in timings), default=0)
-    return Samples(load_s=load_s, peak_memory=peak or None, **series)
+    resident, on_gpu = (
+        max((each.get(key) or 0 for timings in batches for each in timings), default=0)
+        for key in ("peak_memory", "peak_gpu_memory")
+    )
+    return Samples(load_s=load_s, peak_memory=resident + on_gpu or None, peak_gpu_memory=on_gpu or None, **series)
 
 
 def latency_of(processes: list[Samples], audio_s: float | None = None, **counts: Any) -> Latency:

@@ -73,10 +73,10 @@ def identity_of(workload: str, target: Target) -> dict[str, Any]:
 
 class Measurement:
     def __init__(self, bench: Bench, inputs: Inputs, target: Target) -> None:
-        self._bench, self._inputs, self._target = bench, inputs, target
         self._launcher = Launcher(target, inputs, bench.close)
-        self._keeper = Keeper(bench.store, inputs, bench.plan.suite_file.parent)
-        self._notes = list(inputs.case.notes)
+        self._bench, self._inputs, self._target = bench, self._launcher.inputs, target
+        self._keeper = Keeper(bench.store, self._inputs, bench.plan.suite_file.parent)
+        self._notes = list(self._inputs.case.notes)
         self._facts: dict[str, Any] = {}
         self._samples: int | None = None  # of each timed batch; the first one's traced decode settles it
         self._timed: list[Probing] = []
@@ -84,6 +84,7 @@ class Measurement:
         self._draw_budget = draw_budget(inputs, bench.plan.sampled_tokens)  # of each segment
         self._located = 0
         self._fresh = False
+        self._nodes: dict[str, dict[str, int]] = {}
 
     def run(self) -> CellEvidence:
         plan, case, stop = self._bench.plan, self._inputs.case, None
@@ -182,6 +183,7 @@ class Measurement:
             self._add_origin(probing)
             self._keeper.keep(probing)
         self._fresh |= session.fresh_replies > asked
+        self._nodes = probing.reply.get("nodes") or self._nodes
         self._note_facts(session)
         if timed:
             self._note_timed(probing)
@@ -254,7 +256,8 @@ class Measurement:
         environment = launch.environment
         return Placement(
             arch=facts["arch"],
-            device=facts["device"],
+            device="cuda and cpu" if facts["device"] != "cpu" and "cpu" in self._nodes else facts["device"],
+            nodes=self._nodes,
             parts=parts,
             emulated=environment.emulated,
             core=launch.core,
@@ -269,6 +272,9 @@ class Measurement:
     def _latency(self) -> Latency | None:
         timed = self._timed
         if not timed or not all(probing.timings for probing in timed):
+            return None
+        if strays := self._facts["placement"].strays:
+            self._notes.append(f"no time is given, since it would not be the GPU's: {strays}")
             return None
         emulated = self._facts["placement"].emulated
         processes = [samples_of([probing.timings for probing in timed], self._load_s)]

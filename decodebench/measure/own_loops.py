@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ..families.inputs import Inputs, Segment
 from ..schema import Trace
+from ..schema.other_loops import WhisperCppSeeker
 from ..schema.paths import best, with_final_eos
 from .walks import Windows, outline
 
@@ -64,7 +65,7 @@ class OwnLoop:
         """Where a loop shows only its tokens, the windows are read from those."""
         if whole.windows:
             warned = [each.model_copy(update={"warnings": whole.warnings}) for each in whole.windows]
-            return whole.model_copy(update={"windows": warned})
+            return whole.model_copy(update={"windows": self._placed_as_due(warned)})
         rules, seeker, windows = self._windows.rules, self._windows.seeker(), []
         rest = whole.sequences[0] if whole.sequences else []
         while not whole.steps and (cut := self._next_window_in(rest)):
@@ -82,6 +83,19 @@ class OwnLoop:
             seeker.advance(best(last, self._clip.options), "keep")
         segments = seeker.speech if whole.segments is None else whole.segments
         return whole.model_copy(update={"windows": [*windows, last], "segments": segments})
+
+    def _placed_as_due(self, windows: list[Trace]) -> list[Trace]:
+        """whisper.cpp does not show where it seeks. Were that elsewhere, its scores and times would not fit."""
+        seeker, placed = self._windows.seeker(), []
+        if not isinstance(seeker, WhisperCppSeeker):
+            return windows
+        for window in windows:
+            tokens = best(window, self._clip.options)
+            # No token is needed after a time at the clip's end. The impossible one here shows if it was such a time.
+            stopped = [tokens] == window.sequences and seeker.through_the_end([*tokens, -1]) == tokens
+            placed.append(window.model_copy(update={"seek": seeker.seek, "limit": len(tokens) if stopped else None}))
+            seeker.advance(tokens, "keep")
+        return placed
 
     def _next_window_in(self, tokens: list[int]) -> int | None:
         """No one window has three timestamps in a row."""

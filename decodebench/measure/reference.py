@@ -96,7 +96,7 @@ class Reference:
 
     def trace(self, inputs: Inputs, segment: Segment, along: list[int] | None = None) -> Trace:
         trace = self._decode(inputs, segment, along)
-        if along or segment.temperature or not self.plan.accepted:
+        if along or segment.temperature or inputs.case.adapted or not self.plan.accepted:
             return trace
         return self._as_accepted(inputs, segment, trace)
 

@@ -8,6 +8,7 @@ from typing import Any
 from ..families.inputs import Inputs, Segment
 from ..schema import Trace
 from ..schema.long_form import Seeker
+from ..schema.other_loops import seeker_for
 from ..schema.paths import best, through_eos
 from .reference import Reference
 from .sessions import Session
@@ -23,7 +24,12 @@ class Windows:
         self._prefix, self._language = clip.prompt[len(self._prompt_ids) :], clip.language
 
     def seeker(self) -> Seeker:
-        return Seeker(self.rules, self._frames, self._prompt_ids)
+        end = min(self.clip.options.eos_token_id, default=self.rules.first_timestamp)
+
+        def text(tokens: list[int]) -> str:
+            return self._family.text([token for token in tokens if token < end])
+
+        return seeker_for(self.rules, self._frames, self._prompt_ids, text)
 
     def segment(self, number: int, seek: int, earlier: list[int], temperature: float, limit: int = 0) -> Segment:
         prompt, options = [*earlier, *self._prefix], self.clip.options
@@ -70,7 +76,9 @@ class Walk:
         if not trace.sequences:
             return
         ended = through_eos(trace.sequences[0], segment.options)
-        decision = rules.decide(ended, trace.mean_log_probability, trace.no_speech)
+        decision = rules.decide(
+            ended, trace.mean_log_probability, trace.no_speech, self._seeker.compression_ratio(ended)
+        )
         kept = sum(len(each.tokens) for each in self._seeker.advance(best(trace, segment.options), decision))
         self._times += [rules.seconds(segment.seek) + time for time in (trace.token_times or [])[:kept]]
 

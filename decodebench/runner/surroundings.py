@@ -17,7 +17,7 @@ HOST_PACKAGES = ("av", "numpy", "soxr", "tokenizers", "transformers")
 VARIABLES = (
     *("ATEN_", "CUBLAS_", "CUDA_", "CUDNN_", "DNNL_", "GLIBC_", "GOMP_", "KERAS_", "KMP_", "LD_", "MALLOC_", "MKL_"),
     *("NPY_", "NVIDIA_", "OMP_", "ONEDNN_", "OPENBLAS_", "ORT_", "PYTHONHOME", "PYTHONOPTIMIZE", "PYTHONPATH"),
-    *("PYTHONWARNINGS", "PYTORCH_", "QEMU_", "TF_", "TORCH", "TRANSFORMERS_", "XLA_", "XNN"),
+    *("PYTHONWARNINGS", "PYTORCH_", "QEMU_", "TF_", "TORCH", "TRANSFORMERS_", "XLA_", "XNN", "CT2_", "GGML_", "OV_"),
 )
 NO_CODE = (".pyc", ".flac", ".gz", ".json")
 

@@ -20,13 +20,14 @@ from .evidence import CellEvidence, ClipProbe, Conditions, FeatureFit, Probe, Se
 from .footprints import FileSet, Footprint, Source
 from .long_form import LongForm
 from .machines import Machine
-from .options import Options
+from .options import OPTION_NAMES, Dialect, Options
 from .record import Record
 from .runs import FORMAT, Margins, MaskResult, Remeasurement, Revision, Run, SuiteInfo, TimedPair
 from .traces import Candidate, Origin, Replay, Row, Speech, SpeechTokens, Stage, Step, Trace
 
 __all__ = [
     "FORMAT",
+    "OPTION_NAMES",
     "Candidate",
     "Cell",
     "CellEvidence",
@@ -34,6 +35,7 @@ __all__ = [
     "CheckState",
     "ClipProbe",
     "Conditions",
+    "Dialect",
     "Draws",
     "FeatureFit",
     "FileSet",

@@ -124,12 +124,21 @@ class Placement(Record):
     core: str | None = None
     remote: bool = False
     reused: bool = False  # an emulated result from the cache, with artefact, runtime, core and input unchanged
+    nodes: dict[str, dict[str, int]] = {}  # by device and op, where a GPU's runtime places each node itself
+
+    @property
+    def strays(self) -> str | None:
+        """The nodes that computed on the CPU, though a GPU was asked for."""
+        ops = ", ".join(f"{count} {op}" for op, count in sorted(self.nodes.get("cpu", {}).items()))
+        return f"{ops} nodes ran on the CPU" if ops and self.device != "cpu" else None
 
     @property
     def description(self) -> str:
         remarks = [", ".join(f"{part} on {arch}" for part, arch in self.parts.items())]
         if self.emulated:
             remarks.append(f"emulated {self.core}")
+        if self.strays:
+            remarks.append(self.strays)
         if self.reused:
             remarks.append("reused from an identical run")
         return "; ".join(remarks)

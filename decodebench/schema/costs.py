@@ -12,7 +12,8 @@ class Samples(Record):
     prefill_s: list[float] = []  # the first token's time without the encoder's
     first_token_s: list[float] = []
     per_token_s: list[float] = []
-    peak_memory: int | None = None  # resident bytes
+    peak_memory: int | None = None  # resident bytes, and those on the GPU
+    peak_gpu_memory: int | None = None  # the GPU's share
     cpu_s: list[float] = []  # the worker's, over all its threads and child processes
     other_load: list[float] = []  # the share of the machine's cores that other work took
     busy: list[bool] = []  # empty where that was not recorded

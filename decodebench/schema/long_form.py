@@ -1,6 +1,6 @@
 """Whisper's sequential long-form loop, without the decoding. It drives the NumPy decoder, and judges other loops.
 
-It follows transformers. docs/whisper.md lists where openai-whisper differs.
+It follows transformers. other_loops.py has the loops that differ by design.
 """
 
 import zlib
@@ -33,10 +33,17 @@ class LongForm(Record):
     compression_ratio_threshold: float | None = None
     logprob_threshold: float | None = None
     no_speech_threshold: float | None = None
+    loop: Literal["transformers", "openai-whisper", "faster-whisper", "whisper.cpp"] = "transformers"
 
     @property
     def needs_confidence(self) -> bool:
-        return self.logprob_threshold is not None or self.no_speech_threshold is not None
+        thresholds = self.logprob_threshold is not None or self.no_speech_threshold is not None
+        return thresholds or self.keeps_likeliest
+
+    @property
+    def keeps_likeliest(self) -> bool:
+        """Of a window's attempts, if all fail. Other loops keep the last."""
+        return self.loop == "faster-whisper" and len(self.temperatures) > 1
 
     def is_timestamp(self, token: int) -> bool:
         return token >= self.first_timestamp
@@ -57,12 +64,16 @@ class LongForm(Record):
         packed = b"".join((token % 256**size).to_bytes(size, "little") for token in tokens)
         return len(packed) / len(zlib.compress(packed))
 
-    def decide(self, tokens: list[int], log_probability: float | None, no_speech: float | None) -> Decision:
-        """`tokens` has its EOS, and `log_probability` is their mean."""
+    def decide(
+        self, tokens: list[int], log_probability: float | None, no_speech: float | None, ratio: float | None = None
+    ) -> Decision:
+        """`tokens` has its EOS, and `log_probability` is their mean. `ratio` is for a loop that compresses text."""
         unsure = _exceeds(self.logprob_threshold, log_probability)
         if _exceeds(no_speech, self.no_speech_threshold) and (unsure or self.logprob_threshold is None):
             return "skip"
-        repetitive = _exceeds(self.compression_ratio(tokens), self.compression_ratio_threshold)
+        repetitive = _exceeds(
+            self.compression_ratio(tokens) if ratio is None else ratio, self.compression_ratio_threshold
+        )
         return "retry" if unsure or repetitive else "keep"
 
     def split(self, tokens: list[int], seek: int, frames: int) -> tuple[list[SpeechTokens], int]:
@@ -128,6 +139,13 @@ class Seeker:
             opening = self._prompt_ids
         return opening + self._history[-(rules.context // 2 - 1) :]
 
+    def compression_ratio(self, tokens: list[int]) -> float:
+        return self._rules.compression_ratio(tokens)
+
+    def confidence(self, mean_log_probability: float, tokens: list[int], ended: bool) -> float:
+        """What the loop holds against logprob_threshold."""
+        return mean_log_probability
+
     def advance(self, tokens: list[int], decision: Decision) -> list[SpeechTokens]:
         """`tokens` are the window's, without EOS. Returns the speech that is kept of them."""
         if decision == "retry" and self.can_retry:
@@ -136,10 +154,12 @@ class Seeker:
         heard, covered = self._rules.split(tokens, self.seek, self.window_frames)
         if decision == "skip":
             heard, covered = [], self.window_frames
-        for each in heard:
-            opens_the_next = len(each.tokens) > 2 and self._rules.is_timestamp(each.tokens[-2])
-            self._history += each.tokens[:-1] if opens_the_next else each.tokens
+        self._history += [token for each in heard for token in self._own_tokens(each)]
         self._follows = self._rules.condition_on_prev_tokens and self.temperature < TOO_HOT_TO_FOLLOW
         self.speech += heard
         self.seek, self._attempt = self.seek + covered, 0
         return heard
+
+    def _own_tokens(self, speech: SpeechTokens) -> list[int]:
+        opens_the_next = len(speech.tokens) > 2 and self._rules.is_timestamp(speech.tokens[-2])
+        return speech.tokens[:-1] if opens_the_next else speech.tokens

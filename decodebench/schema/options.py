@@ -9,6 +9,17 @@ from .record import Record
 Ids = Annotated[list[NonNegativeInt], BeforeValidator(lambda ids: [ids] if isinstance(ids, int) else ids)]
 
 
+class Dialect(Record):
+    """Where a runtime's search differs from transformers' by design. The reference then searches that way too."""
+
+    penalties_skip_prompt: bool = False  # and so do bans of several tokens
+    normalises_last: bool = False  # beams: the processors get logits, and the softmax comes after them
+    length_omits_eos: bool = False
+    gnmt_length: bool = False  # the length penalty is of (5 + length) / 6
+    every_eos_ends: bool = False  # beams: any EOS ahead of the last live beam finishes, and the first to finish stay
+    loose_timestamps: bool = False  # a window may open with text, and speech may end when it starts
+
+
 class Options(Record):
     """Those that the NumPy decoder implements and the judge enforces, with transformers' defaults."""
 
@@ -34,8 +45,16 @@ class Options(Record):
     forced_bos_token_id: NonNegativeInt | None = None
     forced_eos_token_id: Ids = []
     renormalize_logits: bool = False
+    dialect: Dialect | None = None  # set by a target, and never by a suite or a checkpoint
+
+    @property
+    def searches(self) -> Dialect:
+        return self.dialect or Dialect()
 
     def at_temperature(self, temperature: float) -> "Options":
         """As Whisper decodes a window again: with one sampled path. At 0, as they are."""
         drawn = {"do_sample": True, "temperature": temperature, "num_beams": 1}
         return self.model_copy(update=drawn) if temperature else self
+
+
+OPTION_NAMES = tuple(name for name in Options.model_fields if name != "dialect")

@@ -35,6 +35,13 @@ def replayed_part(sequence: list[int], options: Options) -> list[int]:
     return through_eos(sequence, options)[: options.max_new_tokens]
 
 
+def ranking_length(tokens: list[int], options: Options) -> float:
+    """What a beam's sum is divided by, before the length penalty is applied to it. `tokens` has its EOS."""
+    dialect = options.searches
+    length = max(1, len(content(tokens, options)) if dialect.length_omits_eos else len(tokens))
+    return (5 + length) / 6 if dialect.gnmt_length else length
+
+
 def first_difference(ours: list[int], theirs: list[int]) -> int:
     return next(
         (at for at, pair in enumerate(zip(ours, theirs, strict=False)) if pair[0] != pair[1]),

@@ -10,6 +10,10 @@ _BYTES = {chr(byte): byte for byte in _PRINTABLE} | {chr(0x100 + at): byte for a
 Pieces = Mapping[int, str]
 
 
+def as_piece(text: bytes) -> str:
+    return "".join(chr(byte if byte in _PRINTABLE else 0x100 + _UNPRINTABLE.index(byte)) for byte in text)
+
+
 def bytes_of(token: int, pieces: Pieces) -> bytes:
     piece = pieces.get(token) or f"⟨{token}⟩"
     return bytes(_BYTES[each] for each in piece) if all(each in _BYTES for each in piece) else piece.encode()

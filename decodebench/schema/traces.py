@@ -103,6 +103,7 @@ class Trace(Record):
     scores: list[float | None] | None = None
     prefix: list[int] | None = None
     baked_limit: int | None = None
+    max_length_given: int | None = None  # to the runtime, by the loop around it
     scores_asked: list[str] = []  # of a library, by the names in its result
     token_scores: list[list[float | None]] | None = None  # what it returned for each token of each sequence
     unconfirmed_options: list[str] = []  # that a loop of the target's own may have passed over
@@ -127,6 +128,7 @@ class Trace(Record):
     limit: int | None = None  # the most new tokens that the loop allowed
     mean_log_probability: float | None = None
     no_speech: float | None = None
+    kept_attempt: int | None = None  # on a window's last attempt: the one that the loop kept, if that is an earlier one
     # Of the whole of such a clip, whose `sequences` are the tokens that were kept.
     windows: list["Trace"] = []
     segments: list[SpeechTokens] | None = None

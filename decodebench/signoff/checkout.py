@@ -81,7 +81,7 @@ def _files_that_ran(cell: Cell) -> set[str]:
 
 def _names_beside(models: set[str], cells: list[Cell]) -> set[str]:
     """Of the settings and tokenizer files that lay beside these model files when they ran."""
-    names = set()
+    names = {name for cell in cells if not models.isdisjoint(cell.artifacts.values()) for name in cell.artifacts}
     for files in (each.files for cell in cells for each in _file_sets(cell)):
         folders = {Path(name).parent for name, digest in files.items() if digest in models}
         names |= {path.name for path in map(Path, files) if path.parent in folders and path.suffix in (".json", ".txt")}

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..families.base import Family
 from ..plan import COUNT_OF
-from ..schema import LongForm, Options
+from ..schema import OPTION_NAMES, LongForm, Options
 from .options import HOST_OPTIONS, LIBRARY_OPTIONS, OUTPUT_OPTIONS, REMOVED_OPTIONS
 
 _SAMPLING = ("temperature", "top_k", "top_p", "min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff")
@@ -20,7 +20,7 @@ _ASSISTANT = {
 _EXTRA_OUTPUTS = ("return_token_timestamps", "output_attentions", "output_hidden_states", "output_logits")
 # The value at which each option does nothing.
 _IDLE: dict[str, Any] = {
-    **Options().model_dump(),
+    **Options().model_dump(include={*OPTION_NAMES}),
     **dict.fromkeys((*HOST_OPTIONS, "max_new_tokens", "bos_token_id", "decoder_start_token_id")),
     **dict.fromkeys((*OUTPUT_OPTIONS, *_EXTRA_OUTPUTS), False),
     **_ASSISTANT,
@@ -78,7 +78,7 @@ def effects_of(
             effects.uncompared.append(key)
             if key in generate:
                 effects.other_options.append(key)
-        elif key not in (*Options.model_fields, *HOST_OPTIONS, *OUTPUT_OPTIONS):
+        elif key not in (*OPTION_NAMES, *HOST_OPTIONS, *OUTPUT_OPTIONS):
             effects.other_options.append(key)
     effects.notes += family.notes(generate)
     return effects

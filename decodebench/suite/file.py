@@ -48,7 +48,7 @@ class Workload(Table):
     @model_validator(mode="after")
     def _has_items(self) -> Self:
         if (self.inputs is None) == (self.prompts is None) or self.prompts == []:
-            raise ValueError("give either `inputs` (audio, for Whisper) or at least one of `prompts` (for OPT)")
+            raise ValueError("give either `inputs` (audio, for Whisper) or at least one of `prompts` (text or ids)")
         return self
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..errors import CannotMeasure, UsageError
 from ..families import hub, standins
 from ..families.base import FAMILIES, Family
-from ..families.checkpoints import WEIGHTS, Checkpoint
+from ..families.checkpoints import SETTINGS, WEIGHTS, Checkpoint
 from ..support import progress
 from ..support.validation import suggest
 from .file import Model, Suite
@@ -29,11 +29,13 @@ def find_model(suite: Suite, name: str) -> Family:
         checkpoint = replace(_locate(suite, name, Model(source=stand_in)), replaces=model.source)
     if not (checkpoint.folder / "config.json").exists() or not checkpoint.weights:
         raise UsageError(f"models.{name}.source: {model.source} needs a config.json, and safetensors or .bin weights")
-    kind = str(checkpoint.config.get("model_type"))
-    if kind not in FAMILIES:
-        known = " or ".join(family.title for family in FAMILIES.values())
-        raise UsageError(f"models.{name}.source: {model.source} is a {kind} model; use {known}")
-    return FAMILIES[kind](checkpoint)
+    for family in FAMILIES.values():
+        if family.claims(checkpoint.config):
+            return family(checkpoint)
+    raise UsageError(
+        f"models.{name}.source: {model.source} is a {checkpoint.config.get('model_type')} model; "
+        "use Whisper, or a decoder-only model that transformers loads without remote code"
+    )
 
 
 def _locate(suite: Suite, name: str, model: Model) -> Checkpoint:
@@ -52,7 +54,8 @@ def _locate(suite: Suite, name: str, model: Model) -> Checkpoint:
             f"models.{name}.source: {source} is neither a folder nor a hub name such as openai/whisper-tiny"
         )
     for weights in WEIGHTS:
-        checkpoint = Checkpoint(source, hub.download(source, ["*.json", "*.txt", *weights], model.revision))
-        if checkpoint.weights:
+        patterns = [*(f"*{suffix}" for suffix in SETTINGS), *weights]
+        folder = hub.download(source, patterns, model.revision, lambda cached: Checkpoint(source, cached).weights)
+        if Checkpoint(source, folder).weights:
             break
-    return checkpoint
+    return Checkpoint(source, folder)

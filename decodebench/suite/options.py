@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError
 
 from ..plan import COUNT_OF
-from ..schema import Options
+from ..schema import OPTION_NAMES, Options
 from ..support.validation import Table, explain, suggest
 
 
@@ -69,7 +69,7 @@ def check_generate(generate: dict[str, Any], where: str) -> list[str]:
             )
         except ValidationError as error:
             problems += explain(model, error, where)
-    known = [*Options.model_fields, *_HostOptions.model_fields, *LIBRARY_OPTIONS]
+    known = [*OPTION_NAMES, *_HostOptions.model_fields, *LIBRARY_OPTIONS]
     for key in generate:
         if key in OUTPUT_OPTIONS:
             problems.append(f"{where}.{key}: decodebench sets this itself; remove it")
@@ -104,7 +104,7 @@ def options_in_force(defaults: dict[str, Any], generate: dict[str, Any], tempera
     if temperature_samples and "temperature" in generate:
         merged["do_sample"] = True
     _HostOptions.model_validate({key: merged[key] for key in COUNT_OF if key in merged})
-    options = Options.model_validate(merged)
+    options = Options.model_validate(merged | {"dialect": None})
     if "pad_token_id" not in merged and options.eos_token_id:
         return options.model_copy(update={"pad_token_id": options.eos_token_id[0]})
     return options

@@ -15,6 +15,8 @@ CALIBRATED = {
     "bf16": Tolerance(margin=1.0, worst_regret=1.0, mean_regret=0.025, score_error=4.0, kl_divergence=0.015),
     "int8": Tolerance(margin=None, worst_regret=3.0, mean_regret=0.05, score_error=7.0, kl_divergence=0.03),
 }
+# Each other precision has the limits of one of those, times a factor.
+JUDGED_AS = {"int16": ("bf16", 1), "q5_1": ("int8", 2), "q5_0": ("int8", 2), "q4_1": ("int8", 4), "q4_0": ("int8", 4)}
 COARSE_INT8 = Tolerance(margin=None, worst_regret=4.0, mean_regret=0.1, score_error=10.0, kl_divergence=0.1)
 
 
@@ -30,21 +32,34 @@ class Tolerances(Table):
     sampled_tokens: NonNegativeInt | None = None
 
     def of(self, precision: str, coarse: bool = False) -> Tolerance:
+        precision, factor = JUDGED_AS.get(precision, (precision, 1))
         written, usual = self.model_dump(exclude_unset=True), CALIBRATED[precision]
         if usual.margin is None:
-            usual = COARSE_INT8 if coarse else usual
+            usual = COARSE_INT8 if coarse and factor == 1 else usual
             usual = usual.model_copy(update={key: written.get(key) for key in ("int8_cell", "int8_item")})
-        if precision not in written:
+        if precision in written:
+            usual = _moved(usual, written[precision])
+        if factor == 1:
             return usual
-        # A written regret moves the precision's other limits in proportion.
-        regret = written[precision]
-        scale = regret / usual.worst_regret
-        return usual.model_copy(
-            update={
-                "margin": usual.margin and regret,
-                "worst_regret": regret,
-                "mean_regret": usual.mean_regret * scale,
-                "score_error": max(usual.score_error * scale, CALIBRATED["fp32"].score_error),
-                "kl_divergence": usual.kl_divergence and usual.kl_divergence * scale,
-            }
-        )
+        # Means grow with the square of the noise.
+        means = {key: getattr(usual, key) * factor**2 for key in ("mean_regret", "kl_divergence")}
+        return _moved(usual, usual.worst_regret * factor).model_copy(update=means)
+
+
+def _moved(usual: Tolerance, regret: float) -> Tolerance:
+    """A regret moves the precision's other limits in proportion."""
+    scale = regret / usual.worst_regret if usual.worst_regret else 1.0
+    return usual.model_copy(
+        update={
+            "margin": usual.margin and regret,
+            "worst_regret": regret,
+            "mean_regret": usual.mean_regret * scale,
+            "score_error": max(usual.score_error * scale, CALIBRATED["fp32"].score_error),
+            "kl_divergence": usual.kl_divergence and usual.kl_divergence * scale,
+        }
+    )
+
+
+def key_of(precision: str) -> str:
+    """The key of [tolerances] that moves its limits."""
+    return JUDGED_AS.get(precision, (precision, 1))[0]

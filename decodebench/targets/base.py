@@ -3,21 +3,22 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal, get_args
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from .. import environments
 from ..environments import Environment
 from ..errors import Unsupported
+from ..families.base import Family
 from ..families.inputs import Inputs, Segment
-from ..plan import Pins, Target
+from ..plan import Case, Pins, Target
 from ..support import cache
 from ..support.registry import Registered, Registry
 from ..support.validation import Table
 from .exports import Exporter
 
-Precision = Literal["fp32", "fp16", "bf16", "int8"]
+Precision = Literal["fp32", "fp16", "bf16", "int8", "int16", "q5_1", "q5_0", "q4_1", "q4_0"]
 
 
 class Keys(Table):
@@ -91,7 +92,8 @@ class Backend(Registered, ABC):
 
     loop: ClassVar[str]  # who runs the decoding loop, for the docs
     keys_type: ClassVar[type[Keys]] = Keys
-    precisions: ClassVar[tuple[str, ...]] = get_args(Precision)
+    precisions: ClassVar[tuple[str, ...]] = ("fp32", "fp16", "bf16", "int8")
+    families: ClassVar[tuple[str, ...] | None] = None  # of models, where it does not take them all
     built_in: ClassVar[bool] = True  # its name alone is a target
     by_default: ClassVar[bool] = False  # it runs where a suite names no targets
     exports: ClassVar[bool] = False  # it runs our export, unless it is given a file
@@ -120,6 +122,10 @@ class Backend(Registered, ABC):
     @abstractmethod
     def launch(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:
         """Installs and exports what is missing."""
+
+    def adapt(self, case: Case, family: Family) -> Case:
+        """The case as this runtime means it, where that differs by design. `targets/dialects.py` has the means."""
+        return case
 
     def baked_in(self, batch: list[Segment]) -> str:
         """Batches that agree in this share a launch."""
@@ -177,6 +183,9 @@ class Backend(Registered, ABC):
         return own
 
     def install(self, pins: Pins) -> Environment:
+        if self.device == "cuda":
+            lock = environments.resolve(self.runtime, self.runtime_pins(pins), self.target.added, self.needs_cuda_torch)
+            environments.require_driver_for(lock.pins)
         return environments.ensure(self.runtime, self.runtime_pins(pins), self.target.added, self.needs_cuda_torch)
 
     def runtime_pins(self, pins: Pins) -> Pins:

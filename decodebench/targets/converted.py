@@ -1,16 +1,32 @@
-"""The keys of backends that run a converted file."""
+"""What the backends that run a converted file share."""
 
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import model_validator
 
-from .base import Keys
+from ..environments import Environment
+from ..errors import CannotMeasure
+from ..support import cache
+from .base import Keys, Launch
+from .exports import Artifact
 
 
-class ConvertedKeys(Keys):
+class ArtifactKeys(Keys):
     paths = (*Keys.paths, "artifact")
 
     artifact: str | None = None
+
+    @property
+    def own_file(self) -> str | None:
+        return self.artifact
+
+    @property
+    def coarse(self) -> bool:
+        return self.artifact is not None
+
+
+class ConvertedKeys(ArtifactKeys):
     granularity: Literal["tensor", "channel"] | None = None
 
     @model_validator(mode="after")
@@ -22,9 +38,17 @@ class ConvertedKeys(Keys):
         return self
 
     @property
-    def own_file(self) -> str | None:
-        return self.artifact
-
-    @property
     def coarse(self) -> bool:
-        return self.granularity == "tensor" or self.artifact is not None
+        return self.granularity == "tensor" or super().coarse
+
+
+def one_file(environment: Environment, adapter: str, keys: ArtifactKeys, made: Artifact | None, suffix: str) -> Launch:
+    """For a model that is one file: the one that was made, or else the team's, by itself or in a folder."""
+    path = made.folder if made else Path(str(keys.artifact))
+    if path.is_dir():
+        found = sorted(path.glob(f"*{suffix}"))
+        if len(found) != 1:
+            raise CannotMeasure(f"{path} holds {len(found)} {suffix} files; name one as the `artifact`")
+        path = found[0]
+    settings, digests = {"path": path, "threads": keys.threads}, {path.name: cache.file_digest(path)}
+    return Launch(environment, adapter, settings, digests, made.versions if made else {}, own_artifact=not made)

@@ -32,7 +32,10 @@ class Artifact:
 
     @property
     def digests(self) -> dict[str, str]:
-        files = (path for path in sorted(self.folder.iterdir()) if path.suffix in MODEL_SUFFIXES)
+        return self.digests_of(*MODEL_SUFFIXES)
+
+    def digests_of(self, *suffixes: str) -> dict[str, str]:
+        files = (path for path in sorted(self.folder.iterdir()) if path.suffix in suffixes)
         return {path.name: cache.file_digest(path) for path in files}
 
 

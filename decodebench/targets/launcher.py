@@ -12,8 +12,19 @@ from .exports import Exporter
 
 
 class Launcher:
+    """Its `inputs` are the case as the target's runtime means it."""
+
     def __init__(self, target: Target, inputs: Inputs, before_export: Callable[[], None] = lambda: None) -> None:
-        self.backend, self._inputs = backend_of(target), inputs
+        self.backend, family = backend_of(target), inputs.family
+        takes = self.backend.families
+        if takes and family.name not in takes:
+            kind = family.checkpoint.config.get("model_type")
+            case = replace(inputs.case, obstacle=f"{self.backend.name} has no {kind} model")
+        else:
+            case = self.backend.adapt(inputs.case, family)
+            if case.obstacle and case is not inputs.case:  # a cell that is skipped differs in nothing
+                case = replace(inputs.case, obstacle=case.obstacle)
+        self.inputs = inputs if case is inputs.case else Inputs(case, inputs.scratch, family)
         self._exporter = Exporter(inputs.family, target.pins, before_export)
         self._made: dict[str, Launch] = {}
 
@@ -23,14 +34,14 @@ class Launcher:
         return list(self._made.values())
 
     def launch(self, batch: list[Segment]) -> Launch:
-        if self._inputs.case.obstacle:
-            raise Unsupported(self._inputs.case.obstacle)
+        if self.inputs.case.obstacle:
+            raise Unsupported(self.inputs.case.obstacle)
         baked = self.backend.baked_in(batch)
         if baked not in self._made:
             if obstacle := self.backend.obstacle():
                 raise Unsupported(obstacle.why)
-            launch = self.backend.launch(self._exporter, self._inputs, batch)
+            launch = self.backend.launch(self._exporter, self.inputs, batch)
             keys = self.backend.keys
-            front_end = Path(keys.features) if keys.features and self._inputs.family.has_encoder else None
+            front_end = Path(keys.features) if keys.features and self.inputs.family.has_encoder else None
             self._made[baked] = replace(launch, threads=keys.threads, front_end=front_end)
         return self._made[baked]

@@ -58,7 +58,7 @@ class OnnxRuntime(Backend):
 
     def runtime_pins(self, pins: Pins) -> Pins:
         if self.keys.provider == "cuda" and "onnxruntime" in pins:
-            on_gpu = pins["onnxruntime"].replace("onnxruntime", "onnxruntime-gpu[cuda,cudnn]", 1)
+            on_gpu = pins["onnxruntime"].replace("onnxruntime", "onnxruntime-gpu", 1)
             pins = {"onnxruntime-gpu": on_gpu} | pins
         return pins
 
@@ -68,7 +68,7 @@ class OnnxRuntime(Backend):
         if not artifact.folder.is_dir():
             raise CannotMeasure(f"found the file {keys.artifact}; accepted is the folder that optimum exported")
         ours = (artifact.folder / "decoder.onnx").exists()
-        adapter = "adapters.onnx_runtime:OnnxRuntime" if ours else "adapters.optimum_folder:OptimumFolder"
+        adapter = "adapters.onnx_runtime:OnnxRuntime" if ours else "adapters.onnx_runtime:OptimumFolder"
         settings = exporter.model | {"folder": artifact.folder, "provider": keys.provider, "threads": keys.threads}
         own = bool(keys.artifact)
         return Launch(self.environment(), adapter, settings, artifact.digests, artifact.versions, own, own_loop=False)

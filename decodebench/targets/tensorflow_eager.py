@@ -1,5 +1,7 @@
 """transformers' own generate() on TensorFlow."""
 
+from typing import ClassVar
+
 from ..families.inputs import Inputs, Segment
 from .base import BACKENDS, Backend, Launch, weight_digests
 from .exports import Exporter
@@ -10,6 +12,7 @@ class TensorFlow(Backend):
     name, rank = "tensorflow", 30
     loop = "transformers' TensorFlow `generate`, run eagerly; 4.x only"
     precisions = ("fp32",)
+    families: ClassVar[tuple[str, ...]] = ("whisper", "opt")
     by_default = True
 
     @property

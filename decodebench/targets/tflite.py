@@ -14,8 +14,10 @@ from ..support import cache
 from .base import BACKENDS, Backend, Launch, Obstacle, Precision
 from .converted import ConvertedKeys
 from .exports import LOADER, Artifact, Export, Exporter
+from .tensorflow_eager import TensorFlow
 
 FEWEST_SLOTS = 256
+LARGEST_GRAPH = 2**31  # TensorFlow freezes the weights into one protobuf
 # The converter demands one release of ai-edge-litert, whichever runs its files.
 TO_STEPS = Export(
     "to_tflite:export", "tflite-export", ("exporters/step_graph.py", LOADER), unpinned=("ai-edge-litert",)
@@ -158,6 +160,13 @@ class TFLite(Backend):
     def _convert_generate(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Artifact:
         if len(batch) > 1:
             raise Unsupported("a whole-generate file takes one item at a time, so it cannot honour batch_size")
+        if inputs.case.family not in TensorFlow.families:
+            raise Unsupported('TensorFlow lacks this model, so it has no whole graph; use graph = "steps"')
+        if (size := 4 * inputs.family.checkpoint.parameters) >= LARGEST_GRAPH:
+            raise Unsupported(
+                f"the weights take {size / 2**30:.1f} GiB, and a whole-generate graph holds 2 at most; "
+                'use graph = "steps"'
+            )
         environments.resolve(TO_WHOLE_GRAPH.environment, exporter.pins, {})  # a pin that it cannot take spares the rest
         artifact = exporter.make(
             TO_WHOLE_GRAPH,

@@ -75,6 +75,7 @@ def in_tflite(workers, tmp_path_factory):
 
 
 @pytest.mark.parametrize("step", [0, 2, 4])
+@pytest.mark.slow
 def test_tflite_fault_is_found_in_its_iteration_though_only_tokens_come_out(step, in_tflite):
     found = in_tflite("forced_inf", step)
     assert (found["op"], found["mask"], found["detail"], found["iteration"]) == ("MUL", True, "computes 0 × −inf", step)

@@ -63,6 +63,7 @@ def test_an_existing_interpreter_is_used_and_never_pretends_to_take_a_pin(projec
     assert cell.status == "skipped" and "own interpreter" in cell.reason
 
 
+@pytest.mark.slow
 def test_a_release_that_does_not_exist_is_an_error(project):
     (cell,) = project.run(SUITE, targets=["torch-cpu"], pins=["transformers==4.0.99"]).values()
     assert cell.status == "error" and "could not be installed" in cell.reason

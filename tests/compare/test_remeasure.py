@@ -65,6 +65,7 @@ def sides(project):
     return [side_named(project.store.runs()[0], tag) for tag in ("v1", "v2")]
 
 
+@pytest.mark.slow
 def test_remeasuring_rebuilds_commits_and_stores_its_evidence(team):
     status = git(team.folder, "status", "--porcelain")
     before = compare(*sides(team))

@@ -43,6 +43,7 @@ class Machine:
         return Counter(paired(self.pairs(ratio), 1).verdict for _ in range(trials))
 
 
+@pytest.mark.slow
 def test_identical_code_is_rarely_called_slower_over_all_looks():
     verdicts = Machine(0).verdicts(1, 400)
     assert verdicts["slower"] <= 2

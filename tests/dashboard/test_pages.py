@@ -202,6 +202,7 @@ def hostile_run(store):
     return Run(id="hostile", label=HOSTILE, created=datetime.now(UTC), cells=cells, masks=masks, **about)
 
 
+@pytest.mark.slow
 def test_a_store_that_fills_while_the_page_is_open(browser, tmp_path):
     """Under plain `streamlit run`, and laid out as in a wheel."""
     package = tmp_path / "site" / "decodebench"

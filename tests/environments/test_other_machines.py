@@ -30,6 +30,7 @@ def test_a_checkpoints_own_code_is_not_run(project):
 
 
 @pytest.mark.parametrize("pins", [[], ["transformers==4.31.0"]])
+@pytest.mark.slow_after(1)
 def test_pickled_weights_cannot_run_code(project, pins):
     folder, sign = shutil.copytree(project.models / "opt-post-norm", project.folder / "own"), project.folder / "ran"
 
@@ -50,6 +51,7 @@ def test_a_cpu_build_of_torch_brings_no_cuda(tmp_path, monkeypatch):
     assert set(environments.resolve("torch", {}, {}).pins) == set(environments.default_pins("torch"))
 
 
+@pytest.mark.slow
 def test_a_warm_cache_needs_no_network(project):
     offline = ["env", "unshare", "--map-root-user", "--net"]
     if processes.run([*offline, "true"]).returncode:
@@ -58,6 +60,7 @@ def test_a_warm_cache_needs_no_network(project):
     assert [processes.run(command, cwd=project.folder).returncode for command in (RUN, offline + RUN)] == [0, 0]
 
 
+@pytest.mark.slow
 def test_a_console_without_utf8_still_gets_the_verdict(project):
     project.write(STORY.format(model="opt"))
     done = processes.run(RUN, cwd=project.folder, env=os.environ | {"PYTHONIOENCODING": "ascii"})

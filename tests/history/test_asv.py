@@ -15,6 +15,7 @@ from decodebench.suite import load_suite
 from decodebench.support import processes
 from tests.repositories import NUMPY_OPT, asv, asv_results, commit
 
+pytestmark = pytest.mark.slow
 TARGET = '[targets.own]\nbackend = "plugin"\nplugin = "backend.py"\n'
 FAULTS = """
 

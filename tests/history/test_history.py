@@ -57,6 +57,7 @@ def library(shared_project):
     return SimpleNamespace(project=shared_project, folder=folder, commits=[commit(folder, each) for each in changes])
 
 
+@pytest.mark.slow
 def test_history_steps_over_what_will_not_build_and_resumes(library):
     project, commits = library.project, library.commits
 
@@ -83,6 +84,7 @@ def test_history_steps_over_what_will_not_build_and_resumes(library):
         assert rates == [None, [0], [1]]
 
 
+@pytest.mark.slow
 def test_bisect_names_the_commit(library):
     commits = library.commits
     done = library.project.command("bisect", "scaling", commits[0], "HEAD", "--repo", "scaling", "--json")
@@ -115,6 +117,7 @@ def test_with_a_folder_measures_uncommitted_work(library, tmp_path):
     assert sorted(work.iterdir()) == before
 
 
+@pytest.mark.slow
 def test_history_of_real_releases_reaches_the_regressions_page(project):
     project.write(WORKLOAD)
     done = project.command("history", "transformers", "4.52.1", "4.51.3", "-t", "torch-cpu", "--json")

@@ -79,6 +79,7 @@ def checked_out(origin, scratch, before):
     return runner
 
 
+@pytest.mark.slow
 def test_weights_that_lose_accuracy_fail_the_commit_and_other_commits_pass(origin, tmp_path_factory):
     scratch, suite = tmp_path_factory.mktemp("runners"), (origin / "decodebench.toml").read_text()
     (origin / "decodebench.toml").unlink()
@@ -98,6 +99,7 @@ def test_weights_that_lose_accuracy_fail_the_commit_and_other_commits_pass(origi
 
 
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not on PATH")
+@pytest.mark.slow
 def test_the_base_is_measured_on_its_own_lfs_files(origin, tmp_path_factory):
     git(origin, "init", "--quiet", "--initial-branch=main")
     git(origin, "lfs", "install", "--local")

@@ -59,6 +59,7 @@ def test_returned_scores_are_held_to_the_reference_where_no_steps_show(shared_pr
     assert ("counts the prompt" in cell.findings[0].message) == (kind == "beam-score")
 
 
+@pytest.mark.slow
 def test_a_penalty_on_the_padding_token_is_no_wrong_score(shared_project):
     prompts = [PROMPT, *([2, 60 + number] for number in range(7))]
     text = workload("padded", "do_sample = true, repetition_penalty = 1.5", prompts, "batch_size = 8", tokens=12)

@@ -67,6 +67,7 @@ def workloads(shared_project):
         ("raises", "plain", "crash", 2),
     ],
 )
+@pytest.mark.slow_after(3)
 def test_a_planted_fault_is_named_at_its_step(shared_project, workloads, fault, name, kind, step):
     cell = shared_project.run(workloads + target(fault), workloads=[name])[name, fault]
     assert cell.status == "fail"

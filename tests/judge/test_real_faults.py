@@ -56,6 +56,7 @@ def first(cell):
     return (cell.findings[0].kind, cell.findings[0].step) if cell.findings else None
 
 
+@pytest.mark.slow
 def test_the_oldest_release(project):
     cells = on_release(project, "4.28.1")
     assert [cells[name].status for name in ("greedy", "embeds", "speech")] == ["pass"] * 3
@@ -83,6 +84,7 @@ def test_double_scaling(project):
     assert cells["embeds-penalty"].reason == "penalty-context, token-mismatch"  # neither follows from the other
 
 
+@pytest.mark.slow
 def test_faults_that_the_reference_shares(project):
     cells = on_release(project, "5.27.1", workloads=["n-best", "embeds-penalty"])
     assert first(cells["n-best"]) == ("beam-duplicates", None)
@@ -109,6 +111,7 @@ def changed_opt(project, change):
     """
 
 
+@pytest.mark.slow
 def test_fp16_padding_overflows_in_layer_0_with_constructed_weights(project):
     cells = project.run(changed_opt(project, lambda weights: lower_padding_scores(weights, 16)))
     findings = cells["padded", "eager"].findings
@@ -119,12 +122,14 @@ def test_fp16_padding_overflows_in_layer_0_with_constructed_weights(project):
 
 
 @pytest.mark.parametrize("value", [np.nan, 1e6], ids=["nan", "too large for fp16"])
+@pytest.mark.slow
 def test_a_bad_weight_is_not_blamed_on_the_mask(project, value):
     suite = changed_opt(project, lambda weights: weights["layers.1.fc1.bias"].fill(value))
     finding = project.run(suite, targets=["eager"])["padded", "eager"].findings[0]
     assert (finding.kind, finding.stage) == ("non-finite", "model.decoder.layers.1.fc1")
 
 
+@pytest.mark.slow
 def test_a_regression_in_the_library_reaches_the_export(project):
     cells = project.run(SUITE, targets=["onnxruntime"], workloads=["greedy", "speech"], pins=["transformers==4.52.1"])
     assert [cell.reason for cell in cells.values()] == ["token-mismatch", None]

@@ -25,6 +25,7 @@ def int8(project, name, fault, more="", **settings):
 
 @pytest.mark.parametrize("own_search", [False, True])
 @pytest.mark.parametrize("name", ["greedy", "beams", "batch"])
+@pytest.mark.slow_after(2)
 def test_noise_passes(shared_project, name, own_search):
     cell = int8(shared_project, name, "jitter", by=0.1, own_search=own_search)
     assert (cell.status, cell.checks["regret"]) == ("pass", "passed")
@@ -48,11 +49,13 @@ def test_the_figures_come_with_intervals(shared_project):
         ("position-off-by-one", "greedy", "token-mismatch"),
     ],
 )
+@pytest.mark.slow_after(2)
 def test_a_fault_fails(shared_project, fault, name, kind, own_search):
     assert kind in roots(int8(shared_project, name, fault, own_search=own_search))
 
 
 @pytest.mark.parametrize(("noise", "status"), [(0.01, "fail"), (0.2, "pass")])
+@pytest.mark.slow_after(1)
 def test_an_error_inside_the_tolerance_fails_if_it_dwarfs_the_targets_own_noise(shared_project, noise, status):
     cell = int8(shared_project, "greedy", "jitter", by=noise, spike=1.5)
     assert cell.status == status
@@ -63,6 +66,7 @@ def test_an_error_inside_the_tolerance_fails_if_it_dwarfs_the_targets_own_noise(
 @pytest.mark.parametrize(
     ("fault", "mistake"), [("one-beam", "num_beams = 1"), ("last-beam", "result 3 in first place")]
 )
+@pytest.mark.slow_after(1)
 def test_a_wrong_search_is_no_noise(shared_project, fault, mistake):
     cell = int8(shared_project, "beams", fault, tokens_only=True)
     assert cell.checks["search"] == "failed"
@@ -77,6 +81,7 @@ def test_a_clear_choice_lost_by_a_quiet_target_is_no_rounding(shared_project):
 
 
 @pytest.mark.parametrize(("fault", "found"), [("top-k-too-wide", {"sampling-mismatch"}), ("jitter", set())])
+@pytest.mark.slow
 def test_a_sampler_is_held_to_its_own_noise(shared_project, fault, found):
     cell = int8(shared_project, "top-k", fault, "[tolerances]\nsampled_tokens = 1500\n", own_search=True, by=0.2)
     assert roots(cell) == found

@@ -36,6 +36,7 @@ def on_release(project, release, suite=SUITE):
 
 
 @pytest.mark.parametrize("release", ["4.36.2", "5.27.1"])
+@pytest.mark.slow
 def test_sound_releases(project, release):
     assert [cell.checks["returned-scores"] for cell in on_release(project, release).values()] == ["passed"] * 3
 

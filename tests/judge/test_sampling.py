@@ -24,6 +24,7 @@ def sampled(project, name, fault, tolerances=FEW_DRAWS, **keys):
 
 
 @pytest.mark.parametrize("name", OPTIONS)
+@pytest.mark.slow_after(1)
 def test_a_sound_sampler_passes_whatever_its_way_of_drawing(shared_project, name):
     cell = sampled(shared_project, name, "inverse-cdf")
     assert (cell.status, cell.checks["sampling"], cell.token_accuracy) == ("pass", "passed", None)
@@ -47,12 +48,14 @@ def test_a_sound_sampler_passes_whatever_its_way_of_drawing(shared_project, name
         ("same-number", "temperature", ""),
     ],
 )
+@pytest.mark.slow_after(3)
 def test_a_wrong_sampler_fails(shared_project, fault, name, words):
     cell = sampled(shared_project, name, fault)
     assert roots(cell) == {"sampling-mismatch"}
     assert words in cell.findings[0].message
 
 
+@pytest.mark.slow
 def test_the_noise_of_int8_at_the_edge_of_a_cut_passes(shared_project):
     noisy = {"settings": {"by": 0.05}}
     assert sampled(shared_project, "top-k", "jitter", precision="int8", **noisy).status == "pass"
@@ -65,6 +68,7 @@ def test_too_few_draws_are_no_passed_check(shared_project):
     assert any("odds were not tested" in note for note in cell.notes)
 
 
+@pytest.mark.slow
 def test_the_library_samples_soundly(shared_project):
     cells = shared_project.run(SUITE + FEW_DRAWS, targets=["torch-cpu"], workloads=["everything"])
     assert [(cell.status, cell.checks["sampling"]) for cell in cells.values()] == [("pass", "passed")]

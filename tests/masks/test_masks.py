@@ -95,6 +95,7 @@ def test_chained_masks_are_nan_on_x86_and_are_stored_and_flagged_by_scan(tmp_pat
 
 @pytest.mark.skipif(arm.obstacle() is not None and not arm.is_native(), reason="no aarch64 Python can be built here")
 @pytest.mark.runtimes
+@pytest.mark.slow
 def test_chained_masks_give_an_invalid_token_on_arm():
     expected = {("chained-masks", "-inf", "fp32"): "invalid-token", ("chained-masks", "-inf clamped", "fp32"): "safe"}
     assert outcomes("tflite-arm:tflite-runtime", expected) == expected

@@ -77,6 +77,7 @@ def test_stray_printing_and_reading_cost_nothing(project):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.slow_after(1)
 def test_stopping_the_host_leaves_no_process(project, stop):
     pids = project.folder / "pids"
     project.write(suite("hang", settings=f', pids = "{pids}"'))

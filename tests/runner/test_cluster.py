@@ -86,6 +86,7 @@ def decoding(worker):
         return False
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_a_local_runs_tokens_though_a_worker_is_killed(project, cluster):
     address, workers = cluster
     shutil.copytree(project.models / "opt", project.folder / "checkpoint")

@@ -69,6 +69,7 @@ def test_an_unchanged_cell_is_taken_whole_and_names_the_run_that_measured_it(tea
     assert cell_of(team, means=Means()).reused_from is None
 
 
+@pytest.mark.slow
 def test_each_change_has_the_cell_measured_again(team, monkeypatch):
     text = SUITE
     cell_of(team)
@@ -102,6 +103,7 @@ def test_an_error_and_a_cell_whose_evidence_is_gone_are_measured_again(team, mon
         assert (refused.status, refused.reused_from) == ("error", None)
 
 
+@pytest.mark.slow
 def test_a_pin_counts_where_it_reaches_the_target(project):
     text = 'timing.samples = 0\n[workloads.w]\nmodel = "whisper"\ninputs = "a.wav"\ngenerate.max_new_tokens = 2\n'
 

@@ -118,6 +118,7 @@ pytestmark = pytest.mark.runtimes
 
 
 @pytest.mark.parametrize("name", [*FILES, "model/tokenizer_config.json"])
+@pytest.mark.slow_after(3)
 def test_a_file_that_changed_or_is_gone(team, name):
     shown = name.replace("first", "link")
     for head in (None, "1"):

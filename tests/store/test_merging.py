@@ -31,6 +31,7 @@ def contents(store):
     return {path.relative_to(store.folder): path.read_bytes() for path in store.folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_three_shards_in_three_processes_equal_one_run(project, tmp_path_factory):
     suite, elsewhere = project.write(SUITE), tmp_path_factory.mktemp("elsewhere")
     whole = decodebench.run(suite, store=elsewhere / "whole")

@@ -55,6 +55,7 @@ def test_the_files_pins_rule(project, file):
     assert "rule over reference.with" in cell.notes[0]
 
 
+@pytest.mark.slow
 def test_the_files_tokens_rule(project, file):
     before = project.run(SUITE)
     edit(file, lambda tokens: [tokens[0], 100, *tokens[2:]])
@@ -65,6 +66,7 @@ def test_the_files_tokens_rule(project, file):
 
 
 @pytest.mark.parametrize("change", [lambda tokens: tokens[:2], lambda tokens: [*tokens, 9], lambda tokens: [10**6]])
+@pytest.mark.slow
 def test_impossible_tokens_are_never_a_pass(project, file, change):
     edit(file, change)
     assert {cell.status for cell in project.run(SUITE).values()} <= {"fail", "error"}

@@ -12,10 +12,14 @@ import pytest
 from decodebench.support import processes
 
 HELD, LACKED = "a" * 40, "b" * 40
-FILES = {"config.json": b"{}", "model.safetensors": b"weights"}
+FILES = {"config.json": b'{"model_type": "opt"}', "model.safetensors": b"weights"}
 DOWNLOAD = """
 from decodebench.families import hub
 print(sorted(path.name for path in hub.download("team/model", ["*"]).iterdir()))
+"""
+FIND = """
+from decodebench.suite import load_suite, models
+print(models.find_model(load_suite("suite.toml"), "m").checkpoint.weights[0].name)
 """
 
 
@@ -31,7 +35,7 @@ class Mirror(BaseHTTPRequestHandler):
         pages[f"/api/models/team/model/tree/{HELD}"] = json.dumps(tree).encode()
         pages["/api/models/team/model/revision/main"] = json.dumps({"id": "team/model", "sha": LACKED}).encode()
         body = b"" if self.server.refusing else pages.get(self.path.partition("?")[0], b"")
-        self.send_response(200 if body else 403)
+        self.send_response(200 if body else self.server.status)
         self.send_header("Content-Length", len(body))
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
         self.send_header("X-Repo-Commit", HELD)
@@ -42,7 +46,7 @@ class Mirror(BaseHTTPRequestHandler):
 @pytest.fixture
 def mirror():
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
-        server.refusing = False
+        server.refusing, server.status = False, 403
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -57,3 +61,18 @@ def test_a_model_comes_from_the_commit_that_the_mirror_holds_and_outlasts_a_refu
     mirror.refusing = True
     assert download("used").stdout.strip() == str(sorted(FILES))
     assert "The hub refused team/model (HTTP 403)" in download("new").stderr
+
+
+@pytest.mark.parametrize("status", [404, 418])
+def test_a_cached_model_is_used_whatever_the_hub_answers(mirror, tmp_path, status):
+    variables = {"HF_ENDPOINT": f"http://127.0.0.1:{mirror.server_port}", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    (tmp_path / "suite.toml").write_text(
+        'models.m.source = "team/model"\nworkloads.w = { model = "m", prompts = ["a"] }'
+    )
+
+    def find():
+        return processes.run([sys.executable, "-c", FIND], cwd=tmp_path, env=os.environ | variables).stdout.strip()
+
+    assert find() == "model.safetensors"
+    mirror.refusing, mirror.status = True, status
+    assert find() == "model.safetensors"

@@ -45,6 +45,7 @@ def test_lengths_on_the_pinned_release_which_leaves_whispers_prefix_out(project)
     assert [cell.notes for cell in cells.values()] == [[]] * 6
 
 
+@pytest.mark.slow
 def test_an_old_release_counts_whispers_prefix_but_not_an_embedded_prompt(project):
     cells = run(project, LENGTHS, release="4.31.0")
     assert lengths_of_passed(cells) == {
@@ -79,6 +80,7 @@ def with_checkpoints(project, changes):
     return suite
 
 
+@pytest.mark.slow
 def test_a_checkpoints_fields_are_honoured_or_named(project):
     changes = {
         "lengths": ("opt", {"max_length": 9, "use_cache": False}),
@@ -106,6 +108,7 @@ def tied_project(project, tied):
     return project
 
 
+@pytest.mark.slow
 def test_tensorflow_takes_lengths_and_a_checkpoints_options_or_names_them(tied_project):
     changes = {
         "penalised": ("opt", {"max_length": 9, "no_repeat_ngram_size": 1, "return_dict_in_generate": True}),
@@ -117,6 +120,7 @@ def test_tensorflow_takes_lengths_and_a_checkpoints_options_or_names_them(tied_p
     assert cells["renormalised"].reason == "TensorFlow's generate() has no renormalize_logits"
 
 
+@pytest.mark.slow
 def test_tensorflow_draws_a_new_number_at_each_step(tied_project):
     options = "do_sample = true, temperature = 2.0, top_k = 0, max_new_tokens = 12"
     suite = f'[workloads.sampled]\nmodel = "opt"\nprompts = [[2, 9]]\ngenerate = {{ {options} }}\n'
@@ -124,6 +128,7 @@ def test_tensorflow_draws_a_new_number_at_each_step(tied_project):
     assert (cell.status, cell.checks["sampling"]) == ("pass", "passed")
 
 
+@pytest.mark.slow
 def test_a_whole_graph_is_not_padded_where_that_would_count(tied_project):
     suite = LENGTHS + '[targets.whole]\nbackend = "tflite-x86"\ngraph = "generate"'
     assert lengths_of_passed(run(tied_project, suite, "whole", workloads=["ids"])) == {"ids": [4, 7]}
@@ -155,6 +160,7 @@ def test_a_released_loop_gets_counts_and_is_not_trusted_with_other_options(proje
     assert "use_cache" in cells["uncached"].notes[0]
 
 
+@pytest.mark.slow
 def test_fp32_weights_are_not_rounded_to_the_dtype_of_config_json(project):
     named = dict.fromkeys(("dtype", "torch_dtype"), "bfloat16")
     suite = variant(project, "opt", "named", config=named) + "[workloads]\n"

@@ -97,6 +97,7 @@ def test_a_plugin_that_does_not_compile_costs_only_the_count(project, monkeypatc
 
 
 @pytest.mark.parametrize(("drift", "status"), [(0, "pass"), (1, "fail")])
+@pytest.mark.slow
 def test_the_call_that_is_repeated_for_its_count_is_judged_too(project, workers, usual, drift, status):
     path = project.folder / "mine.tflite"
     workers("tensorflow")("stateful_generate.py:save", path=str(path), tokens=usual.items[0].tokens, drift=drift)

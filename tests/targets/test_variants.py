@@ -54,6 +54,7 @@ def cached_file(cell, name):
     return next(path for path in files if cache.file_digest(path) == cell.artifacts[name])
 
 
+@pytest.mark.slow
 def test_tensorflow_is_caught_ignoring_an_untied_output_layer(project):
     assert run(project, 'backend = "tensorflow"', ["greedy"])["greedy"].reason == "token-mismatch"
 
@@ -109,12 +110,14 @@ def test_an_option_that_the_numpy_decoder_lacks_is_never_dropped(project):
         ('backend = "tflite-x86"\nprecision = "int8"\nruntime = "tflite-runtime"', 1e-3),
     ],
 )
+@pytest.mark.slow
 def test_reduced_precision_really_rounds_and_passes(project, target, least_error):
     cell = run(project, target, ["greedy"])["greedy"]
     assert cell.status == "pass", (cell.reason, cell.findings)
     assert least_error < cell.logit_error < 1
 
 
+@pytest.mark.slow
 def test_the_old_tflite_runtime(project):
     cells = run(project, 'backend = "tflite-x86"\nruntime = "tflite-runtime"')
     assert_all_equal_the_reference(cells)
@@ -203,6 +206,7 @@ def test_a_whole_generate_file_on_arm_is_counted_as_one(project, whole_graph, em
     assert counted.total > counted.per_token > 0
 
 
+@pytest.mark.slow
 def test_xnnpack_forced_to_fp16(project, emulator):
     cell = run(project, 'backend = "tflite-arm"\nforce_fp16 = true', ["greedy"])["greedy"]
     assert cell.status == "pass", (cell.reason, cell.findings)

@@ -150,6 +150,7 @@ def test_a_sound_loop_passes_and_a_short_clip_needs_only_tokens(slipped):
     assert slipped["no-windows", "own"].status == "error"
 
 
+@pytest.mark.slow
 def test_a_batch_mixes_up_its_clips_when_one_falls_back_in_5_27_1(team):
     options = 'language = "en", temperature = [0, 0.4, 0.8], logprob_threshold = -0.9, no_speech_threshold = 0.0001'
     cells = run(team, workload("w", options, "batch_size = 2"), targets=TARGETS, pins=["transformers==5.27.1"])
@@ -157,6 +158,7 @@ def test_a_batch_mixes_up_its_clips_when_one_falls_back_in_5_27_1(team):
     assert cells["w", "onnxruntime"].status == "pass"
 
 
+@pytest.mark.slow
 def test_4_44_2_may_decode_a_short_clip_once_but_takes_its_start_token_for_a_time(team):
     text = workload("short", 'language = "en"', inputs="a.wav") + workload("long", FOLLOWING)
     short, long = run(team, text, targets=["torch-cpu"], pins=["transformers==4.44.2"]).values()
@@ -164,6 +166,7 @@ def test_4_44_2_may_decode_a_short_clip_once_but_takes_its_start_token_for_a_tim
     assert short.items[0].segments[0].start < 0
 
 
+@pytest.mark.slow
 def test_other_tokens_cost_nothing_in_later_windows(team):
     half = '[targets.half]\nbackend = "torch-cpu"\nprecision = "bf16"\n[targets.small]\nbackend = "onnxruntime"\n'
     text = "".join(workload(name, *WORKLOADS[name]) for name in ("plain", "following", "prompted", "prompt-first"))
@@ -183,6 +186,7 @@ def test_a_loop_for_short_clips_skips_long_ones(team):
     assert "no long-form loop" in cells["long", "own"].reason
 
 
+@pytest.mark.slow
 def test_accepting_remeasuring_and_several_processes(team):
     text = workload("following", FOLLOWING, inputs="long/0.wav") + team.model + "[timing]\nprocesses = 2\nsamples = 1\n"
     team.write(text)
@@ -198,6 +202,7 @@ def test_accepting_remeasuring_and_several_processes(team):
     next(team.folder.glob("*accepted*")).unlink()
 
 
+@pytest.mark.slow
 def test_a_prompt_column_overrides_the_workloads_prompt(team):
     (team.folder / "prompts.csv").write_text("audio,Prompt\na.wav,\na.wav,xyz\n")
     text = '[workloads.w]\nmodel = "timed"\ninputs = "prompts.csv"\nprompt = "q"\nbatch_size = 2\n'

@@ -16,8 +16,7 @@ THRESHOLDS = {"logprob_threshold": -1.0, "no_speech_threshold": 0.6}
 
 @pytest.fixture(scope="module")
 def theirs():
-    pins = {"openai-whisper": "openai-whisper==20250625"}
-    with Worker(environments.ensure("torch", pins, pins), threads=1) as worker:
+    with Worker(environments.ensure("openai-whisper"), threads=1) as worker:
         yield lambda task, **arguments: worker.task(f"{INSIDE / 'openai_whisper.py'}:{task}", **arguments)
 
 

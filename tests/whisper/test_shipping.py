@@ -10,6 +10,7 @@ from decodebench import environments
 from decodebench.support import cache, processes
 from tests.conftest import INSIDE
 
+pytestmark = pytest.mark.slow
 WORKLOADS = """
 [workloads]
 speech = { model = "whisper", inputs = "clips.csv", generate = { language = "en", max_new_tokens = 6 } }

@@ -2,7 +2,7 @@
 
     pip install numpy transformers soundfile soxr onnxruntime    # or ai-edge-litert in place of onnxruntime
     python example.py CLIP [LANGUAGE]                            # Whisper, for the first 30 s
-    python example.py "A prompt"                                 # OPT
+    python example.py "A prompt"                                 # a language model
 
 Each token takes one slot of the cache. `visible` shows a new token the slots in use, and then itself.
 """
@@ -45,7 +45,7 @@ class Decoder:
     def __init__(self, cross: dict[str, np.ndarray]) -> None:
         self.run, shapes = load("decoder", "step_1")
         self.cross, self.used, self.grows = cross, 0, "wanted" in shapes  # ONNX takes only the slots in use
-        self.slots = CONFIG.get("max_target_positions") or CONFIG["max_position_embeddings"]
+        self.slots = CONFIG.get("max_target_positions") or CONFIG.get("max_position_embeddings") or 1024
         self.slots = self.slots if self.grows else min(self.slots, shapes["past_0"][0])
         room = self.slots if self.grows else shapes["past_0"][0]
         self.past = {key: np.zeros((room, 1, *shape[2:]), np.float32) for key, shape in shapes.items() if "past" in key}
@@ -83,14 +83,14 @@ def main() -> None:
         tokenizer, (decoder, prompt) = transformers.WhisperTokenizer.from_pretrained(HERE), start_whisper(*sys.argv[1:])
         most = decoder.slots - len(prompt)
     else:
-        tokenizer = transformers.GPT2Tokenizer.from_pretrained(HERE)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(HERE)
         decoder, prompt, most = Decoder({}), tokenizer(sys.argv[1]).input_ids, 20
     logits = [decoder.feed(token) for token in prompt][-1]
     logits[CONFIG.get("begin_suppress_tokens") or []] = -np.inf
     tokens: list[int] = []
     while len(tokens) < most:
         logits[CONFIG.get("suppress_tokens") or []] = -np.inf
-        if (token := int(logits.argmax())) in np.atleast_1d(CONFIG["eos_token_id"]):
+        if (token := int(logits.argmax())) in np.atleast_1d(CONFIG.get("eos_token_id")):
             break
         tokens.append(token)
         logits = decoder.feed(token)

@@ -5,7 +5,7 @@ from itertools import pairwise
 from statistics import fmean
 
 from ...schema import Conditions, Finding
-from ...schema.paths import Tree, through_eos
+from ...schema.paths import Tree, ranking_length, through_eos
 from ..base import CHECKS, UNOBSERVABLE, Check, Kind, Outcome
 from ..evidence import Evidence
 from ..intervals import surely_above
@@ -108,7 +108,7 @@ def _against_own_steps(evidence: Evidence) -> Iterator[Finding]:
     for beam, (tokens, score) in enumerate(_results(evidence)):
         totals = tree.totals(tokens, options) if tokens else []
         # A release that generates Whisper's prefix may fairly count it as generated.
-        lengths = (len(tokens), len(tokens) + evidence.trace.forced_steps)
+        lengths = (ranking_length(tokens, options), ranking_length(tokens, options) + evidence.trace.forced_steps)
         expected = [total / length**options.length_penalty for total in totals for length in lengths]
         slack = SCORE_TOLERANCE * (1 + 10 * (evidence.margin or 0))
         if score is None or not any(abs(score - each) <= slack * abs(each) + 1e-5 for each in expected):
@@ -133,8 +133,8 @@ def _against_the_reference(evidence: Evidence, totals_of_each: list[list[float]]
 
 def _error(evidence: Evidence, tokens: list[int], score: float, totals: list[float]) -> float:
     """In the sum that the score stands for, by the fairest reading."""
-    lengths = [len(tokens)]
-    if evidence.conditions.has_prefix:
+    lengths = [ranking_length(tokens, evidence.options)]
+    if evidence.conditions.has_prefix and not evidence.options.dialect:
         lengths.append(len(tokens) + len(evidence.prompt) - 1)
     penalty = evidence.options.length_penalty
     return min((score * length**penalty - total for total in totals for length in lengths), key=abs)
@@ -153,7 +153,7 @@ def _wrong_score(evidence: Evidence, beam: int, tokens: list[int], score: float 
     place = {"step": max(length - 1, 0), "beam": beam, "evidence": {"score": score, "totals": totals, "length": length}}
     if not totals:
         return BEAM_SCORE.finding(message=f"{message}the search never scored those tokens", **place, **NOT_A_LENGTH)
-    right = totals[0] / length**penalty
+    right = totals[0] / ranking_length(tokens, evidence.options) ** penalty
     message += f"its {length} tokens add up to {totals[0]:.4f}, which gives {right:.4f}"
     extent, implied = None if score is None else abs(score - right), _implied_length(score, totals[0], penalty)
     if implied is None:

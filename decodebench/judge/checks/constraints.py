@@ -72,6 +72,7 @@ def _length(evidence: Evidence, beam: int, sequence: list[int]) -> Iterator[Find
         message = (
             f"the output stops after {len(tokens)} tokens, without EOS and short of max_new_tokens = {most}{baked}"
         )
+        message += evidence.remark_on_ending(len(tokens))
         yield _from_max_length(violation(message, len(tokens), beam, length=len(tokens)), evidence)
     if options.forced_eos_token_id and len(ended) == most and ended[-1] not in options.forced_eos_token_id:
         yield violation(f"the last token is {ended[-1]}, not the forced EOS", most - 1, beam, token=ended[-1])

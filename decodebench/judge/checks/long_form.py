@@ -7,7 +7,9 @@ from itertools import groupby, product, zip_longest
 
 from ...schema import Conditions, Finding, LongForm, Replay, SpeechTokens, Trace
 from ...schema.long_form import Decision, Seeker
+from ...schema.other_loops import seeker_for
 from ...schema.paths import best, through_eos
+from ...schema.spelling import bytes_of
 from ..base import CHECKS, Check, Kind, Outcome
 from ..evidence import Evidence
 from .timestamps import BAD_TIMESTAMPS, OVERHANG_S
@@ -82,15 +84,18 @@ class _Clip:
         if call.error or not all(window.sequences for window in call.windows):
             return None
         rules, frames = self.rules, self.first.frames or 0
-        seeker = Seeker(rules, frames, self.first.prompt_ids)
+        seeker = seeker_for(rules, frames, self.first.prompt_ids, lambda own: self._words(own, call))
+        attempts: list[Trace] = []
         for number, (window, following) in enumerate(zip_longest(call.windows, call.windows[1:])):
             taken = self._decision_taken(call, window, following)
-            if problem := self._misplaced(window, seeker) or self._misjudged(window, taken, seeker):
+            attempts = [*(each for each in attempts if each.seek == window.seek), window]
+            problem = self._misplaced(window, seeker) or self._misjudged(window, taken, seeker)
+            if problem := problem or self._wrong_one_kept(attempts, seeker):
                 return WRONG_WINDOW.finding(window=number, at_s=rules.seconds(seeker.seek), message=problem)
-            seeker.advance(best(window, self.first.options), taken)
+            seeker.advance(best(_kept(attempts), self.first.options), taken)
         # Some loops decode a short clip once. They return all that they have, or else must have left only padding.
         short, left_s = frames <= rules.window_frames, (self.first.clip_s or 0) - rules.seconds(seeker.seek)
-        only_tokens = short and all(each.width is None for each in call.windows)
+        only_tokens = short and rules.loop == "transformers" and all(each.width is None for each in call.windows)
         if not (seeker.done or only_tokens or (short and left_s <= OVERHANG_S)):
             message = f"it stops at {rules.seconds(seeker.seek):.2f} of {rules.seconds(frames):.2f} s"
             return WRONG_WINDOW.finding(window=len(call.windows) - 1, at_s=rules.seconds(seeker.seek), message=message)
@@ -119,23 +124,52 @@ class _Clip:
         return "keep" if heard or self.rules.no_speech_threshold is None else "skip"
 
     def _misjudged(self, window: Trace, taken: Decision, seeker: Seeker) -> str | None:
-        """By the reference's figures for the same tokens, give or take the precision."""
-        rules, tokens = self.rules, through_eos(window.sequences[0], self.first.options)
-        replay = self.replays.get(str((rules.seconds(seeker.seek), window.prefix, tokens)))
-        facts = f"its compression ratio is {rules.compression_ratio(tokens):.2f}"
-        allowed = {rules.decide(tokens, None, None)}
-        if rules.needs_confidence:
-            if not replay or replay.mean_log_probability is None or replay.no_speech is None:
-                self.observable = False
-                return None
-            sure, silent, slack = replay.mean_log_probability, replay.no_speech, self.first.tolerance.worst_regret
-            ends = product((sure - slack, sure + slack), (silent * math.exp(-slack), silent * math.exp(slack)))
-            allowed = {rules.decide(tokens, *each) for each in ends}
-            facts += f", its mean log-probability {sure:.2f} and its chance of no speech {silent:.2g}"
+        allowed, facts = self._decisions_due(window, seeker)
+        if not allowed:
+            self.observable = False
+            return None
         if not seeker.can_retry:
             allowed = {"keep" if each == "retry" else each for each in allowed}
         due = " or ".join(sorted(DONE[each] for each in allowed))
         return None if taken in allowed else f"a window is {DONE[taken]}, and should be {due}: {facts}"
+
+    def _decisions_due(self, window: Trace, seeker: Seeker) -> tuple[set[Decision], str]:
+        """By the reference's figures for the same tokens, give or take the precision. None if those are missing."""
+        rules, tokens = self.rules, through_eos(window.sequences[0], self.first.options)
+        ratio = seeker.compression_ratio(tokens)
+        facts = f"its compression ratio is {ratio:.2f}"
+        if not rules.needs_confidence:
+            return {rules.decide(tokens, None, None, ratio)}, facts
+        if not (figures := self._confidence(window, seeker)):
+            return set(), facts
+        (sure, silent), slack = figures, self.first.tolerance.worst_regret
+        ends = product((sure - slack, sure + slack), (silent * math.exp(-slack), silent * math.exp(slack)))
+        facts += f", its mean log-probability {sure:.2f} and its chance of no speech {silent:.2g}"
+        return {rules.decide(tokens, *each, ratio) for each in ends}, facts
+
+    def _confidence(self, window: Trace, seeker: Seeker) -> tuple[float, float] | None:
+        """Its mean log-probability, and its chance of no speech."""
+        tokens = through_eos(window.sequences[0], self.first.options)
+        replay = self.replays.get(str((self.rules.seconds(seeker.seek), window.prefix, tokens)))
+        if not replay or replay.mean_log_probability is None or replay.no_speech is None:
+            return None
+        ended = tokens != best(window, self.first.options)
+        return seeker.confidence(replay.mean_log_probability, tokens, ended), replay.no_speech
+
+    def _wrong_one_kept(self, attempts: list[Trace], seeker: Seeker) -> str | None:
+        """If all fail, faster-whisper keeps the likeliest, among those that do not repeat themselves if any."""
+        if not self.rules.keeps_likeliest or seeker.can_retry:
+            return None
+        decisions, limit = self._decisions_due(attempts[-1], seeker)[0], self.rules.compression_ratio_threshold
+        varied = [each for each in attempts if limit is None or seeker.compression_ratio(each.sequences[0]) <= limit]
+        scored = [(each, figures[0]) for each in varied or attempts if (figures := self._confidence(each, seeker))]
+        if not decisions or len(scored) < len(varied or attempts):
+            return None
+        least = max(sure for _, sure in scored) - 2 * self.first.tolerance.worst_regret
+        due = [each for each, sure in scored if sure >= least and "retry" in decisions]
+        due += attempts[-1:] if decisions - {"retry"} else []
+        temperature = _kept(attempts).temperature
+        return None if _kept(attempts) in due else f"the attempt at {temperature:g} is kept, and is not the likeliest"
 
     def _misreported(self, call: Trace, speech: list[SpeechTokens], only_tokens: bool) -> Finding | None:
         for due, found in zip_longest(speech, call.segments or []):
@@ -148,13 +182,29 @@ class _Clip:
         return None
 
     def _is_same(self, due: SpeechTokens, found: SpeechTokens) -> bool:
-        on_time = abs(due.start - found.start) <= ROUNDING_S and abs(due.end - found.end) <= ROUNDING_S
+        # Where a window opens with text, whisper.cpp takes the start from scores that it did not choose by.
+        guessed = self.rules.loop == "whisper.cpp" and not any(map(self.rules.is_timestamp, found.tokens[:1]))
+        starts = abs(due.start - found.start) <= ROUNDING_S or (guessed and self._opens_a_window(due))
+        on_time = starts and abs(due.end - found.end) <= ROUNDING_S
         return on_time and self._text(due.tokens) == self._text(found.tokens)
+
+    def _opens_a_window(self, speech: SpeechTokens) -> bool:
+        windows = (window for call in self.first.decodes["clip"] for window in call.windows)
+        return any(
+            window.sequences and window.sequences[0][: len(speech.tokens)] == speech.tokens for window in windows
+        )
+
+    def _words(self, tokens: list[int], call: Trace) -> str:
+        return b"".join(bytes_of(token, call.pieces) for token in self._text(tokens)).decode(errors="replace")
 
     def _text(self, tokens: list[int]) -> list[int]:
         """Releases differ in the timestamps and special tokens that they leave in."""
         end = min(self.first.options.eos_token_id, default=self.rules.first_timestamp)
         return [token for token in tokens if token < end]
+
+
+def _kept(attempts: list[Trace]) -> Trace:
+    return attempts[-1 if attempts[-1].kept_attempt is None else attempts[-1].kept_attempt]
 
 
 def _span(speech: SpeechTokens | None) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from ...schema import Conditions, Finding, Regret, Trace
+from ...schema.paths import ranking_length
 from ..base import CHECKS, UNOBSERVABLE, Check, Outcome
 from ..diagnosis import diagnose
 from ..evidence import Evidence
@@ -145,5 +146,5 @@ def _shortfall(evidence: Evidence) -> list[float]:
     ours, theirs = evidence.replay_of(reference), evidence.replay_of(trace)
     if not (ours and ours.totals and theirs and theirs.totals):
         return []
-    gap = max(ours.totals) / len(ours.tokens) ** penalty - max(theirs.totals) / len(theirs.tokens) ** penalty
-    return [gap * len(theirs.tokens) ** (penalty - 1)]
+    our_divisor, divisor = (ranking_length(each.tokens, evidence.options) ** penalty for each in (ours, theirs))
+    return [(max(ours.totals) / our_divisor - max(theirs.totals) / divisor) * divisor / len(theirs.tokens)]

@@ -50,19 +50,20 @@ class Timestamps(Check):
 def _against_the_rules(evidence: Evidence, rules: LongForm) -> Iterator[Finding]:
     tokens = best(evidence.trace, evidence.options)
     stamps, latest = list(map(rules.is_timestamp, tokens)), rules.first_timestamp
+    loose = evidence.options.searches.loose_timestamps
     for step, token in enumerate(tokens):
         after_an_end = step > 1 and stamps[step - 2 : step] == [False, True]
         after_a_start = step > 0 and stamps[step - 1] and not after_an_end
         problem = None
         if not stamps[step]:
             is_text = token < min(evidence.options.eos_token_id, default=rules.first_timestamp)
-            if step == 0 or (after_an_end and is_text):
+            if (step == 0 and not loose) or (after_an_end and is_text):
                 problem = "text comes without a start time"
         elif after_a_start:
             problem = "a start time is followed by another time, and not by text"
         elif token < latest:
             problem = f"time goes back from {_time(evidence, rules, latest)} to {_time(evidence, rules, token)}"
-        elif token == latest and step > 0 and not after_an_end:
+        elif token == latest and step > 0 and not (after_an_end or loose):
             problem = f"speech ends when it starts, at {_time(evidence, rules, token)}"
         elif step == 0 and _starts_too_late(rules, token):
             problem = f"the first time is {_time(evidence, rules, token)}, past max_initial_timestamp_index"

@@ -1,0 +1,89 @@
+"""OpenVINO on the CPU, over the project's own export or a folder from optimum, as IR or as ONNX."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import no_telemetry  # noqa: F401
+from ..decoder.loop import Inference
+from ..errors import under_test
+from ..request import Request
+from .optimum_folder import OptimumGraphs
+from .slots import SlotInference, require_step_graph, slots_needed, step_inputs
+from .stepped import Stepped
+
+import openvino  # isort: skip
+
+# Left to itself, it computes in bf16 on some processors, and keeps a cache of its own in int8.
+EXACT = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32"}
+
+
+class Graph:
+    def __init__(self, path: Path, threads: int) -> None:
+        core = openvino.Core()
+        with under_test():
+            model = core.read_model(path)  # once compiled, a port also has the names of nodes folded into it
+            self._types = {_name(port): port.element_type.to_dtype() for port in model.inputs}
+            self.inputs = {_name(port): [size.min_length for size in port.partial_shape] for port in model.inputs}
+            self.outputs = list(map(_name, model.outputs))
+            compiled = core.compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": threads, **EXACT})
+            self._request = compiled.create_infer_request()
+
+    def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        feed = [np.ascontiguousarray(inputs[name], dtype) for name, dtype in self._types.items()]
+        with under_test():
+            return dict(zip(self.outputs, self._request.infer(feed, share_inputs=True).to_tuple(), strict=True))
+
+    def reordered(self, tensor: np.ndarray, parents: np.ndarray) -> np.ndarray:
+        return tensor[parents]
+
+    def forget(self) -> None:
+        self._request.reset_state()
+
+
+def _name(port: Any) -> str:
+    """A converter may leave it a number or a path as a second name."""
+    return str(min(port.names, key=lambda name: (not name[0].isalpha(), "/" in name, name)))
+
+
+class OpenVino(Stepped):
+    packages = {"openvino": "openvino"}
+
+    def __init__(self, family: str, folder: str, threads: int) -> None:
+        paths = sorted(Path(folder).glob("*.xml")) or sorted(Path(folder).glob("*.onnx"))
+        ours, self._optimum = {path.stem: path for path in paths}, None
+        if "decoder" not in ours:
+            self._optimum = OptimumGraphs(family, paths, lambda path: Graph(path, threads))
+            return
+        self._decoder = Graph(ours["decoder"], threads)
+        require_step_graph(self._decoder.inputs, ours["decoder"].name, family)
+        if family == "whisper":
+            self._encoder = Graph(ours["decoder"].with_stem("encoder"), threads)
+
+    def encode(self, request: Request) -> list[np.ndarray]:
+        if self._optimum:
+            return self._optimum.encode(request)
+        return list(self._encoder({"features": request.features}).values())
+
+    def inference(self, request: Request, encoded: list[np.ndarray]) -> Inference:
+        return self._optimum.inference(encoded) if self._optimum else _Inference(self._decoder, request, encoded)
+
+
+class _Inference(SlotInference):
+    def __init__(self, graph: Graph, request: Request, encoded: list[np.ndarray]) -> None:
+        super().__init__()
+        self._graph = graph
+        self._cross = {f"cross_{number}": array for number, array in enumerate(encoded)}
+        shapes = [shape for name, shape in graph.inputs.items() if name.startswith("past_")]
+        rows = slots_needed(request), len(request.prompts)
+        self._past = [np.empty((*rows, *shape[2:]), np.float32) for shape in shapes]
+
+    def feed(self, ids: np.ndarray, positions: np.ndarray, visible: np.ndarray, wanted: int) -> np.ndarray:
+        past = {f"past_{number}": cache[: self.used] for number, cache in enumerate(self._past)}
+        logits, *new = self._graph(step_inputs(ids, positions, visible, wanted) | past | self._cross).values()
+        for cache, tensor in zip(self._past, new, strict=True):
+            cache[self.used : self.used + ids.shape[1]] = tensor
+        return logits

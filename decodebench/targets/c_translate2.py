@@ -1,0 +1,92 @@
+"""CTranslate2: Whisper through faster-whisper's loop, and language models through its Generator."""
+
+from pathlib import Path
+
+from ..errors import CannotMeasure, Unsupported
+from ..families.base import Family
+from ..families.inputs import Inputs, Segment
+from ..plan import Case
+from .base import BACKENDS, Backend, Launch
+from .converted import ArtifactKeys
+from .dialects import Adapting
+from .exports import Artifact, Export, Exporter
+from .whisper_loops import as_openai_does, for_a_whisper_loop
+
+# Old converters do not load in today's transformers, and old runtimes read today's files.
+CONVERT = Export("to_ctranslate2:export", "ctranslate2-export", unpinned=("ctranslate2",))
+TYPES = {"fp32": "float32", "fp16": "float16", "int16": "int16", "int8": "int8"}
+PENALTIES = ("repetition_penalty", "no_repeat_ngram_size")
+BEAMS = ("num_beams", "length_penalty", "early_stopping")
+OF_THE_GENERATOR = (
+    *("do_sample", "temperature", "top_k", "top_p", "num_return_sequences"),
+    *("min_new_tokens", "bad_words_ids", "suppress_tokens"),
+)
+
+
+@BACKENDS.register
+class CTranslate2(Backend):
+    name, rank = "ctranslate2", 61
+    loop = "faster-whisper's `transcribe`, or CTranslate2's `Generator`"
+    keys_type = ArtifactKeys
+    keys: ArtifactKeys
+    precisions = tuple(TYPES)
+    exports = True
+
+    @property
+    def runtime(self) -> str:
+        return "ctranslate2"
+
+    @property
+    def exporters(self) -> list[str]:
+        return [] if self.keys.artifact else [CONVERT.environment]
+
+    def adapt(self, case: Case, family: Family) -> Case:
+        adapting = _whisper(case, family) if family.has_encoder else _generator(case)
+        options = case.options
+        long_words = any(len(word) > 1 for word in options.bad_words_ids)
+        if options.repetition_penalty != 1 or options.no_repeat_ngram_size or long_words:
+            adapting.search("leaves the prompt out of its penalties and bans", penalties_skip_prompt=True)
+        return adapting.case
+
+    def launch(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:
+        keys, family = self.keys, inputs.family
+        artifact = Artifact(Path(keys.artifact), {}) if keys.artifact else self._convert(exporter)
+        if not (artifact.folder / "model.bin").is_file():
+            raise CannotMeasure(f"{keys.artifact} is not a folder with a model.bin, as CTranslate2's converters write")
+        # A processor has no fp16 arithmetic here, so only the weights are rounded.
+        settings = {"folder": artifact.folder, "compute_type": TYPES[keys.precision].replace("float16", "float32")}
+        adapter = "adapters.ctranslate2_generator:Generator"
+        if family.has_encoder:
+            adapter, settings["checkpoint"] = "adapters.faster_whisper_loop:FasterWhisper", str(inputs.case.folder)
+        digests = artifact.digests_of(".bin") | _beside_the_weights(artifact)
+        settings["threads"] = keys.threads
+        return Launch(self.environment(), adapter, settings, digests, artifact.versions, bool(keys.artifact))
+
+    def _convert(self, exporter: Exporter) -> Artifact:
+        if not exporter.family.has_tokenizer:
+            raise Unsupported("CTranslate2's converter needs the checkpoint's tokenizer, and there is none")
+        return exporter.make(CONVERT, "CTranslate2", **exporter.model, quantization=TYPES[self.keys.precision])
+
+
+def _beside_the_weights(artifact: Artifact) -> dict[str, str]:
+    files = artifact.digests_of(".json", ".txt").items()
+    return {name: digest for name, digest in files if Path(name).stem in ("config", "vocabulary", "tokenizer")}
+
+
+def _whisper(case: Case, family: Family) -> Adapting:
+    adapting = for_a_whisper_loop(case, family, "faster-whisper", (*PENALTIES, *BEAMS))
+    as_openai_does(adapting, family, "faster-whisper")
+    if case.long_form and case.long_form.prompt_in_every_window:
+        adapting.refuse('prompt_condition_type = "all-segments"')
+    if adapting.case.long_form and adapting.case.long_form.keeps_likeliest:
+        adapting.state("keeps a window's likeliest attempt if all of them fail")
+    return adapting
+
+
+def _generator(case: Case) -> Adapting:
+    adapting = Adapting(case, "CTranslate2")
+    adapting.take_only((*OF_THE_GENERATOR, *PENALTIES, *BEAMS))
+    if case.options.num_beams > 1:
+        adapting.fix_option("early_stopping", True, "stops once num_beams results have ended")
+        adapting.search("takes the softmax after its penalties and bans", normalises_last=True)
+    return adapting

@@ -1,0 +1,86 @@
+"""A case as a runtime with a loop of its own means it.
+
+An option that the runtime lacks skips the cell. Where it differs by design, the cell says so, and the reference
+decodes that way too. So the difference raises no alarm, and everything else is held as exactly as ever.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from ..plan import Case
+from ..schema import OPTION_NAMES, Options
+
+ALWAYS_MAPPED = ("max_new_tokens", "eos_token_id", "pad_token_id")
+OF_SAMPLING, OF_BEAMS = ("temperature", "top_k", "top_p"), ("length_penalty", "early_stopping")
+
+
+class Adapting:
+    def __init__(self, case: Case, runtime: str) -> None:
+        self.case, self._runtime = case, runtime
+
+    @property
+    def options(self) -> Options:
+        return self.case.options
+
+    @property
+    def samples(self) -> bool:
+        """At any temperature that it may fall back to."""
+        return self.options.do_sample or bool(self.case.long_form and any(self.case.long_form.temperatures))
+
+    def refuse(self, what: str, why: str = "") -> None:
+        reason = f"{self._runtime} has no equivalent of {what}" + (f": {why}" if why else "")
+        self.case = replace(self.case, obstacle=self.case.obstacle or reason)
+
+    def take_only(self, mapped: Collection[str]) -> None:
+        case, usual = self.case, Options()
+        idle = (() if self.samples else OF_SAMPLING) + (OF_BEAMS if self.options.num_beams == 1 else ())
+        every = [case.options, *(start.options for start in case.starts.values())]
+        changed = [name for name in OPTION_NAMES if any(getattr(own, name) != getattr(usual, name) for own in every)]
+        changed += case.other_options
+        changed += ['feed = "embeds"'] * (case.feed != "ids") + ["attention_mask = false"] * (not case.attention_mask)
+        if lacking := [name for name in changed if name not in (*mapped, *ALWAYS_MAPPED, *idle)]:
+            self.refuse(", ".join(lacking))
+        if self.options.do_sample and self.options.num_beams > 1:
+            self.refuse("do_sample with num_beams")
+
+    def state(self, difference: str) -> None:
+        self.note(f"by design, {self._runtime} {difference}")
+
+    def note(self, text: str) -> None:
+        self.case = replace(self.case, notes=[*self.case.notes, text])
+
+    def fix_option(self, name: str, value: Any, difference: str) -> None:
+        """For one that the runtime always has at this value."""
+        if getattr(self.options, name) == value:
+            return
+        if name in self.case.generate:
+            self.refuse(f"{name} = {self.case.generate[name]!r}".replace("False", "false"), f"it {difference}")
+        self.set_option(name, value, difference)
+
+    def set_option(self, name: str, value: Any, difference: str) -> None:
+        self._change(difference, **{name: value})
+        self.case = replace(self.case, library_options=self.case.library_options | {name: value})
+
+    def search(self, difference: str, **traits: bool) -> None:
+        self._change(difference, dialect=self.options.searches.model_copy(update=traits))
+
+    def limit(self, most: int, difference: str) -> None:
+        """On new tokens."""
+        if all(start.options.max_new_tokens <= most for start in self.case.starts.values()):
+            return
+        for name in {"max_new_tokens", "max_length"} & set(self.case.generate):
+            self.refuse(f"{name} = {self.case.generate[name]}", f"it {difference}")
+        self._change(difference, max_new_tokens=most)
+        self.case = replace(self.case, lengths={})
+
+    def loop(self, name: str, difference: str) -> None:
+        assert self.case.long_form
+        self.case = replace(self.case, long_form=self.case.long_form.model_copy(update={"loop": name}))
+        self.state(difference)
+
+    def _change(self, difference: str, **options: Any) -> None:
+        case = self.case
+        starts = {id: replace(own, options=own.options.model_copy(update=options)) for id, own in case.starts.items()}
+        self.case = replace(case, options=case.options.model_copy(update=options), starts=starts, adapted=True)
+        self.state(difference)
