@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from .families import CAUSAL
+
 # Frameworks report a refused allocation with their all-purpose exception.
 _OUT_OF_MEMORY = re.compile(
     r"MemoryError|ResourceExhaustedError|bad_alloc|out of memory|(can't|cannot|failed to) allocate memory", re.I
@@ -30,12 +32,19 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())}"[:2000]
 
 
-def refusal(error: BaseException, what: str) -> Exception:
-    """For an architecture that a converter raised on, unless the machine was at fault."""
-    while error.__cause__:
-        error = error.__cause__
-    kind = CannotMeasure if isinstance(error, OSError) or _OUT_OF_MEMORY.search(describe(error)) else Unsupported
-    return kind(f"{what}: {describe(error)[:300]}")
+@contextmanager
+def converting(family: str, refusal: str, raises: type[Exception] = Exception) -> Iterator[None]:
+    """Whisper and OPT are known to convert. Another model that does not is skipped, unless the machine failed."""
+    try:
+        yield
+    except raises as error:
+        if family != CAUSAL:
+            raise
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        kind = CannotMeasure if isinstance(cause, OSError) or _OUT_OF_MEMORY.search(describe(cause)) else Unsupported
+        raise kind(f"{refusal}: {describe(cause)[:300]}") from error
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .decoder.rules import banned_tokens, forced_tokens, penalised
-from .decoder.scores import log_softmax, top_indices
+from .decoder.scores import log_softmax, log_sum, top_indices
 from .request import Request
 
 TOP_TOKENS = 12
@@ -225,8 +225,7 @@ class _Item:
 def ranked(usable: np.ndarray) -> dict[str, Any]:
     """A row's best tokens, and what turns their scores into log-probabilities. Masked scores are −inf."""
     top = [[token, _rounded(usable[token])] for token in _best(usable, TOP_TOKENS)]
-    highest = usable.max()
-    return {"top": top, "normaliser": _rounded(highest + np.log(np.exp(usable - highest).sum())) if top else None}
+    return {"top": top, "normaliser": _rounded(log_sum(usable)) if top else None}
 
 
 def _is_bad(stage: dict[str, Any]) -> bool:

@@ -15,15 +15,16 @@ from decodebench.schema import Cell
 from decodebench.targets.base import BACKENDS
 
 LEFT_OUT = ("torch-cuda", "tflite-arm", "plugin")  # a GPU, an emulator, and the team's own
-VARIANTS = {"whisper-cpp": {"": "flash_attention = false", " with flash attention": "flash_attention = true"}}
 
 
 def targets() -> dict[str, str]:
     found = {}
     for name, backend in BACKENDS.items():
-        for at, (label, keys) in enumerate(VARIANTS.get(name, {"": ""}).items()) if name not in LEFT_OUT else ():
-            for precision in backend.precisions[: 1 if at else None]:
-                found[f"{name} {precision}{label}"] = f'backend = "{name}"\nprecision = "{precision}"\n{keys}\n'
+        for precision in () if name in LEFT_OUT else backend.precisions:
+            keys = f'backend = "{name}"\nprecision = "{precision}"\n'
+            found[f"{name} {precision}"] = keys + ("flash_attention = false\n" if name == "whisper-cpp" else "")
+        if name == "whisper-cpp":
+            found[f"{name} fp16 with flash attention"] = f'backend = "{name}"\nflash_attention = true\n'
     return found
 
 

@@ -69,9 +69,7 @@ def report(what: str, changes: list[LatencyChange]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=20, help="each is two identical comparisons and one heavier")
-    parser.add_argument("--brief", action="store_true", help="one identical comparison in every other round")
-    arguments = parser.parse_args()
-    rounds = arguments.rounds
+    rounds = parser.parse_args().rounds
     if rounds < 1:
         parser.error("--rounds must be at least 1")
     results: dict[str, list[LatencyChange]] = {"identical": [], "heavier": []}
@@ -83,13 +81,11 @@ def main() -> None:
         base = measured(folder, "base")
         heads = {"identical": measured(folder, "base"), "heavier": measured(folder, "heavier")}
         began = time.monotonic()
-        kinds = ("heavier", "identical", "heavier") if arguments.brief else ("identical", "heavier", "identical") * 2
-        order = (kinds * rounds)[: len(kinds) * rounds // 2]
-        for kind in order:
+        for kind in ("identical", "heavier", "identical") * rounds:
             change = trial(folder, base, heads[kind])
             results[kind].append(change)
             loads.append(os.getloadavg()[0])
-            progress.notice(f"[{len(loads)}/{len(order)}] {kind}: {change.verdict} {change.ratio:.3f}, {change.reason}")
+            progress.notice(f"[{len(loads)}/{3 * rounds}] {kind}: {change.verdict} {change.ratio:.3f}, {change.reason}")
     false_alarms, caught = report("Identical code", results["identical"]), report("5% more work", results["heavier"])
     machine, seconds = provenance.this_machine(), time.monotonic() - began
     print(f"{seconds:.0f} s on {machine.cpu}, {machine.cores} cores, at a mean load of {fmean(loads):.1f}")

@@ -48,11 +48,12 @@ class Generator(Adapter):
         with under_test():
             ctranslate2.set_random_seed(request.seed % 2**32)
             results = generate(list(map(self._spelled, request.prompts)), **arguments)
-        for item, result in enumerate(results) if recorder and scored else ():
-            own = Recorder(replace(request, prompts=request.prompts[item : item + 1]))
-            tokens = result.sequences_ids[0]  # the steps before theirs fed what a prompt has more than the shortest
-            record(own, request.prompts[item], tokens, result.logits[0][-len(tokens) :])
-            recorder.steps[item] = own.steps[0]  # type: ignore[union-attr]
+        if recorder and scored:
+            for item, result in enumerate(results):
+                own = Recorder(replace(request, prompts=request.prompts[item : item + 1]))
+                tokens = result.sequences_ids[0]  # earlier steps fed what a prompt has more than the shortest
+                record(own, request.prompts[item], tokens, result.logits[0][-len(tokens) :])
+                recorder.steps[item] = own.steps[0]
         return [Output(result.sequences_ids, result.scores or None) for result in results]
 
     def _spelled(self, ids: list[int]) -> list[str]:

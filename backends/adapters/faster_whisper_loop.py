@@ -59,9 +59,7 @@ def _always_fits(clip: Clip) -> bool:
 
 def _arguments(clip: Clip) -> dict[str, Any]:
     options = clip.options
-    return {
-        "language": clip.language,
-        "task": clip.task,
+    return clip.openai_arguments() | {
         "initial_prompt": clip.earlier_text or None,
         "max_new_tokens": options.max_new_tokens if _always_fits(clip) else None,
         "beam_size": options.num_beams,
@@ -69,15 +67,7 @@ def _arguments(clip: Clip) -> dict[str, Any]:
         "length_penalty": options.length_penalty,
         "repetition_penalty": options.repetition_penalty,
         "no_repeat_ngram_size": options.no_repeat_ngram_size,
-        "suppress_tokens": list(options.suppress_tokens),
-        "suppress_blank": bool(options.begin_suppress_tokens),
-        "temperature": clip.temperatures,
-        "without_timestamps": not clip.timestamps,
-        "max_initial_timestamp": clip.latest_start_s,
-        "condition_on_previous_text": bool(clip.rule("condition_on_prev_tokens")),
-        "compression_ratio_threshold": clip.rule("compression_ratio_threshold"),
         "log_prob_threshold": clip.rule("logprob_threshold"),
-        "no_speech_threshold": clip.rule("no_speech_threshold"),
     }
 
 

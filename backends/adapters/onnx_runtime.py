@@ -13,7 +13,7 @@ from ..families import CAUSAL
 from ..request import Request
 from .onnx_session import Graph, OnnxAdapter, Resident
 from .optimum_folder import OptimumGraphs
-from .slots import SlotInference, require_step_graph, slots_needed, step_inputs
+from .slots import SlotInference, cache_shapes, require_step_graph, step_inputs
 
 
 class OnnxRuntime(OnnxAdapter):
@@ -43,9 +43,7 @@ class _Inference(SlotInference):
         super().__init__()
         self._graph = graph
         self._cross = {f"cross_{number}": tensor for number, tensor in enumerate(encoded)}
-        shapes = [shape for name, shape in graph.inputs.items() if name.startswith("past_")]
-        rows = slots_needed(request), len(request.prompts)
-        self._past = [Resident.empty((*rows, *shape[2:]), graph.device) for shape in shapes]
+        self._past = [Resident.empty(shape, graph.device) for shape in cache_shapes(graph.inputs, request)]
 
     def feed(self, ids: np.ndarray, positions: np.ndarray, visible: np.ndarray, wanted: int) -> np.ndarray:
         assert self.used + ids.shape[1] <= self._past[0].shape[0]  # nothing else guards the device's memory

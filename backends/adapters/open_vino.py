@@ -12,7 +12,7 @@ from ..decoder.loop import Inference
 from ..errors import under_test
 from ..request import Request
 from .optimum_folder import OptimumGraphs
-from .slots import SlotInference, require_step_graph, slots_needed, step_inputs
+from .slots import SlotInference, cache_shapes, require_step_graph, step_inputs
 from .stepped import Stepped
 
 import openvino  # isort: skip
@@ -77,9 +77,7 @@ class _Inference(SlotInference):
         super().__init__()
         self._graph = graph
         self._cross = {f"cross_{number}": array for number, array in enumerate(encoded)}
-        shapes = [shape for name, shape in graph.inputs.items() if name.startswith("past_")]
-        rows = slots_needed(request), len(request.prompts)
-        self._past = [np.empty((*rows, *shape[2:]), np.float32) for shape in shapes]
+        self._past = [np.empty(shape, np.float32) for shape in cache_shapes(graph.inputs, request)]
 
     def feed(self, ids: np.ndarray, positions: np.ndarray, visible: np.ndarray, wanted: int) -> np.ndarray:
         past = {f"past_{number}": cache[: self.used] for number, cache in enumerate(self._past)}

@@ -13,7 +13,6 @@ from ..errors import Unsupported, own_code, under_test
 from .whisper_loop import Clip, OneWindowDone, WhisperLoop
 
 LOOP = sys.modules["whisper.transcribe"]  # the package's attribute of that name is the function
-THRESHOLDS = ("compression_ratio_threshold", "logprob_threshold", "no_speech_threshold")
 
 
 class OpenAiWhisper(WhisperLoop):
@@ -46,21 +45,10 @@ class OpenAiWhisper(WhisperLoop):
 
     def _arguments(self, clip: Clip) -> dict[str, Any]:
         options = clip.options
-        arguments = {
+        arguments = clip.openai_arguments() | {
             "fp16": False,
-            "language": clip.language,
-            "task": clip.task,
             "initial_prompt": self._as_text(clip.earlier_text),
-            "suppress_tokens": list(options.suppress_tokens),
-            "suppress_blank": bool(options.begin_suppress_tokens),
-            "temperature": clip.temperatures,
-            "without_timestamps": not clip.timestamps,
-            "max_initial_timestamp": clip.latest_start_s,
-            "condition_on_previous_text": bool(clip.rule("condition_on_prev_tokens")),
-            **{
-                name: clip.rule(name)
-                for name in ("compression_ratio_threshold", "logprob_threshold", "no_speech_threshold")
-            },
+            "logprob_threshold": clip.rule("logprob_threshold"),
         }
         if clip.rule("prompt_in_every_window"):
             arguments["carry_initial_prompt"] = True

@@ -20,7 +20,7 @@ from . import library
 from .base import Adapter, require_short
 from .pytorch_hooks import Watcher
 from .pytorch_locate import first_bad_op
-from .pytorch_model import load_model
+from .pytorch_model import cast_weights, load_model
 from .pytorch_scores import with_scores
 from .pytorch_windows import WindowWatcher, has_loop_for
 
@@ -38,8 +38,7 @@ class PyTorch(Adapter):
         # TF32 would round fp32 products to ten bits.
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
         self.model = load_model(family, folder, attention)
-        for weight in self.model.parameters():  # as in loading at that dtype, rotary frequencies stay in fp32
-            weight.data = weight.data.to(DTYPES[precision])
+        cast_weights(self.model, DTYPES[precision])
         self.model.to(device)
         if self.model.device.type != device:
             raise CannotMeasure(f"the model is on {self.model.device}, not on {device}")

@@ -32,6 +32,12 @@ def load_model(family: str, folder: str, attention: str | None = None) -> Any:
     return model.eval()
 
 
+def cast_weights(model: Any, dtype: torch.dtype) -> None:
+    """As in loading at that dtype, rotary frequencies stay in fp32."""
+    for weight in model.parameters():
+        weight.data = weight.data.to(dtype)
+
+
 def _causal_class(folder: str) -> Any:
     name, configs = json.loads(Path(folder, "config.json").read_bytes())["model_type"], transformers.CONFIG_MAPPING
     if name not in configs or configs[name] not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:

@@ -85,9 +85,7 @@ class WindowWatcher:
         with own_code():
             ids, temperature = named["decoder_input_ids"], self._temperatures.pop(0) or 0.0
             self._rows = self._rows_among(features, ids)
-            options = self._request.options
-            if temperature:
-                options = replace(options, do_sample=True, temperature=temperature, num_beams=1)
+            options = self._request.options.at_temperature(temperature)
             request = replace(self._request, prompts=ids.tolist(), options=options)
             recorder, ends = Recorder(request) if self._tracing else None, list[int]()
 

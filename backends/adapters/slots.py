@@ -14,7 +14,7 @@ Outputs: logits [items, wanted, vocabulary] of the last `wanted` tokens, and new
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,12 @@ from ..request import Request
 def slots_needed(request: Request) -> int:
     options = request.options
     return request.width + max(options.num_beams, options.num_return_sequences) * (options.max_new_tokens - 1)
+
+
+def cache_shapes(inputs: Mapping[str, list[Any]], request: Request) -> list[tuple[int, ...]]:
+    """From the shapes of a graph's inputs, where their sizes are dynamic."""
+    rows = slots_needed(request), len(request.prompts)
+    return [(*rows, *shape[2:]) for name, shape in inputs.items() if name.startswith("past_")]
 
 
 def require_step_graph(inputs: Collection[str], name: str, family: str) -> None:

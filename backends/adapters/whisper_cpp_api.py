@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 from ctypes import CFUNCTYPE, POINTER, Structure, c_bool, c_char_p, c_float, c_int, c_int64, c_void_p
+from functools import cache
 from typing import Any
 
 import _pywhispercpp
@@ -36,6 +37,7 @@ OnLogits = CFUNCTYPE(None, c_void_p, c_void_p, POINTER(Token), c_int, POINTER(c_
 OnComputed = CFUNCTYPE(c_bool, c_void_p)
 
 
+@cache
 def _settings_type(can_carry: bool) -> type[Structure]:
     fields = _fields(
         (c_int, "strategy n_threads n_max_text_ctx offset_ms duration_ms"),

@@ -69,6 +69,21 @@ class Clip:
         """An option of the long-form loop."""
         return self.request.long_form.get(name)
 
+    def openai_arguments(self) -> dict[str, Any]:
+        """Those of transcribe() that faster-whisper names as openai-whisper does."""
+        return {
+            "language": self.language,
+            "task": self.task,
+            "suppress_tokens": list(self.options.suppress_tokens),
+            "suppress_blank": bool(self.options.begin_suppress_tokens),
+            "temperature": self.temperatures,
+            "without_timestamps": not self.timestamps,
+            "max_initial_timestamp": self.latest_start_s,
+            "condition_on_previous_text": bool(self.rule("condition_on_prev_tokens")),
+            "compression_ratio_threshold": self.rule("compression_ratio_threshold"),
+            "no_speech_threshold": self.rule("no_speech_threshold"),
+        }
+
     def padded_features(self, frames: int) -> np.ndarray:
         """With the frames that a loop's own front end would add, and the loop leaves out."""
         return np.ascontiguousarray(np.pad(self.features, [(0, 0), (0, frames)]))
@@ -78,8 +93,7 @@ class Clip:
 
     def begin(self, prefix: list[int], temperature: float) -> None:
         if self.tracing:
-            drawn = {"do_sample": True, "temperature": temperature, "num_beams": 1} if temperature else {}
-            options = replace(self.options, **drawn)  # type: ignore[arg-type]
+            options = self.options.at_temperature(temperature)
             self.recorder = Recorder(replace(self.request, prompts=[prefix], options=options), self.along)
 
     def end(self, tokens: list[int], temperature: float, **facts: Any) -> None:

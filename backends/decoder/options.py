@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,10 @@ class Options:
     def __post_init__(self) -> None:
         if not isinstance(self.dialect, Dialect):  # as it comes from the host
             object.__setattr__(self, "dialect", Dialect(**self.dialect or {}))
+
+    def at_temperature(self, temperature: float) -> Options:
+        """As Whisper decodes a window again: with one sampled path. At 0, as they are."""
+        return replace(self, do_sample=True, temperature=temperature, num_beams=1) if temperature else self
 
     def length_divisor(self, tokens: list[int]) -> float:
         """Of a beam's sum. `tokens` has its EOS, if it came to one."""

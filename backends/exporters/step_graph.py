@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 import transformers
 
-from ..adapters.pytorch_model import load_model
-from ..errors import refusal
+from ..adapters.pytorch_model import cast_weights, load_model
+from ..errors import converting
 from ..families import CAUSAL
 
 MOST_ROUNDING = 0.01  # in a logit
@@ -155,18 +155,10 @@ class Graphs:
             if family == CAUSAL:
                 self._require_free_slots()
         self.tensors = len(self._shapes)
-        for weight in model.parameters():  # as in loading at that dtype, rotary frequencies stay in fp32
-            weight.data = weight.data.to(dtype)
+        cast_weights(model, dtype)
 
-    @contextmanager
-    def exporting(self, form: str) -> Iterator[None]:
-        """Whisper and OPT are known to export, so with those a failure is an error."""
-        try:
-            yield
-        except Exception as error:
-            if self._family != CAUSAL:
-                raise
-            raise refusal(error, f"a {self.config.model_type} model cannot become {form}") from error
+    def exporting(self, form: str) -> AbstractContextManager[None]:
+        return converting(self._family, f"a {self.config.model_type} model cannot become {form}")
 
     def _require_free_slots(self) -> None:
         """Beams and padding leave masked slots between a token and its ancestors, which must change nothing."""

@@ -8,19 +8,14 @@ from pathlib import Path
 import transformers
 from ctranslate2.converters import TransformersConverter
 
-from ..errors import refusal
-from ..families import CAUSAL
+from ..errors import converting
 from ..versions import imported_versions
 
 
 def export(family: str, folder: str, out: str, quantization: str) -> dict[str, str]:
     made = Path(out, "made")  # the converter wants a folder of its own making
-    try:
+    with converting(family, "CTranslate2 cannot convert this model"):
         TransformersConverter(folder).convert(str(made), quantization=quantization)
-    except Exception as error:
-        if family != CAUSAL:
-            raise
-        raise refusal(error, "CTranslate2 cannot convert this model") from error
     for path in made.iterdir():
         path.rename(Path(out, path.name))
     made.rmdir()

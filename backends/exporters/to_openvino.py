@@ -5,8 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from .. import no_telemetry  # noqa: F401
-from ..errors import refusal
-from ..families import CAUSAL
+from ..errors import converting
 from ..versions import imported_versions
 
 import openvino  # isort: skip
@@ -14,12 +13,8 @@ import openvino  # isort: skip
 
 def export(source: str, out: str, family: str, precision: str) -> dict[str, str]:
     for path in Path(source).glob("*.onnx"):
-        try:
+        with converting(family, "OpenVINO cannot read this model", RuntimeError):
             model = openvino.Core().read_model(path)
-        except RuntimeError as error:
-            if family != CAUSAL:
-                raise
-            raise refusal(error, "OpenVINO cannot read this model") from error
         if precision == "int8":
             import nncf
 

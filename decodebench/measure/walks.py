@@ -76,9 +76,7 @@ class Walk:
         if not trace.sequences:
             return
         ended = through_eos(trace.sequences[0], segment.options)
-        decision = rules.decide(
-            ended, trace.mean_log_probability, trace.no_speech, self._seeker.compression_ratio(ended)
-        )
+        decision = self._seeker.decide(ended, trace.mean_log_probability, trace.no_speech)
         kept = sum(len(each.tokens) for each in self._seeker.advance(best(trace, segment.options), decision))
         self._times += [rules.seconds(segment.seek) + time for time in (trace.token_times or [])[:kept]]
 

@@ -59,23 +59,6 @@ class LongForm(Record):
         before = prefix[: prefix.index(self.start_token)] if self.start_token in prefix else []
         return [token for token in before if token is not None]
 
-    def compression_ratio(self, tokens: list[int]) -> float:
-        size = (self.vocabulary.bit_length() - 1) // 8 + 1
-        packed = b"".join((token % 256**size).to_bytes(size, "little") for token in tokens)
-        return len(packed) / len(zlib.compress(packed))
-
-    def decide(
-        self, tokens: list[int], log_probability: float | None, no_speech: float | None, ratio: float | None = None
-    ) -> Decision:
-        """`tokens` has its EOS, and `log_probability` is their mean. `ratio` is for a loop that compresses text."""
-        unsure = _exceeds(self.logprob_threshold, log_probability)
-        if _exceeds(no_speech, self.no_speech_threshold) and (unsure or self.logprob_threshold is None):
-            return "skip"
-        repetitive = _exceeds(
-            self.compression_ratio(tokens) if ratio is None else ratio, self.compression_ratio_threshold
-        )
-        return "retry" if unsure or repetitive else "keep"
-
     def split(self, tokens: list[int], seek: int, frames: int) -> tuple[list[SpeechTokens], int]:
         """The speech that a window of so many frames completes, and how many of them that covers."""
         stamps = list(map(self.is_timestamp, tokens))
@@ -140,7 +123,18 @@ class Seeker:
         return opening + self._history[-(rules.context // 2 - 1) :]
 
     def compression_ratio(self, tokens: list[int]) -> float:
-        return self._rules.compression_ratio(tokens)
+        size = (self._rules.vocabulary.bit_length() - 1) // 8 + 1
+        packed = b"".join((token % 256**size).to_bytes(size, "little") for token in tokens)
+        return len(packed) / len(zlib.compress(packed))
+
+    def decide(self, tokens: list[int], log_probability: float | None, no_speech: float | None) -> Decision:
+        """`tokens` has its EOS, and `log_probability` is their mean."""
+        rules = self._rules
+        unsure = _exceeds(rules.logprob_threshold, log_probability)
+        if _exceeds(no_speech, rules.no_speech_threshold) and (unsure or rules.logprob_threshold is None):
+            return "skip"
+        repetitive = _exceeds(self.compression_ratio(tokens), rules.compression_ratio_threshold)
+        return "retry" if unsure or repetitive else "keep"
 
     def confidence(self, mean_log_probability: float, tokens: list[int], ended: bool) -> float:
         """What the loop holds against logprob_threshold."""

@@ -12,7 +12,7 @@ from .dialects import Adapting
 from .exports import Artifact, Export, Exporter
 from .whisper_loops import as_openai_does, for_a_whisper_loop
 
-# Old converters do not load in today's transformers, and old runtimes read today's files.
+# Every release of the runtime reads the same converted file, so a history shows the runtime alone.
 CONVERT = Export("to_ctranslate2:export", "ctranslate2-export", unpinned=("ctranslate2",))
 TYPES = {"fp32": "float32", "fp16": "float16", "int16": "int16", "int8": "int8"}
 PENALTIES = ("repetition_penalty", "no_repeat_ngram_size")

@@ -46,10 +46,8 @@ class WhisperCpp(Backend):
         return "_pywhispercpp"
 
     def adapt(self, case: Case, family: Family) -> Case:
-        adapting, rules = (
-            for_a_whisper_loop(case, family, "whisper.cpp", ["num_beams", "length_penalty"]),
-            case.long_form,
-        )
+        adapting = for_a_whisper_loop(case, family, "whisper.cpp", ["num_beams", "length_penalty"])
+        rules = case.long_form
         if case.options.num_beams > 1:
             adapting.refuse("num_beams", "its beam search draws its candidates at random")
         last = first_timestamp(family) if rules else family.vocabulary

@@ -3,19 +3,9 @@
 from dataclasses import asdict, replace
 from unittest.mock import patch
 
-from backends.adapters.pytorch import PyTorch
+from long_form_slips import SLIPS
 
-SLIPS = [
-    "none",
-    "whole-windows",
-    "no-offset",
-    "forgets",
-    "stops",
-    "never-retries",
-    "never-skips",
-    "only-tokens",
-    "late",
-]
+from backends.adapters.pytorch import PyTorch
 
 
 class Loop:

@@ -25,6 +25,7 @@ embeds = {{ model = "opt", {PROMPTS}, feed = "embeds", generate = {{ max_length 
 speech = {{ model = "whisper", {CLIP}, generate = {{ language = "zh", max_length = 10, min_length = 6 }} }}
 prompted = {{ model = "whisper", {CLIP}, generate = {{ language = "zh", max_new_tokens = 5, {EARLIER_TEXT} }} }}
 """
+WITH_THE_PREFIX_COUNTED = {"ids": [4, 7], "padded": [4, 4], "least": [2, 2], "speech": [6], "prompted": [5]}
 
 
 def run(project, suite, target="torch-cpu", release=None, **options):
@@ -48,13 +49,7 @@ def test_lengths_on_the_pinned_release_which_leaves_whispers_prefix_out(project)
 @pytest.mark.slow
 def test_an_old_release_counts_whispers_prefix_but_not_an_embedded_prompt(project):
     cells = run(project, LENGTHS, release="4.31.0")
-    assert lengths_of_passed(cells) == {
-        "ids": [4, 7],
-        "padded": [4, 4],
-        "least": [2, 2],
-        "speech": [6],
-        "prompted": [5],
-    }
+    assert lengths_of_passed(cells) == WITH_THE_PREFIX_COUNTED
     assert cells["prompted"].checks["returned-scores"] == "passed"
     finding = cells["embeds"].findings[0]
     assert (finding.kind, finding.step, finding.evidence["max_length"]) == ("constraint-violated", 4, 9)
@@ -62,13 +57,7 @@ def test_an_old_release_counts_whispers_prefix_but_not_an_embedded_prompt(projec
 
 def test_the_numpy_decoder_gets_the_counts(project):
     cells = run(project, LENGTHS, "onnxruntime")
-    assert lengths_of_passed(cells) == {
-        "ids": [4, 7],
-        "padded": [4, 4],
-        "least": [2, 2],
-        "speech": [6],
-        "prompted": [5],
-    }
+    assert lengths_of_passed(cells) == WITH_THE_PREFIX_COUNTED
 
 
 def with_checkpoints(project, changes):

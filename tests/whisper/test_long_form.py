@@ -8,6 +8,7 @@ from decodebench.compare.rebuild import Rebuilder
 from decodebench.compare.sides import Sighting
 from decodebench.suite import load_suite
 from tests.conftest import INSIDE
+from tests.inside.long_form_slips import SLIPS
 
 FOLLOWING = "condition_on_prev_tokens = true"
 SILENCE = "temperature = 0, logprob_threshold = -0.9, no_speech_threshold = 0.0001"
@@ -23,17 +24,6 @@ WORKLOADS = {
     "silence": (SILENCE, ""),
 }
 TARGETS = ["torch-cpu", "onnxruntime"]
-SLIPS = [
-    "none",
-    "whole-windows",
-    "no-offset",
-    "forgets",
-    "stops",
-    "never-retries",
-    "never-skips",
-    "only-tokens",
-    "late",
-]
 
 
 def workload(name, options="", keys="", inputs="long"):

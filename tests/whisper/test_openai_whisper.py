@@ -45,7 +45,7 @@ def test_the_loop_asks_for_the_same_windows_and_gives_the_same_times(theirs, see
     while not seeker.done:
         own, *figures = attempts[len(asked)]
         asked.append([seeker.temperature, seeker.earlier_text[1:]])
-        seeker.advance(own, rules.decide(own, *figures))
+        seeker.advance(own, seeker.decide(own, *figures))
     options = THRESHOLDS | {"temperature": temperatures, "condition_on_previous_text": follows}
     expected, times = theirs("transcribe", seconds=200, attempts=attempts, options=options)
     assert asked == [[temperature, prompt[-223:]] for temperature, prompt in expected]

@@ -136,16 +136,15 @@ class _Clip:
     def _decisions_due(self, window: Trace, seeker: Seeker) -> tuple[set[Decision], str]:
         """By the reference's figures for the same tokens, give or take the precision. None if those are missing."""
         rules, tokens = self.rules, through_eos(window.sequences[0], self.first.options)
-        ratio = seeker.compression_ratio(tokens)
-        facts = f"its compression ratio is {ratio:.2f}"
+        facts = f"its compression ratio is {seeker.compression_ratio(tokens):.2f}"
         if not rules.needs_confidence:
-            return {rules.decide(tokens, None, None, ratio)}, facts
+            return {seeker.decide(tokens, None, None)}, facts
         if not (figures := self._confidence(window, seeker)):
             return set(), facts
         (sure, silent), slack = figures, self.first.tolerance.worst_regret
         ends = product((sure - slack, sure + slack), (silent * math.exp(-slack), silent * math.exp(slack)))
         facts += f", its mean log-probability {sure:.2f} and its chance of no speech {silent:.2g}"
-        return {rules.decide(tokens, *each, ratio) for each in ends}, facts
+        return {seeker.decide(tokens, *each) for each in ends}, facts
 
     def _confidence(self, window: Trace, seeker: Seeker) -> tuple[float, float] | None:
         """Its mean log-probability, and its chance of no speech."""
