@@ -4,3 +4,4 @@ from pathlib import Path
 
 DEFAULT_FILE = "decodebench.toml"
 DEFAULT_STORE = Path(".decodebench")
+HUNTED_CASES = 2000

@@ -1,6 +1,6 @@
 """What a run will do, with every path, pin and default resolved. It is plain data, and holds no `Suite`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -62,12 +62,13 @@ class Case:
     digest: str  # of those and the weights
     long_form: LongForm | None = None  # with timestamps
     adapted: bool = False  # to a runtime that gives other tokens by design, so accepted ones do not hold
+    idle_options: list[str] = field(default_factory=list)  # of `library_options`: they must not change the tokens
 
     @property
     def unjudged_options(self) -> list[str]:
         """Those that change tokens in ways which the judge has no rules for."""
         known = ("use_cache", "prompt_ids", "return_token_timestamps", *(LONG_FORM_OPTIONS if self.long_form else ()))
-        return [option for option in self.other_options if option not in known]
+        return [option for option in self.other_options if option not in (*known, *self.idle_options)]
 
     @property
     def written(self) -> dict[str, Any]:

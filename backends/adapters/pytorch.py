@@ -74,7 +74,9 @@ class PyTorch(Adapter):
         if recorder:
             # Scores come only on request; the timed runs make the plain call that users make.
             options.update(return_dict_in_generate=True, output_scores=recorder.along is None)
-        watcher = Watcher(self.model, request, recorder, clock)
+        # Guessed tokens pass through the processors out of turn, which fits no trace of steps.
+        guesses = "prompt_lookup_num_tokens" in request.other_options
+        watcher = Watcher(self.model, request, None if guesses else recorder, clock)
         with ExitStack() as hooks:
             watcher.attach(hooks)
             with under_test():

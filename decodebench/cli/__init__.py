@@ -9,7 +9,22 @@ import typer
 
 from ..errors import CannotMeasure, Unsupported, UsageError
 from ..support.text import visible
-from . import artifacts, cache, compare, dashboard, doctor, export, history, masks, merge, project, run, scan, signoff
+from . import (
+    artifacts,
+    cache,
+    compare,
+    dashboard,
+    doctor,
+    export,
+    history,
+    hunt,
+    masks,
+    merge,
+    project,
+    run,
+    scan,
+    signoff,
+)
 
 app = typer.Typer(
     help="Does every backend still decode the same tokens, as fast as before?",
@@ -43,6 +58,7 @@ app.command()(project.accept)
 app.command()(history.history)
 app.command()(history.bisect)
 app.command()(history.rebuild)
+app.command()(hunt.hunt)
 app.command()(compare.compare)
 app.command()(signoff.signoff)
 app.command()(artifacts.artifacts)

@@ -62,7 +62,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                env=_variables(environment, threads),
+                env=variables_for(environment, threads),
             )
         except OSError as error:
             self._log.close()
@@ -188,7 +188,7 @@ def _zipped_backends() -> bytes:
     return buffer.getvalue()
 
 
-def _variables(environment: Environment, threads: int | None) -> dict[str, str]:
+def variables_for(environment: Environment, threads: int | None) -> dict[str, str]:
     # Without bytecode files, every import of torch takes twice as long.
     dropped: tuple[str, ...] = ("PYTHONDONTWRITEBYTECODE", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
     dropped += ("PYTHONPATH", "PYTHONHOME") if environment.isolated else ()

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..plan import COUNT_OF, LONG_FORM_OPTIONS, Case
-from ..schema import LongForm
+from ..schema import LongForm, Options
 from . import log_mel
 from .base import Family
 from .segments import Segment
@@ -38,6 +38,16 @@ def request_for(case: Case, family: Family, batch: list[Segment], feed: str | No
         request |= {"frames": [_frames(rules, segment) for segment in batch], "window_frames": rules.window_frames}
         request |= _of_clips(case, family, rules, request) if first.seek is None else _of_windows(rules, first, request)
     return request
+
+
+def without_idle_options(request: dict[str, Any], case: Case) -> dict[str, Any]:
+    idle = case.idle_options
+    return request | {
+        "generate": {key: value for key, value in request["generate"].items() if key not in idle},
+        "other_options": [key for key in request["other_options"] if key not in idle],
+        # A runtime's own defaults are among an adapted case's options, and stay.
+        "options": request["options"] | ({} if case.adapted else Options().model_dump(include=set(idle))),
+    }
 
 
 def _lengths(case: Case, batch: list[Segment], as_written: bool) -> dict[str, int | None]:

@@ -72,8 +72,10 @@ def identity_of(workload: str, target: Target) -> dict[str, Any]:
 
 
 class Measurement:
-    def __init__(self, bench: Bench, inputs: Inputs, target: Target) -> None:
-        self._launcher = Launcher(target, inputs, bench.close)
+    """`launches` is as a Launcher takes it."""
+
+    def __init__(self, bench: Bench, inputs: Inputs, target: Target, launches: dict[str, Launch] | None = None) -> None:
+        self._launcher = Launcher(target, inputs, bench.close, launches)
         self._bench, self._inputs, self._target = bench, self._launcher.inputs, target
         self._keeper = Keeper(bench.store, self._inputs, bench.plan.suite_file.parent)
         self._notes = list(self._inputs.case.notes)
@@ -315,6 +317,7 @@ class Measurement:
             tolerance=self._target.tolerance,
             other_options=case.unjudged_options,
             uncompared=case.uncompared,
+            idle_options=case.idle_options,
             lengths=case.lengths,
             has_prefix=family.has_prefix,
             language_ids=family.language_ids,

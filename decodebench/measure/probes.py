@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
+from ..families.requests import without_idle_options
 from ..schema import Probe, Trace
 from ..schema.paths import Tree, through_eos
 from .instructions import decode_emulated
@@ -47,6 +48,14 @@ def _by_ids(probing: Probing) -> None:
         probing.add("by-ids", probing.trace(probing.batch, "ids")[0])
 
 
+def _without_idle(probing: Probing) -> None:
+    """Without the options that must not change its tokens, such as use_cache, or length_penalty with one beam."""
+    case = probing.inputs.case
+    if case.idle_options and not (probing.emulated or probing.decodes[0]["traced"][0].baked_limit):
+        request = without_idle_options(probing.inputs.request(probing.batch), case)
+        probing.add("without-idle", probing.trace_request(request)[0])
+
+
 def _forced(probing: Probing) -> None:
     """The target along the reference's tokens, on one row. A trace that went that way already holds those scores."""
     paths, needed = [], []
@@ -73,6 +82,7 @@ PROBES: dict[Probe, Callable[[Probing], None]] = {
     "untraced": _untraced,
     "alone": _alone,
     "by-ids": _by_ids,
+    "without-idle": _without_idle,
     "forced": _forced,
     "mistaken": search_wrongly,
     "replayed": replay,

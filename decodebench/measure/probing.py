@@ -46,12 +46,17 @@ class Probing:
     def trace(
         self, batch: list[Segment], feed: str | None = None, along: list[list[int]] | None = None
     ) -> tuple[list[Trace], dict[str, Any]]:
+        return self.trace_request(self.inputs.request(batch, feed), along)
+
+    def trace_request(
+        self, request: dict[str, Any], along: list[list[int]] | None = None
+    ) -> tuple[list[Trace], dict[str, Any]]:
         self.turns.give_way()
         try:
-            reply = self.session.call("trace", self.inputs.request(batch, feed), along=along)
+            reply = self.session.call("trace", request, along=along)
         except Fault as fault:
             self.lost_worker = True
-            return [Trace(error=str(fault), timed_out=fault.timed_out)] * len(batch), {}
+            return [Trace(error=str(fault), timed_out=fault.timed_out)] * len(request["prompts"]), {}
         return [Trace(**item) for item in reply["items"]], reply
 
     def call_plainly(self, probe: Probe, **changes: Any) -> Timing | None:

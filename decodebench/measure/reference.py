@@ -9,6 +9,7 @@ from typing import Any
 from .. import environments
 from ..errors import CannotMeasure, Fault, Unsupported
 from ..families.inputs import Inputs, Segment
+from ..families.requests import without_idle_options
 from ..plan import Case, ReferencePlan
 from ..schema import ReferenceInfo, Step, Trace
 from ..schema.accepted import AcceptedDecode
@@ -153,8 +154,8 @@ class Reference:
         self, op: str, inputs: Inputs, segment: Segment, changes: dict[str, Any] | None = None, **arguments: Any
     ) -> Any:
         session = self._workers.hold(self, inputs.case)
-        request = with_options(inputs.request([replace(segment, own_features=None)], feed="ids"), changes or {})
-        reply = session.call(op, request, **arguments)
+        request = without_idle_options(inputs.request([replace(segment, own_features=None)], feed="ids"), inputs.case)
+        reply = session.call(op, with_options(request, changes or {}), **arguments)
         self._versions = session.facts["versions"]
         return reply
 

@@ -91,7 +91,7 @@ def _not_replayed(probing: Probing, segment: Segment, decodes: dict[str, list[Tr
     if any(trace.restarted for traces in decodes.values() for trace in traces):
         return []
     done = {(str(each.prefix), str(each.tokens)) for trace in decodes.get("replayed", ()) for each in trace.replays}
-    probes = ["traced", "alone", "by-ids", *PLAIN_CALLS]
+    probes = ["traced", "alone", "by-ids", "without-idle", *PLAIN_CALLS]
     if options.num_beams > 1:
         probes.append("reference")  # for the score that the target's beams are to match
     elif (reference := next(iter(decodes.get("reference", ())), None)) and not (rules and rules.needs_confidence):

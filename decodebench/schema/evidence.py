@@ -9,8 +9,9 @@ from .record import Record
 
 # The ways in which a segment is decoded. measure/probes.py says what each is, and when it applies.
 Probe = Literal[
-    "traced", "reference", "untraced", "alone", "by-ids", "forced", "replayed", "redrawn", "mistaken", "greedy"
-]
+    "traced", "reference", "untraced", "alone", "by-ids", "forced", "replayed", "redrawn", "mistaken", "greedy",
+    "without-idle",
+]  # fmt: skip
 # Of a whole clip with timestamps. Its first window holds them: the target's traced decode, then its plain calls; the
 # clip without the rest of its batch; and the reference's.
 ClipProbe = Literal["clip", "clip-alone", "clip-reference"]
@@ -41,6 +42,7 @@ class Conditions(Record):
     tolerance: Tolerance = Tolerance()
     other_options: list[str] = []  # that change tokens, but are not among `options`
     uncompared: list[str] = []  # options that ask for output which no check reads
+    idle_options: list[str] = []  # that must not change the tokens
     lengths: dict[str, int] = {}  # max_length and min_length, where the counts of new tokens come from them
     has_prefix: bool = False  # the prompt is a forced prefix, which some loops generate, as Whisper's is
     language_ids: list[int] = []

@@ -52,7 +52,7 @@ class Store:
 
     def add(self, run: Run) -> Path:
         path = self.folder / "runs" / f"{run.id}.json"
-        self._write(path, run.model_dump_json().encode())
+        self.write(path, run.model_dump_json().encode())
         return path
 
     def add_trace(self, trace: Trace) -> str:
@@ -79,7 +79,7 @@ class Store:
     def add_content(self, kind: str, content: bytes) -> str:
         name = digest_of(content)
         if self.content(kind, name) is None:
-            self._write(self.content_path(kind, name), gzip.compress(content, mtime=0))
+            self.write(self.content_path(kind, name), gzip.compress(content, mtime=0))
         return name
 
     def content(self, kind: str, name: str) -> bytes | None:
@@ -115,7 +115,7 @@ class Store:
                 problems.append(str(error))
         return sorted(runs, key=lambda run: (run.created, run.id)), problems
 
-    def _write(self, path: Path, content: bytes) -> None:
+    def write(self, path: Path, content: bytes) -> None:
         try:
             write_atomically(path, content)
         except OSError as error:

@@ -1,4 +1,4 @@
-"""Adds the runs, traces and sign-offs of other stores to one. A readable file gives way only to a fuller one."""
+"""Adds the runs, traces, sign-offs and hunts of other stores to one. A readable file gives way only to a fuller one."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from ..errors import CannotMeasure, UsageError
 from ..schema import Run
 from ..support import cache
 from .files import NOUNS, Damaged, Store, digest_of, parse_run
+from .hunts import copy_hunts
 
 
 @dataclass
@@ -19,6 +20,7 @@ class Merged:
     traces: int = 0  # with the files of evidence
     signoffs: int = 0
     problems: list[str] = field(default_factory=list)
+    hunts: int = 0
 
 
 def merge(sources: Sequence[Path], store: Store) -> Merged:
@@ -32,6 +34,7 @@ def merge(sources: Sequence[Path], store: Store) -> Merged:
             _copy_traces(source, store, merged)  # first, so that a merge cut short leaves no run without them
             _copy_runs(source, store, merged)
             _copy_signoffs(source, store, merged)
+            merged.hunts += copy_hunts(source, store)
     except OSError as error:
         raise CannotMeasure(f"cannot merge into {store.folder}: {error}") from error
     return merged

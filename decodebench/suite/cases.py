@@ -33,6 +33,7 @@ def plan_case(name: str, workload: Workload, family: Family, items: list[Item]) 
     if any(item.audio and item.prompt for item in items):
         effects.other_options.append("prompt_ids")
     inputs_digest = _inputs_digest(workload, items, starts)
+    for_a_library = library_options(options, generate)
     return Case(
         name=name,
         model=ModelInfo(name=checkpoint.name, digest=checkpoint.digest, replaces=checkpoint.replaces),
@@ -42,7 +43,7 @@ def plan_case(name: str, workload: Workload, family: Family, items: list[Item]) 
         starts=starts,
         options=options,
         generate=generate,
-        library_options=library_options(options, generate),
+        library_options=for_a_library,
         other_options=effects.other_options,
         uncompared=effects.uncompared,
         lengths=lengths.ruling,
@@ -51,6 +52,7 @@ def plan_case(name: str, workload: Workload, family: Family, items: list[Item]) 
         inputs_digest=inputs_digest,
         digest=cache.digest(checkpoint.digest, inputs_digest),
         long_form=long_form,
+        idle_options=[key for key in effects.idle_options if key in for_a_library],
         **workload.model_dump(include={"batch_size", "seed", "feed", "attention_mask"}),
     )
 

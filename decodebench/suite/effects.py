@@ -27,6 +27,9 @@ _IDLE: dict[str, Any] = {
     **LIBRARY_OPTIONS,
     **REMOVED_OPTIONS,
 }
+_WAYS_OF_COMPUTING = (
+    *("use_cache", "low_memory", "prefill_chunk_size", "prompt_lookup_num_tokens", "max_matching_ngram_size"),
+)
 _DESCRIPTIVE = ("transformers_version", "_from_model_config", "_commit_hash", "bos_token_id", "decoder_start_token_id")
 
 
@@ -34,6 +37,7 @@ _DESCRIPTIVE = ("transformers_version", "_from_model_config", "_commit_hash", "b
 class Effects:
     other_options: list[str] = field(default_factory=list)  # act, though the NumPy decoder and the judge lack them
     uncompared: list[str] = field(default_factory=list)  # ask for output that no check reads
+    idle_options: list[str] = field(default_factory=list)  # written, though the tokens must be the same without them
     notes: list[str] = field(default_factory=list)
 
 
@@ -81,7 +85,17 @@ def effects_of(
         elif key not in (*OPTION_NAMES, *HOST_OPTIONS, *OUTPUT_OPTIONS):
             effects.other_options.append(key)
     effects.notes += family.notes(generate)
+    if not (options.do_sample or long_form):
+        effects.idle_options = [key for key in generate if key not in fields and _is_idle(key, generate[key], why_not)]
     return effects
+
+
+def _is_idle(key: str, value: Any, why_not: dict[str, str]) -> bool:
+    if key in (*COUNT_OF, *COUNT_OF.values(), "pad_token_id"):  # where one is absent, another takes its place
+        return False
+    if key == "cache_implementation":  # a quantised one rounds
+        return value in ("dynamic", "static")
+    return key in (*_WAYS_OF_COMPUTING, *why_not) or value == _IDLE.get(key)
 
 
 def _without_effect(

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -19,6 +20,7 @@ _bars = Progress(
     disable=not console.is_terminal,
 )
 _changing = threading.Lock()
+_counting = ContextVar("counting", default=True)
 
 
 def notice(text: str) -> None:
@@ -26,8 +28,21 @@ def notice(text: str) -> None:
 
 
 @contextmanager
+def without_bars() -> Iterator[None]:
+    """For steps of this thread that are too quick to watch. Work of unknown length is still shown."""
+    before = _counting.set(False)
+    try:
+        yield
+    finally:
+        _counting.reset(before)
+
+
+@contextmanager
 def bar(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
     """Yields a function that advances the bar. Without a terminal, work of unknown length is announced instead."""
+    if total is not None and not _counting.get():
+        yield lambda amount=1: None
+        return
     if not console.is_terminal and total is None:
         notice(f"{description}…")
     with _changing:

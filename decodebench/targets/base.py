@@ -131,6 +131,11 @@ class Backend(Registered, ABC):
         """Batches that agree in this share a launch."""
         return ""
 
+    @property
+    def bakes_options_in(self) -> bool:
+        """Whether other options would need another file."""
+        return False
+
     def obstacle(self) -> Obstacle | None:
         """Why the target cannot run on this machine, as far as is known without installing anything."""
         if self.keys.precision not in self.precisions:

@@ -12,9 +12,15 @@ from .exports import Exporter
 
 
 class Launcher:
-    """Its `inputs` are the case as the target's runtime means it."""
+    """Its `inputs` are the case as the target's runtime means it. Cases of one model may share `launches`."""
 
-    def __init__(self, target: Target, inputs: Inputs, before_export: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        target: Target,
+        inputs: Inputs,
+        before_export: Callable[[], None] = lambda: None,
+        launches: dict[str, Launch] | None = None,
+    ) -> None:
         self.backend, family = backend_of(target), inputs.family
         takes = self.backend.families
         if takes and family.name not in takes:
@@ -26,7 +32,7 @@ class Launcher:
                 case = replace(inputs.case, obstacle=case.obstacle)
         self.inputs = inputs if case is inputs.case else Inputs(case, inputs.scratch, family)
         self._exporter = Exporter(inputs.family, target.pins, before_export)
-        self._made: dict[str, Launch] = {}
+        self._made = {} if launches is None else launches
 
     @property
     def launches(self) -> list[Launch]:

@@ -111,6 +111,10 @@ class TFLite(Backend):
             return Obstacle("XNNPACK cannot force fp16 in a graph with control flow")
         return super().obstacle()
 
+    @property
+    def bakes_options_in(self) -> bool:
+        return self.keys.whole_graph
+
     def baked_in(self, batch: list[Segment]) -> str:
         if self.keys.graph == "generate" and not self.keys.artifact:
             first = batch[0]

@@ -135,6 +135,7 @@ def _decodes(evidence: Evidence) -> dict[str, list[Trace]]:
         "when not traced, ": evidence.plain_calls("untraced"),
         "decoded alone, ": evidence.decodes.get("alone", []),
         "fed ids, ": evidence.decodes.get("by-ids", []),
+        "without its idle options, ": evidence.decodes.get("without-idle", []),
     }
 
 

@@ -16,6 +16,12 @@ PADDING_SENSITIVE = Kind(
     cause="Padding leaks into the result, through the attention mask or the positions.",
     fix="Pass the attention mask, and count positions from it rather than from the start of the row.",
 )
+OPTION_SENSITIVE = Kind(
+    "option-sensitive",
+    meaning="An option that should change nothing changed the result",
+    cause="The option leads to another path through the code, which does not decode as the usual one does.",
+    fix="Leave the option out, or make its path apply the same mask, positions, processors and limits.",
+)
 
 
 @CHECKS.register
@@ -40,6 +46,19 @@ class Embeddings(Check):
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         return _same_as(evidence, evidence.decode("by-ids"), TOKEN_MISMATCH, "the same target fed ids")
+
+
+@CHECKS.register
+class IdleOptions(Check):
+    """An option that must not change the tokens, such as use_cache, changes none."""
+
+    name, rank = "idle-options", 75
+    kinds = (OPTION_SENSITIVE, NEAR_TIE, CRASH, TIMEOUT)
+    probes = ("without-idle", "replayed")
+
+    def judge(self, evidence: Evidence) -> Outcome | None:
+        name = f"the same target without {', '.join(evidence.conditions.idle_options)}"
+        return _same_as(evidence, evidence.decode("without-idle"), OPTION_SENSITIVE, name)
 
 
 def _same_as(evidence: Evidence, twin: Trace | None, kind: Kind, name: str) -> Outcome | None:

@@ -1,0 +1,44 @@
+"""Prints what a hunt found, and what it covered."""
+
+from math import comb
+from pathlib import Path
+
+from ..schema.hunts import Hunt
+from ..support.text import counted, seconds
+from .terminal import console_on, plain
+
+MOST_REASONS = 6
+
+
+def print_hunt(hunt: Hunt, stderr: bool) -> None:
+    console = console_on(stderr)
+
+    def say(text: str, style: str = "") -> None:
+        console.print(plain(text, style), soft_wrap=True)
+
+    for fault in hunt.faults:
+        remarks = [
+            counted(fault.cases, "case"),
+            "new" if fault.new else "known",
+            *([] if fault.shrunk else ["not shrunk"]),
+        ]
+        say(f"{fault.kind}: {fault.model} on {fault.target} ({', '.join(remarks)})", "bold red")
+        say("  " + ", ".join(f"{key} = {value}" for key, value in fault.options.items()))
+        say(f"  {fault.finding.message}")
+        say(f"  {Path(fault.suite).parent}", "dim")
+    for each in hunt.unjudged[:MOST_REASONS]:
+        say(f"{each.outcome} on {each.target}, {counted(each.cases, 'case')}: {each.reason}", "yellow")
+    if (more := len(hunt.unjudged) - MOST_REASONS) > 0:
+        say(f"--json has {counted(more, 'more reason')} why cases got no verdict.", "yellow")
+    for note in hunt.notes:
+        say(note, "yellow")
+    covered = hunt.covered
+    say(f"Covered {counted(len(covered.options), 'option')}: {', '.join(covered.options)}.")
+    say(f"Covered {len(covered.pairs)} of their {comb(len(covered.options), 2)} pairs; --json lists them.")
+    if covered.missed:
+        say(f"Not covered: {', '.join(covered.missed)}.")
+    outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(hunt.outcomes.items()))
+    found = f"{counted(len(hunt.faults), 'fault')}, {sum(fault.new for fault in hunt.faults)} new"
+    say(
+        f"{counted(hunt.cases, 'case')} with seed {hunt.seed} in {seconds(hunt.seconds)} ({outcomes}): {found}.", "bold"
+    )

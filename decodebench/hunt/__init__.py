@@ -1,0 +1,103 @@
+"""Searches for decoding faults that no workload was written for. docs/hunt.md says how."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ..defaults import HUNTED_CASES
+from ..errors import CannotMeasure, UsageError
+from ..schema.hunts import Hunt, HuntedFault
+from ..store import Store
+from ..store.hunts import add_hunt, hunt_folder, read_hunts
+from ..suite.file import Suite
+from .catches import is_new
+from .folders import Catch, Folders
+from .grounds import grounds_of, plan_hunt
+from .search import Search
+from .small_models import small_suite
+
+__all__ = ["exit_code", "run_hunt"]
+
+MOST_CASES = 1_000_000
+
+
+def run_hunt(
+    suite: Suite | None,
+    store: Store,
+    *,
+    targets: Sequence[str] = (),
+    pins: Sequence[str] = (),
+    cases: int = HUNTED_CASES,
+    seed: int = 0,
+    out: Path | None = None,
+) -> Hunt:
+    """Without a suite, on the small built-in models. The paths in the result lead to `out`, or else into the store."""
+    if not 1 <= cases <= MOST_CASES:
+        raise UsageError(f"--cases must be from 1 to {MOST_CASES:,}")
+    started, small = time.monotonic(), suite is None
+    suite = suite or small_suite()
+    plan, notes = plan_hunt(suite, targets, pins, small)
+    store.prepare()
+    _prepare(out)
+    search = Search(plan, seed)
+    try:
+        search.run(grounds_of(suite, plan), cases)
+        stopped = None
+    except KeyboardInterrupt:
+        stopped = "the hunt was interrupted"
+    except CannotMeasure as error:
+        if not search.tally.cases:
+            raise
+        stopped = str(error)
+    now = datetime.now(UTC)
+    hunt = Hunt(
+        id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(4)}",
+        created=now,
+        suite=None if small else suite.name,
+        targets=list(plan.targets),
+        pins=list(plan.pins.values()),
+        seed=seed,
+        seconds=round(time.monotonic() - started, 1),
+        interrupted=stopped is not None,
+        notes=[*notes, *search.notes, *filter(None, [stopped])],
+        **search.tally.summary(),
+    )
+    return _keep(hunt, search.catches(), Folders(suite, plan, small), store, out)
+
+
+def exit_code(hunt: Hunt, only_new: bool = False) -> int:
+    if any(fault.new or not only_new for fault in hunt.faults):
+        return 1
+    judged = hunt.outcomes.get("pass") or hunt.outcomes.get("fail")
+    return 3 if hunt.interrupted or hunt.outcomes.get("error") or not judged else 0
+
+
+def _prepare(out: Path | None) -> None:
+    try:
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"--out: cannot make the folder {out}: {error.strerror}") from None
+
+
+def _keep(hunt: Hunt, catches: list[Catch], folders: Folders, store: Store, out: Path | None) -> Hunt:
+    """In the store, and in `out` too."""
+    earlier, problems = read_hunts(store)
+    catches = [
+        replace(each, fault=each.fault.model_copy(update={"new": is_new(each.fault, earlier)})) for each in catches
+    ]
+    hunt = hunt.model_copy(update={"notes": hunt.notes + problems})
+    try:
+        stored = folders.write_all(catches, hunt_folder(store, hunt.id))
+        add_hunt(store, hunt.model_copy(update={"faults": [_relative_to(store.folder, each) for each in stored]}))
+        return hunt.model_copy(update={"faults": folders.write_all(catches, out) if out else stored})
+    except OSError as error:
+        raise CannotMeasure(f"cannot write the faults' files: {error}") from error
+
+
+def _relative_to(folder: Path, fault: HuntedFault) -> HuntedFault:
+    paths = fault.model_dump(include={"suite", "script", "report"})
+    return fault.model_copy(update={key: str(Path(path).relative_to(folder)) for key, path in paths.items()})

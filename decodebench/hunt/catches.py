@@ -1,0 +1,61 @@
+"""From groups of failing trials to faults that can be handed over."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..judge.base import CHECKS
+from ..plan import Item, Plan
+from ..schema.hunts import Hunt, HuntedFault
+from ..support import cache
+from .crew import Hand, Result
+from .folders import Catch
+from .groups import Group
+from .scripts import candidates_for, first_that_fails
+from .sides import sides_of
+
+
+def catch_of(group: Group, elsewhere: Sequence[Result] = ()) -> Catch:
+    """Needs no worker, so it serves after Ctrl-C too."""
+    result, finding, symptom = group.smallest, group.finding, group.symptom
+    fault = HuntedFault(
+        kind=finding.kind,
+        target=symptom.target,
+        model=result.trial.ground.name,
+        options=result.trial.written,
+        inputs=[each.id if isinstance(each, Item) else each for each in result.trial.inputs],
+        finding=finding.model_copy(update={"reproduce": ""}),
+        sides=sides_of(result, finding, list(elsewhere)),
+        versions=result.cell.versions,
+        cases=group.cases,
+        shrunk=group.shrunk,
+        symptom=cache.digest(symptom.target, symptom.kind, symptom.detail),
+        trigger=sorted(group.trigger),
+    )
+    failed = [name for name, state in result.cell.checks.items() if state == "failed"]
+    checks = [name for name in failed if finding.kind in (kind.name for kind in CHECKS[name].kinds)]
+    return Catch(fault, result.trial, checks)
+
+
+def catches_of(groups: list[Group], plan: Plan, hand: Hand) -> list[Catch]:
+    """Of one model on one target, with the other targets' decodes and a script that has been tried."""
+    trial, target = groups[0].smallest.trial, groups[0].symptom.target
+    candidates = [candidates_for(each, hand.inputs(each.smallest.trial), plan.targets[target]) for each in groups]
+    with tempfile.TemporaryDirectory() as folder:
+        model = trial.ground.family.checkpoint.folder
+        scripts = first_that_fails(candidates, model, hand.environment(trial, target), Path(folder))
+    catches = []
+    for group, script in zip(groups, scripts, strict=True):
+        others = (name for name in trial.ground.targets if name != target)
+        catch = catch_of(group, [hand.attempt(group.smallest.trial, other) for other in others])
+        fault = catch.fault.model_copy(update={"script_shows_it": script is not None})
+        catches.append(replace(catch, fault=fault, script=script))
+    return catches
+
+
+def is_new(fault: HuntedFault, earlier: list[Hunt]) -> bool:
+    """Shrinking may leave an option more or less from one seed to the next."""
+    trigger = set(fault.trigger)
+    alike = (set(each.trigger) for hunt in earlier for each in hunt.faults if each.symptom == fault.symptom)
+    return not any(other <= trigger or trigger <= other for other in alike)

@@ -1,0 +1,44 @@
+"""Chooses among drawn trials. Hypothesis draws many that are much alike, so those with rare pairs of options win."""
+
+from collections import Counter
+from collections.abc import Collection
+from itertools import combinations
+
+from .contradictions import contradiction
+from .strategies import draw_trials
+from .trials import Ground, Trial
+
+RIVALS = 3  # drawn for each trial that is dealt
+FEWEST_DRAWN = 150  # Hypothesis begins with the plainest
+
+
+class Dealer:
+    def __init__(self, ground: Ground, seed: int) -> None:
+        self._ground, self._seed = ground, seed
+        self._seen: set[str] = set()
+        self._pairs = Counter[tuple[str, str]]()
+
+    def deal(self, count: int, without: Collection[str]) -> list[Trial]:
+        """Fewer only if nothing new is left. None contradicts itself, or has an option of `without`."""
+        dealt: list[Trial] = []
+        while len(dealt) < count and (drawn := self._draw(RIVALS * (count - len(dealt)), without)):
+            tables = min(count - len(dealt), len(drawn))
+            for table in range(tables):
+                rivals = sorted(drawn[table::tables], key=self._novelty, reverse=True)
+                if trial := next((each for each in rivals if not contradiction(each)), None):
+                    dealt.append(trial)
+                    self._pairs.update(_pairs_of(trial))
+        return dealt
+
+    def _draw(self, count: int, without: Collection[str]) -> list[Trial]:
+        drawn = draw_trials(self._ground, max(count, FEWEST_DRAWN), hash((self._seed, len(self._seen))), without)
+        new = {key: trial for trial in drawn if (key := trial.key) not in self._seen}
+        self._seen.update(new)
+        return list(new.values())
+
+    def _novelty(self, trial: Trial) -> float:
+        return sum(1 / (1 + self._pairs[pair]) ** 2 for pair in _pairs_of(trial))
+
+
+def _pairs_of(trial: Trial) -> list[tuple[str, str]]:
+    return list(combinations(sorted(trial.traits - {"seed", "max_new_tokens"}), 2))

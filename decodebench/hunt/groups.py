@@ -1,0 +1,62 @@
+"""Failing trials, grouped by cause: the same symptom, brought on by the same options."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from ..schema import Finding
+from .crew import Result
+from .shrinking import shrink
+from .symptoms import Symptom, only_in_scores, symptoms_of, trigger_of
+from .trials import Trial
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    symptom: Symptom
+    smallest: Result
+    cases: int = 1
+    shrunk: bool = True
+
+    @property
+    def finding(self) -> Finding:
+        return symptoms_of(self.smallest)[self.symptom]
+
+    @property
+    def trigger(self) -> frozenset[str]:
+        return frozenset() if self.symptom.names_its_cause else trigger_of(self.smallest.trial)
+
+    def explains(self, trial: Trial) -> bool:
+        return self.trigger <= trigger_of(trial)
+
+
+@dataclass
+class Sorter:
+    """For one symptom."""
+
+    symptom: Symptom
+    groups: list[Group] = field(default_factory=list)
+    waiting: list[Result] = field(default_factory=list)
+
+    def sort(self, attempt: Callable[[Trial], Result]) -> None:
+        """Only a trial that no group explains is shrunk, so a common fault costs no more than a rare one."""
+        self.waiting.sort(key=lambda result: (only_in_scores(result, self.symptom), result.trial.size))
+        while self.waiting:
+            result = self.waiting[0]
+            if not any(group.explains(result.trial) for group in self.groups):
+                result = shrink(result, self.symptom, attempt)
+            self.groups, self.waiting = _with(self.groups, Group(self.symptom, result)), self.waiting[1:]
+
+    def so_far(self) -> list[Group]:
+        """With what there was no time to shrink."""
+        groups = self.groups
+        for result in sorted(self.waiting, key=lambda result: result.trial.size):
+            groups = _with(groups, Group(self.symptom, result, shrunk=False))
+        return groups
+
+
+def _with(groups: list[Group], new: Group) -> list[Group]:
+    if wider := next((group for group in groups if group.explains(new.smallest.trial)), None):
+        return [replace(group, cases=group.cases + new.cases) if group is wider else group for group in groups]
+    narrower = [group for group in groups if new.explains(group.smallest.trial)]
+    cases = new.cases + sum(group.cases for group in narrower)
+    return [*(group for group in groups if group not in narrower), replace(new, cases=cases)]

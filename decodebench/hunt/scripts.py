@@ -1,0 +1,132 @@
+"""The script that shows a fault on the bare library. Several are tried there, and the plainest that fails is kept."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..environments import Environment
+from ..environments.workers import variables_for
+from ..families.inputs import Inputs, Segment
+from ..plan import Target
+from ..schema import Finding
+from ..schema.paths import content, through_eos
+from ..support import processes
+from .groups import Group
+from .templating import TEMPLATES, render
+
+LIBRARY_BACKENDS = ("torch-cpu", "torch-cuda")
+FEATURES = "features.npy"
+OF_SCORES = ("beam-score", "masked", "finite")  # the tests that a plain call gives nothing for
+
+
+@dataclass(frozen=True)
+class Script:
+    """All but where its model is."""
+
+    facts: dict[str, Any]  # for the template
+    features: np.ndarray | None = None
+
+    def write(self, path: Path, model: str) -> None:
+        """`model` is a Python expression."""
+        path.write_text(render("reproduce.py", model=model, **self.facts), "utf-8")
+        if self.features is not None:
+            np.save(path.with_name(FEATURES), self.features)
+
+
+def candidates_for(group: Group, inputs: Inputs, target: Target) -> list[Script]:
+    """There are none for a target that is no plain call of transformers."""
+    if target.backend not in LIBRARY_BACKENDS or target.keys.get("features"):
+        return []
+    segment = group.smallest.segment_of(group.finding)
+    batch, row = _place_of(inputs, segment.item, segment.window)
+    request = inputs.request(batch)
+    facts = {
+        "kind": group.finding.kind,
+        "message": group.finding.message,
+        "whisper": inputs.family.has_encoder,
+        "long": bool(inputs.case.long_form),
+        "frames": request.get("frames") if max(request.get("frames", [0])) > request.get("window_frames", 0) else None,
+        "prompts": request["prompts"],
+        "options": {
+            key: value for key, value in (request["generate"] | request["lengths"]).items() if value is not None
+        },
+        "embedded": inputs.case.feed == "embeds",
+        "rules": batch[0].options,
+        "seed": inputs.case.seed,
+        "row": row,
+        "attention": target.keys.get("attention"),
+        "dtype": {"fp16": "float16", "bf16": "bfloat16"}.get(target.keys["precision"]),
+        "device": "cuda" if target.backend == "torch-cuda" else None,
+    }
+    return [Script(facts | {"test": test}, request.get("features")) for test in _tests(group, inputs.case.idle_options)]
+
+
+def _place_of(inputs: Inputs, item: str, window: int) -> tuple[list[Segment], int]:
+    window = 0 if inputs.case.long_form else window  # a batch then holds whole clips
+    places = ((batch, row) for batch in inputs.batches() for row in range(len(batch)))
+    return next((batch, row) for batch, row in places if (batch[row].item.id, batch[row].window) == (item, window))
+
+
+def _tests(group: Group, idle: list[str]) -> Iterator[dict[str, Any]]:
+    """Those that need nothing but the library come before those that hold it to tokens from elsewhere."""
+    result, finding = group.smallest, group.finding
+    segment = result.segment_of(finding)
+    traced = result.decode(segment, "traced")
+    if traced.error and not traced.timed_out:
+        yield {"name": "raises"}
+    if finding.kind == "timeout":
+        return
+    for plain in (False, True):
+        yield from (test | {"plain": plain} for test in _rules(finding) if not (plain and test["name"] in OF_SCORES))
+    twins = [{"twin": probe, "idle": idle} for probe in ("by-ids", "alone", "without-idle") if probe in segment.decodes]
+    yield from ({"name": "same-tokens"} | twin for twin in twins)
+    yield from ({"name": "same-scores"} | twin for twin in twins)
+    yield {"name": "same-tokens", "twin": "untraced"}
+    conditions = result.evidence.conditions
+    options, cut = conditions.options, content if conditions.plain_call_omits_eos else through_eos
+    if (
+        "reference" in segment.decodes
+        and (sequences := result.decode(segment, "reference").sequences) != traced.sequences
+    ):
+        version = result.cell.reference.versions.get("transformers") if result.cell.reference else None
+        yield {"name": "expected", "tokens": [cut(each, options) for each in sequences], "version": version}
+    yield {"name": "as-found", "tokens": [cut(each, options) for each in traced.sequences]}
+
+
+def _rules(finding: Finding) -> Iterator[dict[str, Any]]:
+    facts = finding.evidence
+    if finding.kind in ("beam-duplicates", "beam-score"):
+        yield {"name": finding.kind}
+    if finding.kind in ("non-finite", "mask-overflow"):
+        yield {"name": "finite"}
+    if finding.kind in ("constraint-violated", "crash"):
+        yield from ({"name": name} for name in ("count", "length"))
+    if "rule" in facts:
+        ban = {"token": facts["token"], "step": finding.step, "rule": facts["rule"], "beam": finding.beam or 0}
+        yield ban | {"name": "masked" if finding.beam is None else "banned"}
+
+
+def first_that_fails(
+    candidates: list[list[Script]], model: Path, environment: Environment, folder: Path
+) -> list[Script | None]:
+    """Of each fault's candidates. One process tries them all, since importing the library is most of the cost."""
+    if environment.remote or not any(candidates):
+        return [None] * len(candidates)
+    paths = [
+        [folder / f"{fault}-{at}" / f"{script.facts['test']['name']}.py" for at, script in enumerate(own)]
+        for fault, own in enumerate(candidates)
+    ]
+    for own, places in zip(candidates, paths, strict=True):
+        for script, path in zip(own, places, strict=True):
+            path.parent.mkdir(parents=True)
+            script.write(path, repr(str(model)))
+    (folder / "scripts.json").write_text(json.dumps([list(map(str, each)) for each in paths]))
+    processes.run([*environment.command, TEMPLATES / "try_scripts.py"], folder, variables_for(environment, 1))
+    return [
+        next((script for script, path in zip(own, places, strict=True) if path.with_name("failed").exists()), None)
+        for own, places in zip(candidates, paths, strict=True)
+    ]

@@ -1,0 +1,102 @@
+"""The search, one model after another: rounds of drawn trials, each followed by the shrinking of what is new."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from hypothesis.configuration import set_hypothesis_home_dir
+
+from ..errors import CannotMeasure
+from ..plan import Plan
+from ..support import progress
+from ..support.scratch import scratch_folder
+from ..support.text import counted
+from .catches import catch_of, catches_of
+from .crew import Crew, Hand, Result, crew_size
+from .dealing import Dealer
+from .folders import Catch
+from .grounds import shares_of, with_likely_tokens
+from .groups import Group, Sorter
+from .strategies import option_names
+from .symptoms import Symptom, symptoms_of
+from .tally import Tally
+from .trials import Ground, Trial
+
+ROUND = 250
+
+
+class Search:
+    """Whatever ends `run`, it holds what was found until then."""
+
+    def __init__(self, plan: Plan, seed: int) -> None:
+        self._plan, self._seed = plan, seed
+        self.tally = Tally()
+        self.notes: list[str] = []
+        self._sorters: dict[Symptom, Sorter] = {}
+        self._described: dict[tuple[Symptom, str], Catch] = {}
+
+    def catches(self) -> list[Catch]:
+        """The commonest first."""
+        found = []
+        for group in sorted(self._groups(), key=lambda group: -group.cases):
+            catch = self._described.get((group.symptom, group.smallest.trial.key)) or catch_of(group)
+            found.append(replace(catch, fault=catch.fault.model_copy(update={"cases": group.cases})))
+        return found
+
+    def run(self, grounds: list[Ground], cases: int) -> None:
+        with scratch_folder() as scratch, progress.bar("Hunting", cases) as advance:
+            set_hypothesis_home_dir(scratch)  # or it leaves a folder in the user's project
+            try:
+                for ground, end in zip(grounds, shares_of(grounds, cases), strict=True):
+                    if end > self.tally.cases:
+                        with Crew(self._plan, scratch, crew_size(ground)) as crew:
+                            ground = self._surveyed(ground, crew)
+                            self._hunt_on(ground, crew, end, advance)
+                            self._describe(ground, crew)
+            finally:
+                set_hypothesis_home_dir(None)
+
+    def _groups(self) -> list[Group]:
+        return [group for _, sorter in sorted(self._sorters.items()) for group in sorter.so_far()]
+
+    def _surveyed(self, ground: Ground, crew: Crew) -> Ground:
+        """Plain decodes show which targets run this model, and which tokens it favours."""
+        plain = list(crew.each(partial(_attempt, trial) for trial in ground.plain_trials()))
+        for cell in (result.cell for result in plain[0]):
+            if cell.status == "error":
+                raise CannotMeasure(f"{ground.name} on {cell.target}: {cell.reason}")
+            if cell.status == "skipped":
+                self.notes.append(f"{ground.name} was not hunted on {cell.target}: {cell.reason}")
+                ground = replace(ground, targets=[name for name in ground.targets if name != cell.target])
+        return with_likely_tokens(ground, (result.cell for results in plain for result in results))
+
+    def _hunt_on(self, ground: Ground, crew: Crew, end: int, advance: Callable[[], None]) -> None:
+        self.tally.offered |= option_names(ground)
+        dealer = Dealer(ground, self._seed)
+        while ground.targets and (trials := dealer.deal(min(ROUND, end - self.tally.cases), self.tally.hopeless)):
+            for results in crew.each(partial(_attempt, trial) for trial in trials):
+                for result in results:
+                    for symptom in symptoms_of(result):
+                        self._sorters.setdefault(symptom, Sorter(symptom)).waiting.append(result)
+                self.tally.add(results)
+                advance()
+            list(crew.each(partial(_sort, sorter) for sorter in self._sorters.values() if sorter.waiting))
+            if not progress.console.is_terminal:
+                progress.notice(f"{counted(self.tally.cases, 'case')}: {counted(len(self._groups()), 'fault')}")
+
+    def _describe(self, ground: Ground, crew: Crew) -> None:
+        own = [group for group in self._groups() if group.smallest.trial.ground is ground]
+        by_target = ([group for group in own if group.symptom.target == name] for name in ground.targets)
+        batches = [groups for groups in by_target if groups]
+        jobs = (partial(catches_of, groups, self._plan) for groups in batches)
+        for groups, catches in zip(batches, crew.each(jobs), strict=True):
+            for group, catch in zip(groups, catches, strict=True):
+                self._described[group.symptom, catch.trial.key] = catch
+
+
+def _attempt(trial: Trial, hand: Hand) -> list[Result]:
+    return [hand.attempt(trial, target) for target in trial.ground.targets]
+
+
+def _sort(sorter: Sorter, hand: Hand) -> None:
+    sorter.sort(lambda trial: hand.attempt(trial, sorter.symptom.target))

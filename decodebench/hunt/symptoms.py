@@ -1,0 +1,92 @@
+"""What a trial showed, without the particulars in which two trials with one cause differ."""
+
+import re
+from dataclasses import dataclass
+
+from ..schema import Finding
+from .crew import Result
+from .trials import Trial
+
+REFUSING = ("ValueError", "NotImplementedError")
+NAMES_OF_INPUTS = ("inputs_embeds", "batch")
+SAY_NOTHING = {
+    "max",
+    "min",
+    "new",
+    "num",
+    "no",
+    "do",
+    "id",
+    "ids",
+    "size",
+    "token",
+    "tokens",
+    "return",
+    "use",
+    "p",
+    "k",
+}
+# Options that play one part in a fault, so that either may stand for the other.
+ROLES = {
+    **dict.fromkeys(("repetition_penalty", "no_repeat_ngram_size", "bad_words_ids", "sequence_bias"), "context"),
+    **dict.fromkeys(("encoder_repetition_penalty", "encoder_no_repeat_ngram_size"), "prompt"),
+    **dict.fromkeys(("top_k", "top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff"), "truncation"),
+    "diversity_penalty": "num_beam_groups",
+}
+# Chance decides which of these a difference shows as.
+MISMATCHES = ("token-mismatch", "score-mismatch", "padding-sensitive", "option-sensitive")
+RESTARTED = "the library decoded a window again"  # which breaks one rule or another, as chance has it
+INCIDENTAL = ("max_new_tokens", "seed", "eos_token_id", "pad_token_id")  # every decode has them, written or not
+
+
+@dataclass(frozen=True, order=True)
+class Symptom:
+    target: str
+    kind: str
+    detail: str
+
+    @property
+    def names_its_cause(self) -> bool:
+        return self.detail == RESTARTED
+
+
+def symptoms_of(result: Result) -> dict[Symptom, Finding]:
+    """Of the findings that follow from no other."""
+    found: dict[Symptom, Finding] = {}
+    target = result.cell.target
+    for finding in [] if refusal(result) else result.cell.findings:
+        if finding.fails and finding.follows is None:
+            restarted = result.decode(result.segment_of(finding), "traced").restarted
+            kind = "mismatch" if finding.kind in MISMATCHES else finding.kind
+            symptom = Symptom(target, "", RESTARTED) if restarted else Symptom(target, kind, _detail(finding))
+            found.setdefault(symptom, finding)
+    return found
+
+
+def only_in_scores(result: Result, symptom: Symptom) -> bool:
+    """A case whose tokens go wrong makes the better report."""
+    return symptoms_of(result)[symptom].kind == "score-mismatch"
+
+
+def refusal(result: Result) -> str | None:
+    """The library's words, if it turned the input down before decoding and said which part of it."""
+    names = {*NAMES_OF_INPUTS, *(word for name in result.trial.generate for word in (name, *name.split("_")))}
+    for segment in result.evidence.segments:
+        trace = result.decode(segment, "traced")
+        error = trace.error or ""
+        if error.startswith(REFUSING) and not trace.steps and any(name in error for name in names - SAY_NOTHING):
+            return error
+    return None
+
+
+def trigger_of(trial: Trial) -> frozenset[str]:
+    """Once a trial is shrunk, these are what its fault needs."""
+    return frozenset(ROLES.get(name, name) for name in trial.traits if name not in INCIDENTAL)
+
+
+def _detail(finding: Finding) -> str:
+    if finding.kind == "crash":
+        return re.sub(r"\[[\d, ]*\]|-?\d+", "N", finding.message.rpartition(" failed: ")[2])[:100]
+    if finding.kind == "constraint-violated":
+        return str(finding.evidence.get("rule") or re.sub(r"\d+", "N", finding.wording or finding.message)[:30])
+    return ""

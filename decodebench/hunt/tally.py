@@ -1,0 +1,56 @@
+"""What became of a hunt's cases, and which options and pairs of options met a verdict."""
+
+import re
+from collections import Counter
+from itertools import combinations
+from typing import Any
+
+from ..schema.hunts import Covered, Unjudged
+from .crew import Result
+from .symptoms import refusal
+
+PATIENCE = 8  # an option that was skipped so often, and never judged, is drawn no more
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.cases = 0
+        self.offered: set[str] = set()
+        self._outcomes = Counter[str]()
+        self._unjudged = Counter[tuple[str, str, str]]()  # by target, outcome and reason
+        self._options, self._skipped = Counter[str](), Counter[str]()
+        self._pairs = Counter[str]()
+
+    @property
+    def hopeless(self) -> set[str]:
+        return {name for name, count in self._skipped.items() if count >= PATIENCE and name not in self._options}
+
+    def add(self, results: list[Result]) -> None:
+        """Of one case, on each target."""
+        outcomes = [self._note(result) for result in results]
+        names = sorted(results[0].trial.written.keys() - {"seed"})
+        if "pass" in outcomes or "fail" in outcomes:
+            self._options.update(names)
+            self._pairs.update(map(" ".join, combinations(names, 2)))
+        else:
+            self._skipped.update(names)
+        self.cases += 1
+
+    def summary(self) -> dict[str, Any]:
+        """The fields of a Hunt."""
+        unjudged = [
+            Unjudged(target=target, outcome=outcome, reason=reason, cases=cases)
+            for (target, outcome, reason), cases in self._unjudged.most_common()
+        ]
+        options, pairs = (dict(sorted(each.items())) for each in (self._options, self._pairs))
+        covered = Covered(options=options, pairs=pairs, missed=sorted(self.offered - options.keys()))
+        return {"cases": self.cases, "outcomes": self._outcomes, "unjudged": unjudged, "covered": covered}
+
+    def _note(self, result: Result) -> str:
+        refused = refusal(result)
+        outcome = "refused" if refused else result.cell.status
+        self._outcomes[outcome] += 1
+        if outcome not in ("pass", "fail"):
+            reason = re.sub(r"\[.*\]|(?<![\w.])\d+(?![\w.])", "…", refused or result.cell.reason or "")
+            self._unjudged[result.cell.target, outcome, reason] += 1
+        return outcome

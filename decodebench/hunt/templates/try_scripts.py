@@ -1,0 +1,22 @@
+"""Run in a target's environment: marks the first of each fault's scripts that fails in the way that it means to."""
+
+import json
+import runpy
+from pathlib import Path
+
+
+def fails(script: Path) -> bool:
+    try:
+        runpy.run_path(str(script))
+    except AssertionError:
+        return True
+    except Exception:
+        return script.stem == "raises"
+    return False
+
+
+for scripts in json.loads(Path("scripts.json").read_bytes()):
+    for script in map(Path, scripts):
+        if fails(script):
+            script.with_name("failed").touch()
+            break

@@ -1,0 +1,86 @@
+"""A case of a hunt, as plain data that can be drawn, shrunk, and written as a suite."""
+
+import json
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..families.base import Family
+from ..plan import Case, Item
+from ..suite.cases import plan_case
+from ..suite.file import Workload
+
+OF_THE_WORKLOAD = ("feed", "seed")  # the other options are generate()'s
+
+
+@dataclass(frozen=True)
+class Ground:
+    """A model to hunt on, and what its cases are made of."""
+
+    name: str
+    family: Family
+    targets: list[str]
+    clips: list[Item]
+    prompts: list[list[int]]
+    likely: list[int] = field(default_factory=list)  # what the model gives for those, so that bans and EOS ids bite
+
+    @property
+    def eos(self) -> list[int]:
+        ids = self.family.checkpoint.generation.get("eos_token_id")
+        return [ids] if isinstance(ids, int) else list(ids or ())
+
+    def plain_trials(self) -> list["Trial"]:
+        inputs: list[Item | list[int]] = [*self.clips, *self.prompts]
+        return [Trial(self, [each], {"max_new_tokens": 8}) for each in inputs]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Its inputs, clips or prompts, are one batch."""
+
+    ground: Ground
+    inputs: list[Any]
+    options: dict[str, Any]
+    draws: int = 0  # how many tokens to sample for the test of their distribution
+
+    @property
+    def key(self) -> str:
+        inputs = [each.id if isinstance(each, Item) else each for each in self.inputs]
+        return json.dumps([self.ground.name, inputs, self.options, self.draws], sort_keys=True)
+
+    @property
+    def generate(self) -> dict[str, Any]:
+        return {key: value for key, value in self.options.items() if key not in OF_THE_WORKLOAD}
+
+    @property
+    def written(self) -> dict[str, Any]:
+        """Every option that a suite has to write."""
+        return self.options | ({"batch_size": len(self.inputs)} if len(self.inputs) > 1 else {})
+
+    @property
+    def traits(self) -> set[str]:
+        """The names of those, and whether its batch needs padding."""
+        uneven = len({len(each) for each in self.inputs if isinstance(each, list)}) > 1
+        return {*self.written, *["padding"] * uneven}
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return len(self.traits), sum(1 if isinstance(each, Item) else len(each) for each in self.inputs)
+
+    def with_options(self, **changes: Any) -> "Trial":
+        """None removes one."""
+        return replace(
+            self, options={key: value for key, value in (self.options | changes).items() if value is not None}
+        )
+
+    def workload(self) -> Workload:
+        inputs: dict[str, Any] = {"inputs": "clips.jsonl"} if self.ground.clips else {"prompts": self.inputs}
+        own = {key: value for key, value in self.written.items() if key not in self.generate}
+        return Workload(model=self.ground.name, **inputs, **own, generate=self.generate)
+
+    def case(self) -> Case:
+        """Raises UsageError for what no suite could hold."""
+        if self.ground.clips:
+            items = [replace(clip, id=str(at)) for at, clip in enumerate(self.inputs)]
+        else:
+            items = [Item(str(at), "a prompt", prompt=prompt) for at, prompt in enumerate(self.inputs)]
+        return plan_case("fault", self.workload(), self.ground.family, items)

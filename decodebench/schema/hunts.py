@@ -1,0 +1,68 @@
+"""A search for faults, as it is stored and as `hunt --json` prints it."""
+
+from datetime import datetime
+from typing import Any
+
+from .cells import Finding
+from .record import Record
+from .runs import FORMAT
+
+
+class Side(Record):
+    """One way in which the item of a finding was decoded."""
+
+    name: str
+    sequences: list[list[int]] = []
+    broke: str | None = None  # the rule, in a finding's words
+
+
+class HuntedFault(Record):
+    kind: str
+    target: str
+    model: str
+    options: dict[str, Any]
+    inputs: list[list[int] | str]  # prompts, or the names of clips
+    finding: Finding
+    sides: list[Side] = []
+    versions: dict[str, str] = {}
+    cases: int = 1  # that showed it
+    shrunk: bool = True
+    symptom: str = ""  # a fault is known if an earlier one has this,
+    trigger: list[str] = []  # and these options, or fewer, or more
+    new: bool = True
+    # Its files. In a store, they are relative to the store.
+    suite: str = ""
+    script: str = ""
+    report: str = ""
+    script_shows_it: bool = False  # it was run on the bare library, and failed there
+
+
+class Unjudged(Record):
+    target: str
+    outcome: str  # refused, skipped or error
+    reason: str
+    cases: int
+
+
+class Covered(Record):
+    options: dict[str, int] = {}  # how many judged cases had each
+    pairs: dict[str, int] = {}  # the same, by two names with a space between
+    missed: list[str] = []  # options that could be drawn, and met no verdict
+
+
+class Hunt(Record):
+    format: int = FORMAT
+    id: str
+    created: datetime
+    suite: str | None = None  # None for the small built-in models
+    targets: list[str]
+    pins: list[str] = []
+    seed: int
+    cases: int
+    seconds: float = 0.0
+    interrupted: bool = False
+    outcomes: dict[str, int] = {}  # of each case on each target
+    unjudged: list[Unjudged] = []
+    covered: Covered = Covered()
+    faults: list[HuntedFault] = []
+    notes: list[str] = []
