@@ -84,6 +84,8 @@ class PyTorch(Adapter):
         fields = {"sequences": result} if isinstance(result, torch.Tensor) else result
         totals = fields.get("sequences_scores")
         totals = None if totals is None else totals.float().flatten().tolist()
+        if guesses and request.family != "whisper":
+            watcher.fed = [[]] if request.feed == "embeds" else None
         outputs = library.read_outputs(request, fields["sequences"].tolist(), totals, watcher.fed)
         if "token_timestamps" in fields:
             outputs = list(map(_with_token_times, outputs, fields["token_timestamps"][:: len(outputs[0].sequences)]))

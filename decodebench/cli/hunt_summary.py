@@ -25,6 +25,8 @@ def print_hunt(hunt: Hunt, stderr: bool) -> None:
         say(f"{fault.kind}: {fault.model} on {fault.target} ({', '.join(remarks)})", "bold red")
         say("  " + ", ".join(f"{key} = {value}" for key, value in fault.options.items()))
         say(f"  {fault.finding.message}")
+        if others := dict.fromkeys(sign.kind for sign in fault.signs if sign.kind != fault.kind):
+            say(f"  also as {', '.join(others)}")
         say(f"  {Path(fault.suite).parent}", "dim")
     for each in hunt.unjudged[:MOST_REASONS]:
         say(f"{each.outcome} on {each.target}, {counted(each.cases, 'case')}: {each.reason}", "yellow")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..judge.base import CHECKS
 from ..plan import Item, Plan
-from ..schema.hunts import Hunt, HuntedFault
+from ..schema.hunts import Hunt, HuntedFault, Sign
 from ..support import cache
 from .crew import Hand, Result
 from .folders import Catch
@@ -28,10 +28,7 @@ def catch_of(group: Group, elsewhere: Sequence[Result] = ()) -> Catch:
         finding=finding.model_copy(update={"reproduce": ""}),
         sides=sides_of(result, finding, list(elsewhere)),
         versions=result.cell.versions,
-        cases=group.cases,
         shrunk=group.shrunk,
-        symptom=cache.digest(symptom.target, symptom.kind, symptom.detail),
-        trigger=sorted(group.trigger),
     )
     failed = [name for name, state in result.cell.checks.items() if state == "failed"]
     checks = [name for name in failed if finding.kind in (kind.name for kind in CHECKS[name].kinds)]
@@ -54,8 +51,26 @@ def catches_of(groups: list[Group], plan: Plan, hand: Hand) -> list[Catch]:
     return catches
 
 
+def with_others(catch: Catch, group: Group, others: list[Group]) -> Catch:
+    """With all the groups that share its cause."""
+    signs = [
+        Sign(
+            kind=each.finding.kind,
+            options=each.smallest.trial.written,
+            message=each.finding.message,
+            symptom=cache.digest(each.symptom.target, each.symptom.kind, each.symptom.detail),
+            trigger=sorted(each.trigger),
+        )
+        for each in (group, *others)
+    ]
+    cases = sum(each.cases for each in (group, *others))
+    return replace(catch, fault=catch.fault.model_copy(update={"signs": signs, "cases": cases}))
+
+
 def is_new(fault: HuntedFault, earlier: list[Hunt]) -> bool:
     """Shrinking may leave an option more or less from one seed to the next."""
-    trigger = set(fault.trigger)
-    alike = (set(each.trigger) for hunt in earlier for each in hunt.faults if each.symptom == fault.symptom)
-    return not any(other <= trigger or trigger <= other for other in alike)
+    known = [sign for hunt in earlier for each in hunt.faults for sign in each.signs]
+    alike = [
+        (set(sign.trigger), set(old.trigger)) for sign in fault.signs for old in known if old.symptom == sign.symptom
+    ]
+    return not any(ours <= theirs or theirs <= ours for ours, theirs in alike)

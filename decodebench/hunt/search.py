@@ -11,12 +11,12 @@ from ..plan import Plan
 from ..support import progress
 from ..support.scratch import scratch_folder
 from ..support.text import counted
-from .catches import catch_of, catches_of
+from .catches import catch_of, catches_of, with_others
 from .crew import Crew, Hand, Result, crew_size
 from .dealing import Dealer
 from .folders import Catch
 from .grounds import shares_of, with_likely_tokens
-from .groups import Group, Sorter
+from .groups import Group, Sorter, by_cause
 from .strategies import option_names
 from .symptoms import Symptom, symptoms_of
 from .tally import Tally
@@ -38,9 +38,9 @@ class Search:
     def catches(self) -> list[Catch]:
         """The commonest first."""
         found = []
-        for group in sorted(self._groups(), key=lambda group: -group.cases):
-            catch = self._described.get((group.symptom, group.smallest.trial.key)) or catch_of(group)
-            found.append(replace(catch, fault=catch.fault.model_copy(update={"cases": group.cases})))
+        for first, *others in by_cause(self._groups()):
+            catch = self._described.get((first.symptom, first.smallest.trial.key)) or catch_of(first)
+            found.append(with_others(catch, first, others))
         return found
 
     def run(self, grounds: list[Ground], cases: int) -> None:
@@ -82,7 +82,9 @@ class Search:
                 advance()
             list(crew.each(partial(_sort, sorter) for sorter in self._sorters.values() if sorter.waiting))
             if not progress.console.is_terminal:
-                progress.notice(f"{counted(self.tally.cases, 'case')}: {counted(len(self._groups()), 'fault')}")
+                progress.notice(
+                    f"{counted(self.tally.cases, 'case')}: {counted(len(by_cause(self._groups())), 'fault')}"
+                )
 
     def _describe(self, ground: Ground, crew: Crew) -> None:
         own = [group for group in self._groups() if group.smallest.trial.ground is ground]

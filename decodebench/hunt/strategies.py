@@ -137,7 +137,7 @@ def _of_text(ground: Ground) -> Menu:
     return {
         "feed": st.just("embeds"),
         "eos_token_id": _some(ground.likely, 5),
-        "pad_token_id": st.sampled_from([*ground.eos, 0]),
+        "pad_token_id": st.sampled_from([*ground.eos, *ground.likely[:3]]),
         "forced_bos_token_id": token,
         "forced_eos_token_id": st.sampled_from(ground.eos or ground.likely),
         "encoder_repetition_penalty": _among(2.0, 0.5),

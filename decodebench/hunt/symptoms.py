@@ -29,7 +29,7 @@ SAY_NOTHING = {
 # Options that play one part in a fault, so that either may stand for the other.
 ROLES = {
     **dict.fromkeys(("repetition_penalty", "no_repeat_ngram_size", "bad_words_ids", "sequence_bias"), "context"),
-    **dict.fromkeys(("encoder_repetition_penalty", "encoder_no_repeat_ngram_size"), "prompt"),
+    **dict.fromkeys(("encoder_repetition_penalty", "encoder_no_repeat_ngram_size", "forced_bos_token_id"), "context"),
     **dict.fromkeys(("top_k", "top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff"), "truncation"),
     "diversity_penalty": "num_beam_groups",
 }

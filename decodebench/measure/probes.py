@@ -38,6 +38,9 @@ def _untraced(probing: Probing) -> None:
 
 def _alone(probing: Probing) -> None:
     """Each segment without the rest of its batch."""
+    case = probing.inputs.case
+    if case.long_form and case.long_form.condition_on_prev_tokens and "max_length" in case.generate:
+        return  # it counts the padding of the earlier text, so a clip has other limits alone
     if not probing.sampled and len(probing.batch) > 1:
         probing.add("alone", [probing.trace([segment])[0][0] for segment in probing.batch])
 

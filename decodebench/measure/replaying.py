@@ -42,8 +42,15 @@ def replay(probing: Probing) -> None:
     replays: list[Trace | None] = []
     for segment, decodes in zip(probing.batch, probing.decodes, strict=True):
         outputs = _not_replayed(probing, segment, decodes)
-        replays.append(probing.reference.replay(probing.inputs, segment, outputs) if outputs else None)
+        changes = {"num_beams": 1} if _sampled_without_beams(segment, decodes["traced"][0]) else {}
+        replays.append(probing.reference.replay(probing.inputs, segment, outputs, **changes) if outputs else None)
     probing.add("replayed", replays)
+
+
+def _sampled_without_beams(segment: Segment, trace: Trace) -> bool:
+    """As Whisper does in some releases. Its processors then get logits, where beams give them log-probabilities."""
+    asked = segment.options.do_sample and segment.options.num_beams > 1
+    return asked and bool(trace.steps) and all(step.kept is None for step in trace.steps)
 
 
 def redraw(probing: Probing) -> None:

@@ -16,6 +16,16 @@ class Side(Record):
     broke: str | None = None  # the rule, in a finding's words
 
 
+class Sign(Record):
+    """One way in which a fault showed."""
+
+    kind: str
+    options: dict[str, Any]
+    message: str
+    symptom: str  # a fault is known if an earlier one had this,
+    trigger: list[str]  # with these options, or fewer, or more
+
+
 class HuntedFault(Record):
     kind: str
     target: str
@@ -27,8 +37,7 @@ class HuntedFault(Record):
     versions: dict[str, str] = {}
     cases: int = 1  # that showed it
     shrunk: bool = True
-    symptom: str = ""  # a fault is known if an earlier one has this,
-    trigger: list[str] = []  # and these options, or fewer, or more
+    signs: list[Sign] = []  # the first is the one that its files show
     new: bool = True
     # Its files. In a store, they are relative to the store.
     suite: str = ""
