@@ -57,7 +57,8 @@ def describe(
 
 
 def _usable(scores: np.ndarray) -> np.ndarray:
-    return np.where(scores > MASKED, scores, -np.inf)
+    """A processor may make +inf of a masked score, which is no score to hold anything against."""
+    return np.where((scores > MASKED) & (scores < np.inf), scores, -np.inf)
 
 
 def _regret(raw: np.ndarray, scores: np.ndarray, token: int, process: Process, options: Options) -> float | None:

@@ -6,12 +6,6 @@ from ..schema import Options
 from ..suite.options import check_generate
 from .trials import Trial
 
-NEEDS = {
-    "diversity_penalty": "num_beam_groups",
-    "num_beam_groups": "diversity_penalty",
-    "condition_on_prev_tokens": "return_timestamps",
-}
-
 
 def contradiction(trial: Trial) -> str | None:
     if problems := check_generate(trial.generate, "generate"):
@@ -20,11 +14,8 @@ def contradiction(trial: Trial) -> str | None:
         case = trial.case()
     except UsageError as error:
         return str(error)
-    written = trial.options
-    if missing := [needed for option, needed in NEEDS.items() if option in written and needed not in written]:
-        return f"{missing[0]} is missing"
-    if case.options.num_beams % written.get("num_beam_groups", 1):
-        return "the beams do not divide into the groups"
+    if "condition_on_prev_tokens" in trial.options and not case.long_form:
+        return "earlier text is told to windows only in the loop with timestamps"
     if case.options.num_return_sequences > case.options.num_beams > 1:
         return "more results are asked for than there are beams"
     found = (_of_one_item(trial, case, start.options, len(start.prompt)) for start in case.starts.values())

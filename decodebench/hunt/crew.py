@@ -10,15 +10,16 @@ from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 from ..environments import Environment
+from ..errors import UsageError
 from ..families.inputs import Inputs
 from ..judge.base import probes_needed
 from ..judge.cell import judge_cell
-from ..measure.measurement import Bench, Measurement
+from ..measure.measurement import Bench, Measurement, identity_of
 from ..measure.reference import Reference, ReferenceWorkers
 from ..measure.replies import Replies
 from ..measure.sessions import Sessions
 from ..plan import Plan
-from ..schema import Cell, CellEvidence, Finding, SegmentEvidence, Trace
+from ..schema import Cell, CellEvidence, CellFacts, Conditions, Finding, SegmentEvidence, Stop, Trace
 from ..store import Store
 from ..store.files import digest_of
 from ..support import capacity, progress
@@ -97,10 +98,22 @@ class Hand:
         self._last, traces, plan = trial, _Traces(), replace(self._plan, sampled_tokens=trial.draws)
         bench = Bench(plan, self._probes, traces, self._reference, self._replies, self._cores, self._sessions[target])
         inputs = self.inputs(trial)
-        with progress.without_bars():
-            evidence = Measurement(bench, inputs, plan.targets[target], self._launches[target]).run()
+        try:
+            with progress.without_bars():
+                evidence = Measurement(bench, inputs, plan.targets[target], self._launches[target]).run()
+            cell = judge_cell(evidence, traces.trace)
+        except UsageError:
+            raise
+        except Exception as error:  # one of our own costs one case too
+            reason = f"decodebench failed with {trial.written}: {error!r}"
+            facts = CellFacts(**identity_of("fault", plan.targets[target]))
+            conditions = Conditions(options=inputs.case.options, vocabulary=inputs.family.vocabulary)
+            evidence = CellEvidence(
+                facts=facts, conditions=conditions, suite="", stop=Stop(status="error", reason=reason)
+            )
+            cell = judge_cell(evidence, traces.trace)
         raise_if_stopped()  # a worker that was stopped has not crashed
-        return Result(trial, judge_cell(evidence, traces.trace), evidence, traces)
+        return Result(trial, cell, evidence, traces)
 
     def inputs(self, trial: Trial) -> Inputs:
         return Inputs(trial.case(), self._scratch, trial.ground.family)

@@ -22,9 +22,9 @@ class Dealer:
         """Fewer only if nothing new is left. None contradicts itself, or has an option of `without`."""
         dealt: list[Trial] = []
         while len(dealt) < count and (drawn := self._draw(RIVALS * (count - len(dealt)), without)):
-            tables = min(count - len(dealt), len(drawn))
-            for table in range(tables):
-                rivals = sorted(drawn[table::tables], key=self._novelty, reverse=True)
+            seats = max(RIVALS, len(drawn) // (count - len(dealt)))
+            for first in range(0, len(drawn), seats)[: count - len(dealt)]:  # neighbours are the most alike
+                rivals = sorted(drawn[first : first + seats], key=self._novelty, reverse=True)
                 if trial := next((each for each in rivals if not contradiction(each)), None):
                     dealt.append(trial)
                     self._pairs.update(_pairs_of(trial))

@@ -9,8 +9,6 @@ from .shrinking import shrink
 from .symptoms import Symptom, only_in_scores, symptoms_of, trigger_of
 from .trials import Trial
 
-WRONG_TOKENS = ("penalty-context", "constraint-violated", "mismatch", "sampling-mismatch")  # the most telling first
-
 
 @dataclass(frozen=True, eq=False)
 class Group:
@@ -26,17 +24,6 @@ class Group:
     @property
     def trigger(self) -> frozenset[str]:
         return frozenset() if self.symptom.names_its_cause else trigger_of(self.smallest.trial)
-
-    @property
-    def cause(self) -> object:
-        """Groups that agree in this are one fault: the same options break one rule or another, or raise alike."""
-        symptom = self.symptom
-        needed = self.trigger - {"do_sample"} if symptom.kind == "sampling-mismatch" else self.trigger
-        if needed and symptom.kind in WRONG_TOKENS:
-            return symptom.target, needed
-        if needed and symptom.kind == "crash":
-            return symptom.target, needed, symptom.detail.partition(":")[0]
-        return symptom, needed
 
     def explains(self, trial: Trial) -> bool:
         return self.trigger <= trigger_of(trial)
@@ -65,19 +52,6 @@ class Sorter:
         for result in sorted(self.waiting, key=lambda result: result.trial.size):
             groups = _with(groups, Group(self.symptom, result, shrunk=False))
         return groups
-
-
-def by_cause(groups: list[Group]) -> list[list[Group]]:
-    """The commonest fault first, and in each the group that tells most."""
-    causes: dict[object, list[Group]] = {}
-    for group in sorted(groups, key=_rank):
-        causes.setdefault(group.cause, []).append(group)
-    return sorted(causes.values(), key=lambda own: -sum(group.cases for group in own))
-
-
-def _rank(group: Group) -> tuple[bool, int, int]:
-    kind = group.symptom.kind
-    return not group.shrunk, WRONG_TOKENS.index(kind) if kind in WRONG_TOKENS else 0, -group.cases
 
 
 def _with(groups: list[Group], new: Group) -> list[Group]:

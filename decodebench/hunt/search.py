@@ -12,11 +12,12 @@ from ..support import progress
 from ..support.scratch import scratch_folder
 from ..support.text import counted
 from .catches import catch_of, catches_of, with_others
+from .causes import by_cause
 from .crew import Crew, Hand, Result, crew_size
 from .dealing import Dealer
 from .folders import Catch
 from .grounds import shares_of, with_likely_tokens
-from .groups import Group, Sorter, by_cause
+from .groups import Group, Sorter
 from .strategies import option_names
 from .symptoms import Symptom, symptoms_of
 from .tally import Tally

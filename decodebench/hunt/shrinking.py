@@ -9,6 +9,7 @@ from typing import Any
 
 from .contradictions import contradiction
 from .crew import Result
+from .strategies import COMPANIONS
 from .symptoms import INCIDENTAL, Symptom, only_in_scores, symptoms_of, trigger_of
 from .trials import Trial
 
@@ -16,10 +17,8 @@ MOST_ATTEMPTS = 120
 MOST_HANGS = 6  # each costs the whole time limit
 OTHER_INPUTS = 6
 GO_WITH = {
-    "num_beams": ("num_return_sequences", "num_beam_groups", "diversity_penalty"),
+    "num_beams": ("num_return_sequences",),
     "do_sample": ("seed", "num_return_sequences"),
-    "num_beam_groups": ("diversity_penalty",),
-    "return_timestamps": ("condition_on_prev_tokens",),
 }
 LEAST = {"num_beams": 2, "num_return_sequences": 2, "max_new_tokens": 1, "max_length": 2, "min_new_tokens": 1}
 LISTS = ("eos_token_id", "bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "prompt_ids")
@@ -58,8 +57,9 @@ def _fewer_options(trial: Trial) -> Iterator[Trial]:
     if "max_length" in trial.options:
         steps = min(start.options.max_new_tokens for start in trial.case().starts.values())
         yield trial.with_options(max_length=None, max_new_tokens=steps)
+    needed = {"max_new_tokens", "max_length", *map(COMPANIONS.get, trial.options)}
     for name in reversed(trial.options):
-        if name not in ("max_new_tokens", "max_length"):
+        if name not in needed:
             yield trial.with_options(**{name: None})
             yield trial.with_options(**dict.fromkeys((name, *GO_WITH.get(name, ()))))
 

@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 from ..suite.file import Model, Suite, Workload
 from ..support import cache
 
-WIDTH, INNER, LAYERS, HEADS = 32, 64, 2, 2
+WIDTH, INNER, LAYERS, HEADS = 32, 64, 1, 2
 OPT_TOKENS, OPT_POSITIONS, PROMPTS, PROMPT_LENGTH = 32, 64, 16, 8
 WORDS, MELS, RATE, FRAMES, WHISPER_POSITIONS = 24, 16, 16_000, 50, 48  # Whisper's window is 1 s long
 LANGUAGES, TASKS = ("en", "zh", "de"), ("translate", "transcribe")
@@ -85,8 +85,14 @@ def _save_whisper(folder: Path) -> None:
         **_layers("model.decoder", ["self_attn", "encoder_attn"]),
     }
     weights = {name: array for name, array in _seeded(shapes).items() if not name.endswith("k_proj.bias")}
-    weights["model.decoder.embed_tokens.weight"] *= SPREAD / WIDTH**0.5  # it is the head too
-    weights["model.decoder.embed_tokens.weight"][first_timestamp:] /= 3  # or together they outweigh every word
+    head, positions = (weights[f"model.decoder.embed_{name}.weight"] for name in ("tokens", "positions"))
+    head *= SPREAD / WIDTH**0.5
+    head[first_timestamp:] /= 3  # or together they outweigh every word
+    # As in a trained model, a language follows the start token, and seldom anything else.
+    toward_a_language = positions[0] / np.linalg.norm(positions[0])
+    head[[ids[code] for code in LANGUAGES]] += 3 * toward_a_language
+    positions[0] += 20 * toward_a_language
+    positions[1:] -= 4 * toward_a_language
     tokens = dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"), ids["endoftext"])
     tokens["decoder_start_token_id"] = ids["startoftranscript"]
     config = {
@@ -107,7 +113,7 @@ def _save_whisper(folder: Path) -> None:
         "task_to_id": {task: ids[task] for task in TASKS},
         "no_timestamps_token_id": ids["notimestamps"],
         "prev_sot_token_id": ids["startofprev"],
-        "suppress_tokens": [ids[name] for name in SPECIALS[1:-1]],
+        "suppress_tokens": [ids[name] for name in SPECIALS[1:-1] if name not in LANGUAGES],
         "begin_suppress_tokens": [0, ids["endoftext"]],
         "max_initial_timestamp_index": 10,
         "max_length": WHISPER_POSITIONS,

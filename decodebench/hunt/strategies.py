@@ -14,11 +14,9 @@ MOST_OPTIONS = 4  # besides those that choose the search and its length
 DRAWS = 256
 OFTEN = ("eos_token_id", "pad_token_id", "feed")  # every other option meets these, so they are in play more often
 SEARCHES = ("greedy", "beams", "greedy", "beams", "beams", "sampling", "sampled beams")
-# What an option needs beside it to mean anything.
-COMPANIONS: dict[str, dict[str, Any]] = {
-    "condition_on_prev_tokens": {"return_timestamps": True},
-    "num_beam_groups": {"diversity_penalty": 1.0},
-}
+ONE_IN_4, ONE_IN_10 = (st.sampled_from([False] * others + [True]) for others in (3, 9))
+# The first means nothing alone. After a prompt, only a trained model would go on with a language.
+COMPANIONS = {"condition_on_prev_tokens": "return_timestamps", "prompt_ids": "language"}
 
 
 def draw_trials(ground: Ground, count: int, round_seed: int, without: Collection[str] = ()) -> list[Trial]:
@@ -44,34 +42,39 @@ def draw_trials(ground: Ground, count: int, round_seed: int, without: Collection
 
 
 def option_names(ground: Ground) -> set[str]:
-    menus = (_menu(ground, search, 4) for search in SEARCHES)
-    names = {"max_new_tokens", "max_length", "num_beams", "do_sample", "batch_size"}.union(*menus)
-    return names.union(*(COMPANIONS.get(name, ()) for name in names))
+    menus = (_menu(ground, search) for search in SEARCHES)
+    return {"max_new_tokens", "max_length", "num_beams", "do_sample", "batch_size"}.union(*menus)
 
 
-@st.composite
-def _trials(draw: st.DrawFn, ground: Ground, without: Collection[str]) -> Trial:
-    search = draw(st.sampled_from([each for each in SEARCHES if not _needs(each).intersection(without)]))
-    options: dict[str, Any] = {"max_new_tokens": draw(st.sampled_from([6, 10, 3, 8, 1, 2, 12]))}
-    if "num_beams" in _needs(search):
-        options["num_beams"] = draw(st.sampled_from([2, 3, 4]))
-    if "do_sample" in _needs(search):
-        options |= {"do_sample": True, "seed": draw(st.integers(0, 99))}
-    menu = _menu(ground, search, options.get("num_beams", 1))
-    names = [name for name in menu if name not in without]
-    chosen = [name for name in OFTEN if name in names and draw(st.sampled_from([False, True, False, False]))]
-    count = draw(st.sampled_from([2, 1, 3, 2, MOST_OPTIONS, 0]))
-    chosen = chosen + [draw(st.sampled_from(names)) for _ in range(count)]
-    for name in chosen:
-        options |= COMPANIONS.get(name, {}) | {name: draw(menu[name])}
-    inputs = [draw(_input(ground)) for _ in range(draw(st.sampled_from([1, 2, 1, 3])))]
-    width = _width(inputs, options)
-    if "min_length" in options:
-        options["min_length"] += width
-    if "max_length" not in without and draw(st.sampled_from([False] * 7 + [True])):
-        options["max_length"] = width + options.pop("max_new_tokens")
-    draws = draw(st.sampled_from([0] * 9 + [DRAWS])) if search == "sampling" else 0
-    return Trial(ground, inputs, options, draws)
+def _trials(ground: Ground, without: Collection[str]) -> st.SearchStrategy[Trial]:
+    searches = (each for each in SEARCHES if not _needs(each).intersection(without))
+    return st.one_of([_of_search(ground, search, without) for search in searches])
+
+
+def _of_search(ground: Ground, search: str, without: Collection[str]) -> st.SearchStrategy[Trial]:
+    menu = {name: values for name, values in _menu(ground, search).items() if name not in without}
+    names, counts = st.sampled_from(list(menu)), _among(2, 1, 3, 2, MOST_OPTIONS, 0)
+    lengths, beams, seeds = _among(5, 8, 3, 6, 1, 2, 10), _among(2, 3, 4), st.integers(0, 99)
+    one_input, batch_sizes = _input(ground), _among(1, 2, 1, 3, 2)
+
+    @st.composite
+    def trials(draw: st.DrawFn) -> Trial:
+        options: dict[str, Any] = {"max_new_tokens": draw(lengths)}
+        if "num_beams" in _needs(search):
+            options["num_beams"] = draw(beams)
+        if "do_sample" in _needs(search):
+            options |= {"do_sample": True, "seed": draw(seeds)}
+        often = [name for name in OFTEN if name in menu and draw(ONE_IN_4)]
+        for name in [*often, *(draw(names) for _ in range(draw(counts)))]:
+            options |= {each: draw(menu[each]) for each in (COMPANIONS.get(name), name) if each and each in menu}
+        inputs = [draw(one_input) for _ in range(draw(batch_sizes))]
+        if "min_length" in options:
+            options["min_length"] += _width(inputs, options)
+        if "max_length" not in without and draw(ONE_IN_10):
+            options["max_length"] = _width(inputs, options) + options.pop("max_new_tokens")
+        return Trial(ground, inputs, options, DRAWS if search == "sampling" and draw(ONE_IN_10) else 0)
+
+    return trials()
 
 
 def _needs(search: str) -> set[str]:
@@ -90,7 +93,7 @@ def _width(inputs: list[Any], options: dict[str, Any]) -> int:
     return max(map(len, inputs)) if isinstance(inputs[0], list) else 4 + len(options.get("prompt_ids", ()))
 
 
-def _menu(ground: Ground, search: str, beams: int) -> Menu:
+def _menu(ground: Ground, search: str) -> Menu:
     menu = _rules(ground) | _ways_of_computing() | (_of_whisper(ground) if ground.clips else _of_text(ground))
     # Those of another search stay on the menu, since they must then do nothing.
     menu |= {"length_penalty": _among(2.0, 0.0, -1.0, 0.5), "early_stopping": _among(True, "never")}
@@ -100,9 +103,7 @@ def _menu(ground: Ground, search: str, beams: int) -> Menu:
     if search == "greedy":
         menu["num_beams"] = st.just(1)
     else:
-        menu["num_return_sequences"] = st.integers(2, beams if beams > 1 else 3)
-    if search == "beams":
-        menu["num_beam_groups"] = st.just(2)
+        menu["num_return_sequences"] = _among(2, 3)
     if "sampl" in search:
         menu |= {"min_p": _among(0.1, 0.5), "typical_p": _among(0.5, 0.9)}
         menu |= {"epsilon_cutoff": _among(0.05, 0.2), "eta_cutoff": _among(0.05, 0.2)}
@@ -162,5 +163,4 @@ def _among(*values: Any) -> st.SearchStrategy[Any]:
 
 
 def _some(tokens: list[int], most: int) -> st.SearchStrategy[list[int]]:
-    counts = st.integers(1, min(most, len(tokens)))
-    return counts.flatmap(lambda count: st.lists(st.sampled_from(tokens), min_size=count, max_size=count, unique=True))
+    return st.lists(st.sampled_from(tokens), min_size=1, max_size=most, unique=True)

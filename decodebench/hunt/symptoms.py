@@ -3,12 +3,13 @@
 import re
 from dataclasses import dataclass
 
+from ..judge.base import finding_kinds
 from ..schema import Finding
 from .crew import Result
 from .trials import Trial
 
 REFUSING = ("ValueError", "NotImplementedError")
-NAMES_OF_INPUTS = ("inputs_embeds", "batch")
+TELLING = ("inputs_embeds", "batch", "supported")  # besides the names of options
 SAY_NOTHING = {
     "max",
     "min",
@@ -31,12 +32,18 @@ ROLES = {
     **dict.fromkeys(("repetition_penalty", "no_repeat_ngram_size", "bad_words_ids", "sequence_bias"), "context"),
     **dict.fromkeys(("encoder_repetition_penalty", "encoder_no_repeat_ngram_size", "forced_bos_token_id"), "context"),
     **dict.fromkeys(("top_k", "top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff"), "truncation"),
-    "diversity_penalty": "num_beam_groups",
+    **dict.fromkeys(("max_length", "min_length"), "length"),
 }
 # Chance decides which of these a difference shows as.
 MISMATCHES = ("token-mismatch", "score-mismatch", "padding-sensitive", "option-sensitive")
 RESTARTED = "the library decoded a window again"  # which breaks one rule or another, as chance has it
-INCIDENTAL = ("max_new_tokens", "seed", "eos_token_id", "pad_token_id")  # every decode has them, written or not
+INCIDENTAL = (
+    "max_new_tokens",
+    "seed",
+    "eos_token_id",
+    "pad_token_id",
+    "language",
+)  # every decode has them, written or not
 
 
 @dataclass(frozen=True, order=True)
@@ -54,8 +61,11 @@ def symptoms_of(result: Result) -> dict[Symptom, Finding]:
     """Of the findings that follow from no other."""
     found: dict[Symptom, Finding] = {}
     target = result.cell.target
-    for finding in [] if refusal(result) else result.cell.findings:
-        if finding.fails and finding.follows is None:
+    findings = [] if refusal(result) else result.cell.findings
+    # What raises for one item of a batch takes the others with it.
+    explained = any(finding_kinds()[each.kind].ends_decoding for each in findings if each.kind != "crash")
+    for finding in findings:
+        if finding.fails and finding.follows is None and not (explained and finding.kind == "crash"):
             restarted = result.decode(result.segment_of(finding), "traced").restarted
             kind = "mismatch" if finding.kind in MISMATCHES else finding.kind
             symptom = Symptom(target, "", RESTARTED) if restarted else Symptom(target, kind, _detail(finding))
@@ -70,7 +80,7 @@ def only_in_scores(result: Result, symptom: Symptom) -> bool:
 
 def refusal(result: Result) -> str | None:
     """The library's words, if it turned the input down before decoding and said which part of it."""
-    names = {*NAMES_OF_INPUTS, *(word for name in result.trial.generate for word in (name, *name.split("_")))}
+    names = {*TELLING, *(word for name in result.trial.generate for word in (name, *name.split("_")))}
     for segment in result.evidence.segments:
         trace = result.decode(segment, "traced")
         error = trace.error or ""

@@ -51,6 +51,8 @@ class Tally:
         outcome = "refused" if refused else result.cell.status
         self._outcomes[outcome] += 1
         if outcome not in ("pass", "fail"):
-            reason = re.sub(r"\[.*\]|(?<![\w.])\d+(?![\w.])", "…", refused or result.cell.reason or "")
+            reason = refused or result.cell.reason or ""
+            if outcome != "error":  # whose particulars are needed to mend it
+                reason = re.sub(r"\[.*\]|(?<![\w.])\d+(?![\w.])", "…", reason)
             self._unjudged[result.cell.target, outcome, reason] += 1
         return outcome

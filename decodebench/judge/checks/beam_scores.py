@@ -123,6 +123,8 @@ def _against_the_reference(evidence: Evidence, totals_of_each: list[list[float]]
             continue
         if abs(_error(evidence, tokens, score, totals)) <= evidence.tolerance.score_error * len(tokens) ** 0.5:
             continue
+        # Of those for each EOS id that may have ended it, the one that some length explains comes first.
+        totals = sorted(totals, key=lambda total: _implied_length(score, total, penalty) is None)
         finding = _wrong_score(evidence, beam, tokens, score, totals)
         if _implied_length(score, totals[0], penalty) is None:  # then the model may be at fault, and not the search
             cause = "The returned score is not what the reference gives these tokens. Its steps cannot be seen."

@@ -1,0 +1,37 @@
+"""Which groups are one fault. The same options may break one rule here and another there."""
+
+from ..judge.base import finding_kinds
+from .groups import Group
+
+BROKEN_RULES = ("penalty-context", "constraint-violated")  # the more telling first
+DIFFERENCES = ("mismatch", "sampling-mismatch")  # they say that something is wrong, and not what
+
+
+def by_cause(groups: list[Group]) -> list[list[Group]]:
+    """The commonest fault first, and in each the group that tells most."""
+    causes: list[list[Group]] = []
+    for group in sorted(groups, key=_rank):
+        if cause := next((own for own in causes if any(_accounts_for(each, group) for each in own)), None):
+            cause.append(group)
+        else:
+            causes.append([group])
+    return sorted(causes, key=lambda own: -sum(group.cases for group in own))
+
+
+def _rank(group: Group) -> tuple[bool, int, int, int]:
+    order = (*BROKEN_RULES, *DIFFERENCES)
+    place = order.index(group.symptom.kind) if group.symptom.kind in order else -1
+    return not group.shrunk, place, len(group.trigger), -group.cases
+
+
+def _accounts_for(known: Group, other: Group) -> bool:
+    ours, theirs = known.symptom, other.symptom
+    if ours.target != theirs.target or not known.trigger:
+        return False
+    if ours.kind == theirs.kind == "crash":
+        return known.trigger == other.trigger and ours.detail.partition(":")[0] == theirs.detail.partition(":")[0]
+    if theirs.kind in BROKEN_RULES:
+        return ours.kind in BROKEN_RULES and known.trigger == other.trigger
+    sways = theirs.kind == "mismatch" and finding_kinds()[known.finding.kind].sways_beams
+    changes_tokens = sways or ours.kind in (*BROKEN_RULES, *DIFFERENCES)
+    return theirs.kind in DIFFERENCES and changes_tokens and known.trigger <= other.trigger
