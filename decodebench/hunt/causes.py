@@ -26,7 +26,12 @@ def _rank(group: Group) -> tuple[bool, int, int, int]:
 
 def _accounts_for(known: Group, other: Group) -> bool:
     ours, theirs = known.symptom, other.symptom
-    if ours.target != theirs.target or not known.trigger:
+    if ours.target != theirs.target:
+        return False
+    if ours.names_its_cause:  # further draws are not traced, so nothing shows that the library began those again
+        same_model = known.smallest.trial.ground is other.smallest.trial.ground
+        return same_model and bool(other.smallest.trial.draws) and theirs.kind in BROKEN_RULES
+    if not known.trigger:
         return False
     if ours.kind == theirs.kind == "crash":
         return known.trigger == other.trigger and ours.detail.partition(":")[0] == theirs.detail.partition(":")[0]

@@ -80,13 +80,13 @@ def _tests(group: Group, idle: list[str]) -> Iterator[dict[str, Any]]:
         yield {"name": "raises"}
     if finding.kind == "timeout":
         return
-    for plain in (False, True):
-        yield from (test | {"plain": plain} for test in _rules(finding) if not (plain and test["name"] in OF_SCORES))
-    twins = [{"twin": probe, "idle": idle} for probe in ("by-ids", "alone", "without-idle") if probe in segment.decodes]
-    yield from ({"name": "same-tokens"} | twin for twin in twins)
-    yield from ({"name": "same-scores"} | twin for twin in twins)
-    yield {"name": "same-tokens", "twin": "untraced"}
     conditions = result.evidence.conditions
+    for plain in () if conditions.long_form else (False, True):  # those rules are of one window
+        yield from (test | {"plain": plain} for test in _rules(finding) if not (plain and test["name"] in OF_SCORES))
+    for twin in ("alone", "by-ids", "without-idle"):
+        if twin in segment.decodes:
+            yield from ({"name": name, "twin": twin, "idle": idle} for name in ("same-tokens", "same-scores"))
+    yield {"name": "same-tokens", "twin": "untraced"}
     options, cut = conditions.options, content if conditions.plain_call_omits_eos else through_eos
     if (
         "reference" in segment.decodes
@@ -103,8 +103,10 @@ def _rules(finding: Finding) -> Iterator[dict[str, Any]]:
         yield {"name": finding.kind}
     if finding.kind in ("non-finite", "mask-overflow"):
         yield {"name": "finite"}
-    if finding.kind in ("constraint-violated", "crash"):
-        yield from ({"name": name} for name in ("count", "length"))
+    if "returned" in facts or finding.kind == "crash":
+        yield {"name": "count"}
+    if "length" in facts and finding.kind == "constraint-violated":
+        yield {"name": "length"}
     if "rule" in facts:
         ban = {"token": facts["token"], "step": finding.step, "rule": facts["rule"], "beam": finding.beam or 0}
         yield ban | {"name": "masked" if finding.beam is None else "banned"}

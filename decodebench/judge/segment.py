@@ -90,6 +90,8 @@ def _accounts_for(root: Finding, finding: Finding, evidence: Evidence) -> bool:
         return False
     if (cause, effect) == (PENALTY_CONTEXT, TOKEN_MISMATCH) and _wrong_with_ids_too(evidence):
         return False
+    if cause == PENALTY_CONTEXT and finding.evidence.get("unpenalised"):  # generated tokens are no part of the prompt
+        return False
     if evidence.options.num_beams > 1 and cause.sways_beams:
         return True
     return root.step is None or finding.step is None or finding.step >= root.step

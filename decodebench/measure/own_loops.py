@@ -40,7 +40,9 @@ class OwnLoop:
                     by_place[place].setdefault(probe, []).append(window)
         for number, (place, decodes) in enumerate(by_place.items()):
             (seek, temperature, earlier), traced = place, decodes["traced"][0]
-            segment = self._windows.segment(number, seek, list(earlier), temperature, self._limit(traced))
+            segment = self._windows.segment(
+                number, seek, list(earlier), temperature, self._limit(traced), traced.width or 0
+            )
             yield replace(segment, aside=place in aside), decodes
             for trace in (traced, *decodes.get("reference", ())):  # which the caller has added by now
                 self._windows.note_language(trace)

@@ -31,10 +31,16 @@ class Windows:
 
         return seeker_for(self.rules, self._frames, self._prompt_ids, text)
 
-    def segment(self, number: int, seek: int, earlier: list[int], temperature: float, limit: int = 0) -> Segment:
+    def segment(
+        self, number: int, seek: int, earlier: list[int], temperature: float, limit: int = 0, width: int = 0
+    ) -> Segment:
+        """`width` is the prefix's with a batch's padding."""
         prompt, options = [*earlier, *self._prefix], self.clip.options
         most = max(1, min(limit or options.max_new_tokens, self.rules.context - len(prompt)))
-        counts = {"max_new_tokens": most, "min_new_tokens": min(options.min_new_tokens, most)}
+        least = options.min_new_tokens
+        if "min_length" in self.clip.lengths:  # which counts the earlier text
+            least = max(0, self.clip.lengths["min_length"] - max(width, len(prompt)))
+        counts = {"max_new_tokens": most, "min_new_tokens": min(least, most)}
         options = options.at_temperature(temperature).model_copy(update=counts)
         place = {"window": number, "seek": seek, "temperature": temperature, "language": self._language}
         return replace(self.clip, prompt=prompt, width=len(prompt), options=options, **place)  # type: ignore[arg-type]

@@ -17,6 +17,8 @@ from ..bans import (
 from ..base import CHECKS, UNOBSERVABLE, Check, Outcome
 from ..evidence import Evidence
 
+MOST_LISTED = 16  # of a row's unpenalised tokens, in a trace
+
 
 @CHECKS.register
 class Penalties(Check):
@@ -35,7 +37,9 @@ class Penalties(Check):
             findings += banned_output(evidence, beam, sequence, from_prompt=True)
         if not findings and not trace.steps and (options.repetition_penalty != 1.0 or not trace.sequences):
             return UNOBSERVABLE
-        return Outcome(earliest(findings))
+        first = earliest(findings)
+        missed_the_prompt = any(each.kind == PENALTY_CONTEXT.name for each in first)
+        return Outcome(first + list(_partly_penalised(evidence))[:1] if missed_the_prompt else first)
 
 
 def _unpenalised(evidence: Evidence) -> Iterator[Finding]:
@@ -45,6 +49,18 @@ def _unpenalised(evidence: Evidence) -> Iterator[Finding]:
             yield missed_prompt(evidence, "repetition_penalty", what, len(path), of_prompt)
             return
         if row.unpenalised:
-            message = f"at step {len(path)} repetition_penalty passed over the generated token {row.unpenalised[0]}"
-            yield spelled(violation(message, len(path), tokens=row.unpenalised), evidence, row.unpenalised[0])
+            yield _passed_over(evidence, len(path), row.unpenalised)
             return
+
+
+def _partly_penalised(evidence: Evidence) -> Iterator[Finding]:
+    """A second fault, where the penalty misses the prompt and only some of the generated tokens too."""
+    for path, row in Tree(evidence.trace).rows.items():
+        generated = [token for token in row.unpenalised if token in path]
+        if generated and len(row.unpenalised) < MOST_LISTED and set(path) - set(generated):
+            yield _passed_over(evidence, len(path), generated)
+
+
+def _passed_over(evidence: Evidence, step: int, tokens: list[int]) -> Finding:
+    message = f"at step {step} repetition_penalty passed over the generated token {tokens[0]}"
+    return spelled(violation(message, step, tokens=tokens, unpenalised=True), evidence, tokens[0])
