@@ -74,7 +74,7 @@ class Reference(PyTorch):
         ids = torch.tensor([prompt + tokens], device=self.model.device)
 
         def process(step: int, logits: np.ndarray) -> np.ndarray:
-            if request.options.dialect != Dialect():
+            if request.options.dialect != Dialect() or _drops_beams(request):
                 return _processed(request.options, prompt, tokens[:step], logits)
             scores = torch.tensor(logits[None], device=ids.device)
             for processor in start.processors:
@@ -109,6 +109,12 @@ class Reference(PyTorch):
                 mask[:, : fed.shape[1]] = fed[:1]
             inputs = {"input_ids": ids, "attention_mask": mask}
         return self.model(**inputs, use_cache=False).logits[0].float().cpu().numpy()
+
+
+def _drops_beams(request: Request) -> bool:
+    """Whisper's generate() samples with one beam, so its warpers may keep fewer tokens than sampled beams need."""
+    options = request.options
+    return request.family == "whisper" and options.do_sample and options.num_beams > 1 and not request.other_options
 
 
 def _processed(options: Options, prompt: list[int], generated: list[int], logits: np.ndarray) -> np.ndarray:

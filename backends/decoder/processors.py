@@ -45,9 +45,10 @@ def _ban(rule: Rule, options: Options, contexts: list[list[int]], step: int, sco
 
 
 def _force(options: Options, contexts: list[list[int]], step: int, scores: np.ndarray) -> None:
-    if tokens := rules.forced_tokens(options, step, max(map(len, contexts))):
-        scores[:] = -np.inf
-        scores[:, tokens] = 0.0
+    for row, context in zip(scores, contexts, strict=True):
+        if tokens := rules.forced_tokens(options, step, len(context)):
+            row[:] = -np.inf
+            row[tokens] = 0.0
 
 
 def _temperature(options: Options, contexts: list[list[int]], step: int, scores: np.ndarray) -> None:

@@ -24,6 +24,7 @@ def merge(
     for problem in merged.problems:
         typer.echo(visible(f"warning: {problem}"), err=True)
     added = f"runs {merged.runs}, traces {merged.traces}, sign-offs {merged.signoffs}"
+    added += f", hunts {merged.hunts}" if merged.hunts else ""
     typer.echo(visible(f"New in {store}: {added}"), err=as_json)
     if as_json:
         typer.echo(json.dumps(asdict(merged)))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import chain, repeat
 
 from hypothesis.configuration import set_hypothesis_home_dir
 
@@ -23,7 +24,7 @@ from .symptoms import Symptom, symptoms_of
 from .tally import Tally
 from .trials import Ground, Trial
 
-ROUND = 250
+FIRST_ROUND, ROUND = 50, 250  # a short one first, so that a common fault is soon shrunk
 
 
 class Search:
@@ -74,7 +75,10 @@ class Search:
     def _hunt_on(self, ground: Ground, crew: Crew, end: int, advance: Callable[[], None]) -> None:
         self.tally.offered |= option_names(ground)
         dealer = Dealer(ground, self._seed)
-        while ground.targets and (trials := dealer.deal(min(ROUND, end - self.tally.cases), self.tally.hopeless)):
+        for size in chain([FIRST_ROUND], repeat(ROUND)):
+            trials = dealer.deal(min(size, end - self.tally.cases), self.tally.hopeless)
+            if not (trials and ground.targets):
+                return
             for results in crew.each(partial(_attempt, trial) for trial in trials):
                 for result in results:
                     for symptom in symptoms_of(result):

@@ -22,6 +22,7 @@ WORKLOADS = {
     "prompt-always": (f'{FOLLOWING}, prompt_condition_type = "all-segments"', 'prompt = "ab c"'),
     "batched": ("", "batch_size = 2"),
     "silence": (SILENCE, ""),
+    "min-length": (f"{FOLLOWING}, min_length = 8", ""),  # which a later window's earlier text makes up
 }
 TARGETS = ["torch-cpu", "onnxruntime"]
 
