@@ -86,7 +86,9 @@ def effects_of(
             effects.other_options.append(key)
     effects.notes += family.notes(generate)
     if not (options.do_sample or long_form):
-        effects.idle_options = [key for key in generate if key not in fields and _is_idle(key, generate[key], why_not)]
+        # Without the workload's, the checkpoint's value would act.
+        removable = [key for key in generate if key not in fields or fields[key] == _IDLE.get(key)]
+        effects.idle_options = [key for key in removable if _is_idle(key, generate[key], why_not)]
     return effects
 
 

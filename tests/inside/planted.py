@@ -194,16 +194,6 @@ def ngram_blind_to_prompt():
     add_processor("ngram", generated_only(lambda *given: processors._ban(rules.repeated_ngram_tokens, *given)))
 
 
-def one_beam_reads_length_penalty():
-    sound = loop.decode
-
-    def decode(model, ids, mask, options, *rest):
-        wrong = replace(options, repetition_penalty=options.repetition_penalty * options.length_penalty)
-        return sound(model, ids, mask, wrong if options.num_beams == 1 else options, *rest)
-
-    loop.decode = decode
-
-
 def few_candidates():
     sound = search.Beams._candidates
     search.Beams._candidates = lambda beams, totals: sound(beams, totals)[: 2 * beams.rows]
@@ -220,7 +210,7 @@ LOOP_FAULTS = {
     "penalty-misses-prompt": lambda: setattr(processors, "_penalise", generated_only(processors._penalise)),
     "ngram-misses-prompt": ngram_blind_to_prompt,
     "few-candidates": few_candidates,
-    "idle-option-acts": one_beam_reads_length_penalty,
+    "idle-option-acts": lambda: with_options(lambda own: replace(own, repetition_penalty=own.length_penalty)),
     "beam-copies": lambda: change_results(lambda found: found[:1] * len(found)),
     "beam-score": lambda: change_results(lambda found: [replace(each, score=each.score * 0.9) for each in found]),
     "beam-score-counts-prompt": lambda: change_results(
