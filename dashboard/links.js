@@ -1,12 +1,49 @@
-// A plain link would load the whole app again. Streamlit follows the browser's history, so step through that instead.
 if (!window.followsPageLinks) {
   window.followsPageLinks = true;
+  let changed = null; // the select box that had the focus, until the server has drawn it anew
+
+  // A plain link would load the whole app again. Streamlit follows the browser's history, so step through that instead.
+  const go = (address) => {
+    history.pushState({}, "", address);
+    dispatchEvent(new PopStateEvent("popstate"));
+  };
+
   document.addEventListener("click", (event) => {
     const link = event.target.closest("a[data-page]");
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
-    history.pushState({}, "", link.href);
-    dispatchEvent(new PopStateEvent("popstate"));
+    go(link.href);
     document.querySelector('[data-testid="stMain"]')?.scrollTo(0, 0);
+  });
+
+  document.addEventListener("change", ({ target: box }) => {
+    const { parameter, resets, adds } = box.dataset;
+    if (!parameter) return;
+    const address = new URL(location.href);
+    for (const name of resets.split(" ")) address.searchParams.delete(name);
+    address.searchParams[adds ? "append" : "set"](parameter, box.value);
+    changed = box;
+    go(address);
+  });
+
+  // After Back the server may send the very page that it sent last, which leaves a box as the user set it.
+  addEventListener("popstate", (event) => {
+    if (!event.isTrusted) return;
+    for (const option of document.querySelectorAll("select[data-parameter] option[selected]")) option.selected = true;
+  });
+
+  new MutationObserver(() => {
+    if (!changed || changed.isConnected) return;
+    const box = document.querySelector(`select[data-parameter="${changed.dataset.parameter}"]`);
+    if (document.activeElement === document.body) box?.focus();
+    changed = null;
+  }).observe(document.body, { childList: true, subtree: true });
+
+  document.addEventListener("click", (event) => {
+    const start = event.target.closest("[data-plays-from]")?.dataset.playsFrom;
+    const audio = document.querySelector("audio");
+    if (start === undefined || !audio) return;
+    audio.currentTime = Number(start);
+    audio.play();
   });
 }

@@ -20,7 +20,7 @@ from .data.timeline import Timeline
 from .ui import charts
 from .ui.controls import NothingToShow
 from .ui.markup import notice, tag
-from .views import cell, compare, failure_map, masks, overview, signoff, trends
+from .views import cell, compare, failure_map, hunts, masks, overview, signoff, trends
 
 Page = Callable[[Timeline], None]
 
@@ -30,6 +30,7 @@ PAGES: list[tuple[str, str, Page]] = [
     ("Failure map", "failure-map", failure_map.show),
     ("Trends", "trends", trends.show),
     ("Cell", "cell", cell.show),
+    ("Hunts", "hunts", hunts.show),
     ("Masks", "masks", masks.show),
     ("Compare", "compare", compare.show),
     ("Sign-off", "sign-off", signoff.show),
@@ -84,7 +85,7 @@ def _frame(store: Path, title: str, page: Page) -> None:
         notice(f"! {counted(len(timeline.problems), 'run file')} left out: {named}.")
     with st.container(key=f"page-{title}"):
         try:
-            if timeline.heads:
+            if timeline.heads or page is hunts.show:
                 page(timeline)
             else:
                 _empty(store)

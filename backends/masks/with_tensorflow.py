@@ -19,7 +19,7 @@ def _way(recipe: dict[str, Any]) -> Callable[..., Any]:
     way = recipe["way"]
 
     def mask(scores: Any, banned: Any) -> Any:
-        fill = tf.constant(fill_value(recipe["fill"], float(scores.dtype.min)), scores.dtype)
+        fill = tf.constant(fill_value(recipe["fill"], recipe.get("lowest", float(scores.dtype.min))), scores.dtype)
         if way in ("scatter", "scatter-twice"):
             places = tf.stack([tf.zeros_like(banned), banned], axis=1)
             return tf.tensor_scatter_nd_update(scores, places, tf.fill(banned.shape, fill))

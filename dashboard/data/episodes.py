@@ -1,16 +1,20 @@
 """Where in a history each kind of finding began and ended."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
+from decodebench.compare.findings import sort_findings
 from decodebench.judge.base import ends_decoding
 
+from .timeline import Timeline
+
 # What one revision says of one kind of finding in one cell.
-Sign = Literal["present", "absent", "other", "hidden", "error", "skipped"]
+Sign = Literal["present", "absent", "other", "hidden", "unverified", "error", "skipped"]
+OUTRANKING = ("skipped", "error", "hidden", "unverified", "absent", "other", "present")  # each outranks those before it
 
 
 @dataclass(frozen=True)
@@ -43,11 +47,12 @@ class FindingHistory:
                 yield Episode(before, places[0], places[-1], after)
 
 
-def finding_histories(rows: pd.DataFrame, kinds: Collection[str], shown: range) -> list[FindingHistory]:
+def finding_histories(timeline: Timeline, kinds: Collection[str], shown: range) -> list[FindingHistory]:
     """Those seen in the `shown` revisions. With no `kinds`, every failure that does not follow from another.
 
-    `rows` holds every run's cells: a finding in any run of a revision counts.
+    A finding in any run of a revision counts.
     """
+    rows = timeline.cells
     column = "kinds" if kinds else "root_kinds"
     in_view = rows[rows["revision"].between(shown.start, shown.stop - 1) & (rows[column] != "")]
     seen: dict[tuple[str, str], set[str]] = {}
@@ -58,19 +63,51 @@ def finding_histories(rows: pd.DataFrame, kinds: Collection[str], shown: range) 
     histories = []
     for key in sorted(seen):
         own = rows.iloc[places[key]]
-        histories += [FindingHistory(*key, kind, _signs(own, kind)) for kind in sorted(seen[key])]
+        histories += [FindingHistory(*key, kind, _signs(timeline, own, kind)) for kind in sorted(seen[key])]
     return histories
 
 
-def _signs(rows: pd.DataFrame, kind: str) -> dict[int, tuple[Sign, int]]:
-    order = ("skipped", "error", "hidden", "absent", "other", "present")  # the last outranks the others
+class _Row(NamedTuple):
+    revision: int
+    run: int
+    sight: str
+    sign: Sign
+
+
+def _signs(timeline: Timeline, cells: pd.DataFrame, kind: str) -> dict[int, tuple[Sign, int]]:
+    columns = [cells[name].tolist() for name in ("revision", "run", "sight", "state", "kinds")]
+    rows = sorted(
+        _Row(*place, _sign(state, found.split(), kind)) for *place, state, found in zip(*columns, strict=True)
+    )
+    place = cells["workload"].iloc[0], cells["target"].iloc[0]
+
+    def would_show(row: _Row, finder: _Row) -> bool:
+        if row.sight == finder.sight:
+            return True
+        base, head = (timeline.sighting(each.run, place) for each in (finder, row))
+        return all(each.kind != kind for each in sort_findings([base], [head])["unverified"])
+
+    blind = {*_blind_after_a_finding(rows, would_show), *_blind_after_a_finding(rows[::-1], would_show)}
     signs: dict[int, tuple[Sign, int]] = {}
-    columns = [rows[name].tolist() for name in ("revision", "run", "state", "kinds")]
-    for revision, run, state, found in zip(*columns, strict=True):
-        sign = _sign(state, found.split(), kind)
-        if revision not in signs or order.index(sign) >= order.index(signs[revision][0]):
-            signs[revision] = sign, run
-    return dict(sorted(signs.items()))
+    for row in rows:
+        sign = "unverified" if row in blind else row.sign
+        if row.revision not in signs or OUTRANKING.index(sign) >= OUTRANKING.index(signs[row.revision][0]):
+            signs[row.revision] = sign, row.run
+    return signs
+
+
+def _blind_after_a_finding(rows: list[_Row], would_show: Callable[[_Row, _Row], bool]) -> Iterator[_Row]:
+    """Those that lack it and could not have shown it, up to the first that could."""
+    finder, blind_sights = None, set[str]()
+    for row in rows:
+        if row.sign == "present":
+            finder, blind_sights = row, set()
+        elif finder and row.sign in ("absent", "other") and row.revision != finder.revision:
+            if row.sight in blind_sights or not would_show(row, finder):
+                blind_sights.add(row.sight)
+                yield row
+            else:
+                finder = None
 
 
 def _sign(state: str, found: list[str], kind: str) -> Sign:

@@ -1,10 +1,13 @@
 """Finds what the store and the disk hold of one item: its traces and its clip."""
 
+import functools
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from decodebench.schema import Finding, ItemResult, Run, Trace
+from decodebench.judge.evidence import Evidence
+from decodebench.judge.reading import read_segment
+from decodebench.schema import Cell, CellEvidence, Finding, ItemResult, Run, Trace
 from decodebench.schema.paths import first_difference
 from decodebench.store import Store
 from decodebench.support import bundled
@@ -42,6 +45,20 @@ def load_segment(store: Store, item: ItemResult, window: int, findings: list[Fin
         reference = _traced_tokens(store, item.reference_traces[: window + 1], item.reference_tokens)
     own = [finding for finding in findings if (finding.item, finding.window) == (item.id, window)]
     return SegmentTraces(_traced_tokens(store, item.traces[: window + 1], item.tokens), reference, own)
+
+
+def load_evidence(store: Store, cell: Cell, item: ItemResult, window: int) -> Evidence | None:
+    """As the checks saw it. Cells that were stored without evidence have none. Raises Damaged."""
+    if cell.evidence is None:
+        return None
+    whole = _evidence(store.folder, cell.evidence)
+    own = [each for each in whole.segments if each.item == item.id]
+    return read_segment(own[window], whole.conditions, store.trace).evidence if window < len(own) else None
+
+
+@functools.lru_cache(maxsize=4)
+def _evidence(store: Path, name: str) -> CellEvidence:
+    return Store(store).evidence(name)
 
 
 def _traced_tokens(store: Store, names: list[str], tokens: list[int]) -> TracedTokens:

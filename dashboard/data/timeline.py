@@ -1,7 +1,7 @@
 """The store at one moment: its runs grouped by revision, in order, with one row for every cell."""
 
 import functools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 from packaging.version import InvalidVersion, Version
 
+from decodebench.compare.sides import Sighting
 from decodebench.schema import Cell, Run
 from decodebench.store import Store, read_run
 from decodebench.store.names import ambiguous, history_steps, runs_named
@@ -81,6 +82,11 @@ class Timeline:
         file = self._files[run_id]
         return _read(self.store.folder / "runs" / file.name, file.stamp)
 
+    def sighting(self, number: int, place: tuple[str, str]) -> Sighting:
+        """The cell at a workload and target, in the run with that index. Raises Damaged."""
+        run = self.run(self.heads[number].id)
+        return Sighting(run, next(cell for cell in run.cells if (cell.workload, cell.target) == place))
+
     def rows(self, selection: Selection) -> pd.DataFrame:
         rows = self.cells[self.cells["revision"] == selection.position]
         ids = {head.id for head in selection.heads}
@@ -143,11 +149,15 @@ def name_of(head: Run) -> str:
 def _revisions(heads: list[Run]) -> list[Selection]:
     groups = _releases_in_order(history_steps(heads))
     names = [name_of(next((head for head in group if head.label), group[0])) for group in groups]
-    uses = Counter(names)
+    # The first to be measured keeps a name, so that a later use of its label moves no link.
+    oldest_last = sorted(
+        zip(groups, names, strict=True), key=lambda each: -min(run.created.timestamp() for run in each[0])
+    )
+    holders = {name: group for group, name in oldest_last}
     return [
         Selection(
             group[0].revision.id,
-            name if uses[name] == 1 else f"{name} ({group[0].revision.id[:6]})",
+            name if holders[name] is group else f"{name} ({group[0].revision.id[:6]})",
             position,
             tuple(sorted(group, key=lambda head: head.created.timestamp())),
         )

@@ -18,6 +18,7 @@ MOST_RUNS = 10  # of one revision; those that hold its shown cells are added
 LOOKS = {
     "new": "fail",
     "worse": "fail",
+    "first measured": "fail",
     "not measured": "error",
     "in doubt": "error",
     "unverified": "error",
@@ -84,8 +85,10 @@ def cell_link(cell: CellComparison, address: Address, in_base: bool = False) -> 
 
 
 def _changes(cell: CellComparison) -> Iterator[tuple[str, str]]:
+    measured_before = cell.base_status in ("pass", "fail")
     sorted_findings = (
-        ("new", cell.new, "" if cell.base_status in ("pass", "fail") else " (the base did not measure this cell)"),
+        ("new", cell.new if measured_before else [], ""),
+        ("first measured", [] if measured_before else cell.new, " (the base did not measure this cell)"),
         ("unverified", cell.unverified, " (in the base; this run could not have shown it)"),
         ("fixed", cell.fixed, ""),
         ("still failing", cell.persisting, ""),

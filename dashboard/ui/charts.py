@@ -41,7 +41,8 @@ def tooltip(*names: str) -> list[Spec]:
 
 
 def draw(data: pd.DataFrame, layers: list[Spec], name: str, height: int) -> None:
-    st.vega_lite_chart(data, {"layer": layers, "height": height}, width="stretch", alt=name)
+    same_tab = {"embedOptions": {"loader": {"target": "_self"}}}  # for the points that are links
+    st.vega_lite_chart(data, {"layer": layers, "height": height, "usermeta": same_tab}, width="stretch", alt=name)
 
 
 def preload() -> None:

@@ -1,12 +1,20 @@
-"""Widgets whose only state is the URL, so that any view can be pasted into a bug report."""
+"""Select boxes whose only state is the URL, so that any view can be pasted into a bug report.
+
+Only the browser writes the URL, in links.js. Streamlit's own boxes go through the server, where a choice can cross a
+timed refresh that still carries the old URL.
+"""
 
 from collections.abc import Iterable, Mapping
+from urllib.parse import urlencode
 
 import streamlit as st
+from markupsafe import Markup
 
 from decodebench.errors import UsageError
+from decodebench.support.validation import suggest
 
 from ..data.timeline import Selection, Timeline
+from .markup import link, tag, write
 
 NO_CELLS = "This store holds no measured cells yet. They appear here after “decodebench run”."
 
@@ -49,31 +57,44 @@ def choose_head(timeline: Timeline, label: str = "Run", resets: Iterable[str] = 
 
 
 def choose_several(label: str, parameter: str, options: Iterable[str], placeholder: str) -> list[str]:
-    key, chosen = f"choices-{parameter}", list(dict.fromkeys(st.query_params.get_all(parameter)))
-    st.session_state[key] = chosen
-    offered = list(dict.fromkeys([*options, *chosen]))
-    return st.multiselect(
-        label, offered, key=key, placeholder=placeholder, on_change=_to_url, args=(key, parameter, ())
-    )
+    """None chosen stands for all. A name that is not among `options` ends the page."""
+    known, view = list(options), current_view()
+    chosen = list(dict.fromkeys(view.get(parameter, ())))
+
+    def chip(name: str) -> Markup:
+        others = urlencode(view | {parameter: [each for each in chosen if each != name]}, doseq=True)
+        return link(f"?{others}", name, " ×", css="badge skipped", aria_label=f"Remove {name}")
+
+    names = {name: name for name in known if name not in chosen}
+    box = _box(label, parameter, names, None, (), "Add another" if chosen else placeholder, adds=True)
+    write(box, tag("p", map(chip, chosen), css="chips") if chosen else None)
+    for name in (name for name in chosen if name not in known):
+        raise NothingToShow(f"There is no {parameter} “{name}” here; {suggest(name, known)}")
+    return chosen
+
+
+def current_view() -> dict[str, list[str]]:
+    return {name: st.query_params.get_all(name) for name in st.query_params}
 
 
 def _select(label: str, parameter: str, names: dict[str, str], value: str | None, resets: Iterable[str]) -> None:
-    key = f"choice-{parameter}"
-    st.session_state[key] = value
-    st.selectbox(
-        label,
-        list(names),
-        format_func=lambda option: names.get(option, option),
-        key=key,
-        on_change=_to_url,
-        args=(key, parameter, tuple(resets)),
-    )
+    write(_box(label, parameter, names, value, resets, "Choose one"))
 
 
-def _to_url(key: str, parameter: str, resets: tuple[str, ...]) -> None:
-    kept = {name: st.query_params.get_all(name) for name in st.query_params if name not in (parameter, *resets)}
-    value = st.session_state[key]
-    st.query_params.from_dict(kept | ({parameter: value} if value else {}))
+def _box(
+    label: str,
+    parameter: str,
+    names: dict[str, str],
+    value: str | None,
+    resets: Iterable[str],
+    placeholder: str,
+    adds: bool = False,
+) -> Markup:
+    options = [tag("option", name, value=key, selected=key == value or None) for key, name in names.items()]
+    if value is None:
+        options.insert(0, tag("option", placeholder, value="", selected=True, disabled=True))
+    data = {"data_parameter": parameter, "data_resets": " ".join(resets), "data_adds": adds or None}
+    return tag("label", tag("span", label), tag("select", options, aria_label=label, **data), css="choice")
 
 
 def choose_stretch(timeline: Timeline, width: int) -> range:

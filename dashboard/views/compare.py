@@ -1,8 +1,11 @@
 """Any two runs, or two targets of one run."""
 
+import pandas as pd
 import streamlit as st
 
 from decodebench.compare import CellComparison, InstructionChange, Quality, compare_cells
+from decodebench.compare.target_rows import rows_of, status_of, verdict_of
+from decodebench.compare.targets import TargetComparison, compare_targets
 from decodebench.support.text import percent, points, seconds
 
 from ..data.timeline import Timeline
@@ -21,7 +24,7 @@ VERDICT_LOOKS = {
 }
 MEASURES = {"wer": "WER", "cer": "CER", "token_error_rate": "token errors"}
 
-Result = tuple[list[CellComparison], changes.Address]
+Result = tuple[list[CellComparison], changes.Address, TargetComparison | None]
 
 
 def show(timeline: Timeline) -> None:
@@ -30,7 +33,9 @@ def show(timeline: Timeline) -> None:
     with first:
         mode = choose("Compare", "mode", MODES, resets=["base", "base_target", "target"])
     with rest:
-        cells, address = _two_runs(timeline) if mode == "runs" else _two_targets(timeline)
+        cells, address, targets = _two_runs(timeline) if mode == "runs" else _two_targets(timeline)
+    if targets:
+        _side_by_side(targets)
     changes.warn_if_disjoint(cells)
     st.subheader("Findings", anchor=False)
     if len(found := changes.change_table(cells, address)):
@@ -61,7 +66,7 @@ def _two_runs(timeline: Timeline) -> Result:
         base = choose_run(timeline, "Base", "base", timeline.base_of(head))
     if base is None:
         raise NothingToShow("No earlier revision ran this suite. Choose a base, or compare two targets.")
-    return changes.compared(timeline, base, head), changes.between(base, head)
+    return changes.compared(timeline, base, head), changes.between(base, head), None
 
 
 def _two_targets(timeline: Timeline) -> Result:
@@ -84,13 +89,28 @@ def _two_targets(timeline: Timeline) -> Result:
             "Head target", "target", targets, max(others, key=lambda name: len(workloads[name] & workloads[old]))
         )
     shared = [workload for workload, target in cells if target == new and workload in workloads[old]]
+    if old == new:
+        raise NothingToShow("Choose two different targets.")
     if not shared:
         raise NothingToShow("These two targets have no workload in common. Choose others.")
 
     def address(cell: CellComparison, in_base: bool) -> str:
         return cell_url(head.key, cell.workload, old if in_base else new)
 
-    return [compare_cells(*cells[workload, old], *cells[workload, new]) for workload in shared], address
+    compared = [compare_cells(*cells[workload, old], *cells[workload, new]) for workload in shared]
+    runs = {run.id: run for (_, target), (run, _) in cells.items() if target in (old, new)}
+    return compared, address, compare_targets(list(runs.values()), (old, new))
+
+
+def _side_by_side(comparison: TargetComparison) -> None:
+    verdict, status = verdict_of(comparison)
+    markup.notice(verdict, state=status)
+    if comparison.only_on_one:
+        markup.notice(f"! Not compared, as only one of them ran it: {', '.join(comparison.only_on_one)}.")
+    rows: list[tuple[object, ...]] = []
+    for pair in comparison.workloads:
+        rows += [(markup.tag("b", pair.workload), *map(status_of, pair.sides), ""), *rows_of(pair)]
+    markup.table(pd.DataFrame(rows, columns=["", *comparison.targets, "Change"], dtype=object), "Targets")
 
 
 def _errors(quality: Quality) -> str:

@@ -20,6 +20,7 @@ LOOKS: dict[Sign, tuple[str, str, str]] = {  # symbol, colour and meaning
     "absent": (symbol("pass"), "pass", "passes"),
     "other": ("○", "skipped", "fails in another way"),
     "hidden": ("?", "error", "decoding broke off, which may hide it"),
+    "unverified": ("◌", "error", "unverified: it could not have shown this finding"),
     "error": (symbol("error"), "error", "error"),
     "skipped": (symbol("skipped"), "skipped", "skipped"),
 }
@@ -31,10 +32,10 @@ def show(timeline: Timeline) -> None:
     title, left, right = st.columns([1, 1.5, 1.5], vertical_alignment="bottom")
     title.header("Failure map", anchor=False)
     with left:
-        kinds = choose_several("Kind of finding", "kind", finding_kinds(), "Every failure")
+        kinds = choose_several("Kind of finding", "kind", _kinds(timeline), "Every failure")
     with right:
         shown = choose_stretch(timeline, WIDTH)
-    found = finding_histories(timeline.cells, kinds, shown)
+    found = finding_histories(timeline, kinds, shown)
     rows = foremost(timeline.rows_within(shown), ["revision", "workload", "target"])
     common, names = timeline.short_names(shown)
     upright = "upright" if max(map(len, names)) > 7 or len(names) > 16 else None
@@ -62,6 +63,12 @@ def show(timeline: Timeline) -> None:
         markup.table(markup.records(episodes), "Episodes")
     else:
         markup.note("These revisions have no such finding in the cells that were measured.")
+
+
+def _kinds(timeline: Timeline) -> list[str]:
+    """A store may hold kinds that no check here declares."""
+    stored = (kind for found in timeline.cells["kinds"].cat.categories for kind in found.split())
+    return list(dict.fromkeys([*finding_kinds(), *stored]))
 
 
 def _target_line(timeline: Timeline, target: str, rows: pd.DataFrame, kinds: list[str], shown: range) -> list[Markup]:

@@ -4,7 +4,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from decodebench.masks.cases import CHAINS
-from decodebench.masks.table import FRAGILE, MARKS, columns_of, state_of
+from decodebench.masks.table import FRAGILE, MARKS, columns_of, recommendation, recommended, state_of, what_fp16_is
 from decodebench.schema import MaskResult
 
 from ..data.timeline import Timeline, name_of
@@ -48,7 +48,11 @@ def show(timeline: Timeline) -> None:
         results = timeline.run(choose("Run", "run", names, resets=["way"])).masks
     with right:
         way = choose("Way of masking", "way", {"all": "Every way"} | {each.way: each.way for each in results})
-    results = [each for each in results if way in ("all", each.way)]
+    best = recommended(results)
+    markup.notice(tag("strong", recommendation(results)), state="pass" if best else "error")
+    results = sorted(
+        (each for each in results if way in ("all", each.way)), key=lambda each: (each.way, each.fill) != best
+    )
     states = {state_of(each) for each in results}
     markup.note(
         "Each mark is one small graph that masks scores with that fill, run on that backend in that precision and ",
@@ -106,7 +110,8 @@ def _about(way: str) -> str:
 def _column_head(target: str, precisions: list[str]) -> list[Markup]:
     names = [tag("div", part) for part in target.split(":")]
     slots = [tag("span", precision, css="slot") for precision in precisions]
-    return [*names, tag("div", slots)]
+    about = [tag("small", f"fp16: {what_fp16_is(target)}")] if "fp16" in precisions else []
+    return [*names, *about, tag("div", slots)]
 
 
 def _row(result: MaskResult) -> dict[str, object]:

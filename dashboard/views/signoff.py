@@ -9,13 +9,13 @@ from markupsafe import Markup
 from decodebench.errors import UsageError
 from decodebench.signoff.formats import FILES, wording
 from decodebench.signoff.report import Entry, Reason, Report
-from decodebench.store.names import runs_fitting
+from decodebench.store.names import runs_fitting, state_of
 from decodebench.support.text import command
 
 from ..data.signoff_evidence import report_on
 from ..data.timeline import Selection, Timeline
 from ..ui.controls import NothingToShow, choose_head, choose_run
-from ..ui.markup import cell_url, grid, link, note, notice, tag, write
+from ..ui.markup import cell_url, facts, grid, joined, link, note, notice, tag, write
 
 STATES = {"go": "pass", "no-go": "fail", "incomplete": "error", "waived": "near-tie", "missing": "error"}
 DOWNLOADS = {"report.html": "HTML", "report.md": "Markdown", "report.json": "JSON", "junit.xml": "JUnit"}
@@ -27,7 +27,7 @@ def show(timeline: Timeline) -> None:
         head = _release(timeline)
     with right:
         chosen = choose_run(timeline, "Base (by default, the last release signed off)", "base", None)
-    base = _name_of(chosen) if chosen else None
+    base = _name_of(timeline, chosen) if chosen else None
     try:
         report = report_on(timeline, head, base, with_trends=False)
     except UsageError as error:
@@ -54,19 +54,25 @@ def show(timeline: Timeline) -> None:
 def _release(timeline: Timeline) -> str | None:
     """As the command would name it. The revision measured last needs no name, and then means the checkout."""
     written = st.query_params.get("run")
-    if written and written not in timeline.selections and runs_fitting(timeline.heads, written):
+    if written and written not in timeline.selections and _is_of_one_state(timeline, written):
         with suppress(NothingToShow):  # a tag may cover several suites, which other pages cannot show as one
             choose_head(timeline, "Release")
         return written
     chosen = choose_head(timeline, "Release")
-    return None if chosen == timeline.newest else _name_of(chosen)
+    return None if chosen == timeline.newest else _name_of(timeline, chosen)
 
 
-def _name_of(selection: Selection) -> str:
+def _is_of_one_state(timeline: Timeline, name: str) -> bool:
+    """The command would take a label that was used again for another release than the page does, or refuse it."""
+    return len(set(map(state_of, runs_fitting(timeline.heads, name)))) == 1
+
+
+def _name_of(timeline: Timeline, selection: Selection) -> str:
     """The label or tag that it is shown under, or else the id of a run."""
     measuring = [head for head in selection.heads if not head.remeasurements]
     run = (measuring or selection.heads)[-1]
-    return selection.name if selection.name in (run.label, *run.revision.tags) else run.id
+    named = selection.name in (run.label, *run.revision.tags) and _is_of_one_state(timeline, selection.name)
+    return selection.name if named else run.id
 
 
 def _verdict(report: Report) -> None:
@@ -78,16 +84,27 @@ def _verdict(report: Report) -> None:
 
 
 def _details(report: Report) -> None:
-    lists = {"Why": map(_reason, report.reasons), "Not tested": report.not_tested, "Also note": report.remarks}
-    for title, lines in lists.items():
+    if report.reasons:
+        write(tag("h3", "Why"), tag("ul", (tag("li", _reason(each, report)) for each in report.reasons), css="reasons"))
+    for title, lines in (("Not tested", report.not_tested), ("Also note", report.remarks)):
         if entries := [tag("li", line) for line in lines]:
             write(tag("h3", title), tag("ul", entries, style="overflow-wrap: anywhere"))
     write(tag("h3", "Matrix"), _matrix(report))
 
 
-def _reason(reason: Reason) -> list[object]:
-    advice = tag("div", reason.cause, " ", wording.advice(reason), css="note")
-    return [reason.headline, advice, tag("code", reason.command) if reason.command else None]
+def _reason(reason: Reason, report: Report) -> list[object]:
+    measured = (entry for entry in wording.entries_of(reason, report) if entry.run)
+    cells = [
+        link(cell_url(each.run or "", each.workload, each.target), f"{each.workload} on {each.target}")
+        for each in measured
+    ]
+    waiver = wording.waiver(reason, report)
+    steps = {
+        "Cells": joined(", ", cells),
+        "Command": reason.command and tag("code", reason.command, css="command"),
+        "Waiver": waiver and tag("pre", tag("code", waiver, css="command")),
+    }
+    return [reason.headline, tag("div", reason.cause, " ", wording.advice(reason), css="note"), facts(steps)]
 
 
 def _matrix(report: Report) -> Markup:

@@ -1,43 +1,19 @@
 """One workload over the revisions: latency, instructions, accuracy and memory, with targets side by side."""
 
-from dataclasses import dataclass
-
 import pandas as pd
 import streamlit as st
 
-from decodebench.compare.changes import Change, find_changes, find_count_changes
-from decodebench.compare.results import MOST_INSTRUCTIONS
+from decodebench.compare.changes import Change
 from decodebench.support.text import counted
 
-from ..data.timeline import Timeline, foremost
+from ..data.series import INSTRUCTIONS, MEASURES, Measure, can_show_a_change, changes_in, lines_of, points_of
+from ..data.timeline import Timeline
 from ..ui import charts, markup
 from ..ui.charts import field, layer
-from ..ui.controls import choose, choose_several, choose_stretch
+from ..ui.controls import NothingToShow, choose, choose_several, choose_stretch, current_view
 from ..ui.markup import cell_url, link, tag, write
 
 WIDTH = 60  # revisions on one page
-
-
-@dataclass(frozen=True)
-class Measure:
-    column: str
-    title: str
-    unit: str
-    format: str  # means the same to Python and to Vega
-    of_machine: bool  # and so noisy, and never mixed across machines
-    alike: str = "digest"  # the column that is equal along one line
-    ticks: str = "~%"
-
-
-INSTRUCTIONS = Measure("instructions_per_token", "Instructions", "instructions a token", ",.0f", False, "work", "~s")
-MEASURES = (
-    Measure("median_s", "Latency", "seconds", ".3g", True),
-    INSTRUCTIONS,
-    Measure("token_accuracy", "Token accuracy", "against the reference", ".0%", False),
-    Measure("wer", "Word error rate", "against transcripts", ".1%", False),
-    Measure("cer", "Character error rate", "against transcripts", ".1%", False),
-    Measure("memory_mb", "Peak memory", "MB", ",.0f", True),
-)
 
 
 def show(timeline: Timeline) -> None:
@@ -81,25 +57,12 @@ def _explain(measure: Measure, emulated: bool, kept_apart: bool) -> None:
         )
         return
     markup.note(
-        "Latency is the median, with a bar from the fastest sample to the slowest. A red ring marks a failing cell, ",
-        "and a dashed line a change point. A line breaks where the inputs or weights changed. ",
+        "Click a point to open its cell. A bar runs from the fastest sample to the slowest, or over an error rate's ",
+        "95% interval. A red ring marks a failing cell, and a dashed line a change point. A line breaks where a ",
+        "revision was not measured, or the inputs or weights changed. ",
         "A faint point is busy or reused, and makes no change point. ",
         "Times from other machines, or under emulation, are kept apart: choose them above." if kept_apart else None,
     )
-
-
-def points_of(rows: pd.DataFrame, measure: Measure, where: str) -> pd.DataFrame:
-    """One row for each revision and target, in order. `mark` says why a row is no sample, and is empty if it is one."""
-    rows = rows.assign(mark="")
-    if measure.of_machine:
-        rows = rows[rows["where"] == where]
-        if measure.column == "median_s":
-            rows.loc[rows["busy"], "mark"] = "busy"
-        rows.loc[rows["reused"], "mark"] = "reused"
-    if measure.of_machine or measure == INSTRUCTIONS:
-        rows = rows.dropna(subset=measure.column)
-    samples_last = rows.sort_values("mark", ascending=False, kind="stable")
-    return foremost(samples_last, ["revision", "target"]).dropna(subset=measure.column).sort_values("revision")
 
 
 def _figures(
@@ -109,17 +72,21 @@ def _figures(
     timed, sources = every[MEASURES[0]], {measure: data for measure, data in every.items() if len(data)}
     emulated = bool(rows.loc[rows["where"] == where, "emulated"].any())
     changes = {measure: changes_in(data, measure) for measure, data in sources.items()}
-    named = (each for each in MEASURES if each.column == st.query_params.get("figure"))
+    too_few = [measure for measure, data in sources.items() if not can_show_a_change(data, measure)]
     usual = INSTRUCTIONS if emulated and INSTRUCTIONS in sources else next(iter(sources), MEASURES[0])
-    measure = next(named, usual)
+    figure = st.query_params.get("figure", usual.column)
+    measure = next((each for each in MEASURES if each.column == figure), None)
+    if measure is None:
+        raise NothingToShow(f"There is no figure “{figure}”. Remove it from the address.")
     _explain(measure, emulated, kept_apart)
     left, right = st.columns([2, 1], gap="medium")
     with left:
-        _tabs(measure, {each: len(found) for each, found in changes.items()})
+        _tabs(measure, {each: len(found) for each, found in changes.items()}, too_few)
         if measure in sources:
             common, names = timeline.short_names(shown)
             data = sources[measure]
-            marked = data.assign(changed=data.index.isin([end.name for _, _, end in changes[measure]]))
+            changed = data.index.isin([end.name for _, _, end in changes[measure]])
+            marked = data.assign(changed=changed, address=_addresses(timeline, data))
             _history_chart(marked, measure, dict(zip(shown, names, strict=True)), common, targets)
         else:
             markup.notice(f"{measure.title} was not measured for this workload here.", state="skipped")
@@ -131,13 +98,21 @@ def _figures(
     if found:
         markup.note("A change point is a lead, not a verdict: Compare gives the verdict.")
         markup.table(markup.records(found), "Change points")
-    else:
+    elif len(too_few) < len(sources):
         markup.note("None was found.")
+    if too_few:
+        titles = ", ".join(each.title for each in too_few)
+        markup.note(f"Some target has too few points to tell whether these changed: {titles}.")
 
 
-def _tabs(current: Measure, changes: dict[Measure, int]) -> None:
+def _addresses(timeline: Timeline, rows: pd.DataFrame) -> list[str]:
+    places = rows[["run", "workload", "target"]].itertuples(index=False)
+    return [cell_url(timeline.heads[run].id, workload, target) for run, workload, target in places]
+
+
+def _tabs(current: Measure, changes: dict[Measure, int], too_few: list[Measure]) -> None:
     """One figure at a time, since drawing a chart takes a browser longer than all the rest."""
-    view = {name: st.query_params.get_all(name) for name in st.query_params}
+    view = current_view()
 
     def tab(measure: Measure) -> object:
         if measure not in changes:
@@ -145,30 +120,20 @@ def _tabs(current: Measure, changes: dict[Measure, int]) -> None:
         elif changes[measure]:
             remark = counted(changes[measure], "change")
         else:
-            remark = "no change found"
+            remark = "too few points to tell" if measure in too_few else "no change found"
         address = markup.url("trends", **view | {"figure": [measure.column]})
         return link(address, measure.title, tag("small", remark), aria_current="true" if measure == current else None)
 
     write(tag("nav", map(tab, MEASURES), css="tabs"))
 
 
-def changes_in(data: pd.DataFrame, measure: Measure) -> list[tuple[Change, pd.Series, pd.Series]]:
-    """Each with the rows where it starts and ends."""
-    found = []
-    for _, series in data[data["mark"] == ""].groupby(["target", measure.alike], sort=False):
-        values = series[measure.column].tolist()
-        if measure == INSTRUCTIONS:
-            changes = find_count_changes(values, MOST_INSTRUCTIONS)
-        else:
-            changes = find_changes(values, noisy=measure.of_machine)
-        found += [(change, series.iloc[change.start], series.iloc[change.end]) for change in changes]
-    return found
-
-
 def _history_chart(data: pd.DataFrame, measure: Measure, labels: dict[int, str], axis: str, targets: list[str]) -> None:
     values = data[measure.column]
-    points = data[["target", "state", measure.alike, "core", "mark", "changed", "fastest_s", "slowest_s"]].assign(
-        revision=data["revision"].map(labels), y=values, value=[format(value, measure.format) for value in values]
+    points = data[["target", "state", "core", "mark", "changed", "address", *(measure.bar or ())]].assign(
+        revision=data["revision"].map(labels),
+        y=values,
+        value=[format(value, measure.format) for value in values],
+        line=lines_of(data, measure),
     )
     angled = {"labelAngle": -45, "labelOverlap": len(labels) > 24 and "greedy", "labelLimit": 170}
     x = field("revision", "ordinal", scale={"domain": list(labels.values())}, title=axis or None, axis=angled)
@@ -184,9 +149,7 @@ def _history_chart(data: pd.DataFrame, measure: Measure, labels: dict[int, str],
         hints.append("mark")
     layers = [
         layer("rule", "datum.changed", {"strokeDash": [4, 3]}, x=x, color=colour),
-        layer(
-            "line", "!datum.mark", {"strokeWidth": 1.5}, x=x, y=y, color=colour, detail=field(measure.alike, "nominal")
-        ),
+        layer("line", "!datum.mark", {"strokeWidth": 1.5}, x=x, y=y, color=colour, detail=field("line", "nominal")),
         layer("point", "datum.state == 'fail'", {"size": 170, "color": charts.RED, "filled": False}, x=x, y=y),
         layer(
             "point",
@@ -195,16 +158,13 @@ def _history_chart(data: pd.DataFrame, measure: Measure, labels: dict[int, str],
             x=x,
             y=y,
             tooltip=charts.tooltip(*hints),
+            href=field("address", "nominal"),
             **looks,
         ),
     ]
-    if measure.column == "median_s":
-        low = field("fastest_s", title=measure.unit)
-        layers.append(
-            layer(
-                "rule", None, {"strokeWidth": 3, "opacity": 0.45}, x=x, y=low, y2={"field": "slowest_s"}, color=colour
-            )
-        )
+    if measure.bar:  # under the points, which take the clicks
+        low, high = field(measure.bar[0], title=measure.unit), {"field": measure.bar[1]}
+        layers.insert(0, layer("rule", None, {"strokeWidth": 3, "opacity": 0.45}, x=x, y=low, y2=high, color=colour))
     charts.draw(points, layers, f"{measure.title} by revision", 420)
 
 
@@ -215,7 +175,7 @@ def _trade_off(timeline: Timeline, timed: pd.DataFrame, targets: list[str]) -> N
         return
     rows = rows[rows["digest"] == rows["digest"].iloc[-1]].drop_duplicates("target", keep="last")
     points = rows[["target", "state", "median_s", "token_accuracy"]].assign(
-        revision=[timeline.revisions[at].name for at in rows["revision"]]
+        revision=[timeline.revisions[at].name for at in rows["revision"]], address=_addresses(timeline, rows)
     )
     x = field(
         "median_s", title="latest time, in seconds (top left is best)", scale={"zero": True}, axis={"tickCount": 5}
@@ -231,6 +191,7 @@ def _trade_off(timeline: Timeline, timed: pd.DataFrame, targets: list[str]) -> N
             x=x,
             y=y,
             tooltip=hint,
+            href=field("address", "nominal"),
             **charts.by_series("target", targets, columns=2),
         ),
     ]
@@ -244,7 +205,7 @@ def _change_row(
         address = cell_url(timeline.heads[row["run"]].id, row["workload"], row["target"])
         return link(address, timeline.revisions[row["revision"]].name)
 
-    unit = f" {measure.unit}" if measure.of_machine else ""
+    unit = "" if "%" in measure.format else f" {measure.unit}"
     if measure == INSTRUCTIONS:
         unit = f" a token ({change.after / change.before - 1:+.1%})"
     return {
@@ -263,6 +224,6 @@ def _tidy(timeline: Timeline, rows: pd.DataFrame) -> pd.DataFrame:
         run=[timeline.heads[at].id for at in rows["run"]],
     )
     figures = [each.column for each in MEASURES]
-    more = ["fastest_s", "slowest_s", "instructions", "core", "real_time_factor", "tokens_per_s", "first_token_s"]
-    more += ["model_mb", "busy", "reused"]
+    more = ["fastest_s", "slowest_s", "instructions", "core", "tokens_per_s", "first_token_s", "busy", "reused"]
+    more += ["wer_low", "wer_high", "cer_low", "cer_high"]
     return named[["revision", "run", "workload", "target", "where", "state", *figures, *more]]

@@ -8,14 +8,18 @@ from rich.table import Table
 from rich.text import Text
 
 from ..masks.cases import FILLS, NAMES
-from ..masks.table import MARKS, columns_of, state_of
+from ..masks.table import MARKS, columns_of, recommendation, recommended, state_of, what_fp16_is
 from ..schema import MaskResult, Run
 from .terminal import console_on, plain
 
 
 def print_masks(run: Run, stderr: bool = False) -> None:
     console = console_on(stderr)
+    if recommended(run.masks):
+        console.print(plain(recommendation(run.masks), "bold"), soft_wrap=True)
     console.print(_table(run.masks))
+    for target in (target for target, precisions in columns_of(run.masks).items() if "fp16" in precisions):
+        console.print(plain(f"fp16 on {target}: {what_fp16_is(target)}", "dim"))
     shown = {state_of(result) for result in run.masks}
     legend = (Text.assemble(mark, f" {state}") for state, mark in MARKS.items() if state in shown)
     console.print(Text("   ").join(legend))

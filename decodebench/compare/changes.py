@@ -10,6 +10,7 @@ from ..schema import Record
 
 SMALLEST_CHANGE = 0.05
 SHORTEST_LEVEL = 2  # a lone point in a noisy series is an outlier
+FEWEST_NOISY = 2 * SHORTEST_LEVEL  # points, for a change to show
 SHORTEST_DRIFT = 8
 DRIFT_CONFIDENCE = 0.999
 MOST_FITTED = 400  # points; Theil and Sen's fit is quadratic
@@ -48,7 +49,7 @@ def find_changes(
             for (start, before), (end, after) in pairwise(points)
             if before != after
         ]
-    if len(points) < 2 * SHORTEST_LEVEL or len({value for _, value in points}) == 1:
+    if len(points) < FEWEST_NOISY or len({value for _, value in points}) == 1:
         return []
     changes: list[Change] = []
     stretches = _stretches(_levels(points))

@@ -17,6 +17,7 @@ from .cases import MaskCase
 from .targets import Converter, MaskTarget
 from .verdict import outcome_of
 
+FP16_CORE = "cortex-a76"
 _TIMEOUT_S = 300  # the first call also imports the framework
 
 
@@ -86,7 +87,7 @@ def _stations(target: MaskTarget, pins: Pins) -> Iterator[tuple[_Station, _Stati
 
     def runner() -> Environment:
         if target.backend == "tflite-arm":
-            return arm.ensure(target.environment, pins)
+            return arm.ensure(target.environment, pins, FP16_CORE if target.force_fp16 else arm.DEFAULT_CORE)
         if target.backend == "tflite-x86" and arm.is_native():
             raise Unsupported("this machine is not x86")
         return environments.ensure(target.environment, pins)
@@ -104,12 +105,12 @@ def _measure_one(target: MaskTarget, case: MaskCase, runner: _Station, builder: 
     try:
         runner.environment  # noqa: B018 (nothing is converted for a target that cannot run)
         if target.converter:
-            path, facts["versions"] = _converted(target.converter, case, builder)
+            path, facts["versions"] = _converted(target.converter, case, target.recipe(case), builder)
             facts["file"] = path.relative_to(cache.root()).as_posix()
             facts["hazards"] = [hazard.message for hazard in scan_file(path).hazards]
             arguments["path"] = str(path)
             if target.runtime:
-                arguments["runtime"] = target.runtime
+                arguments |= {"runtime": target.runtime, "force_fp16": target.force_fp16}
         else:
             arguments["recipe"] = case.recipe
         outcome, detail = outcome_of(case.probes, runner.task(f"{target.module}:run", **arguments))
@@ -124,13 +125,15 @@ def _measure_one(target: MaskTarget, case: MaskCase, runner: _Station, builder: 
     return MaskResult(way=case.name, fill=case.fill, precision=case.precision, target=target.name, **facts)
 
 
-def _converted(converter: Converter, case: MaskCase, builder: _Station) -> tuple[Path, dict[str, str]]:
+def _converted(
+    converter: Converter, case: MaskCase, recipe: dict[str, Any], builder: _Station
+) -> tuple[Path, dict[str, str]]:
     """The converted file, and the versions that made it. A converter's refusal or crash is cached like a file."""
     name, probes = f"{case.name}{converter.suffix}", [probe.inputs for probe in case.probes]
 
     def build(folder: Path) -> dict[str, Any]:
         try:
-            builder.task(f"{converter.module}:convert", recipe=case.recipe, probes=probes, path=str(folder / name))
+            builder.task(f"{converter.module}:convert", recipe=recipe, probes=probes, path=str(folder / name))
         except (Unsupported, Fault) as refusal:
             if isinstance(refusal, Fault) and refusal.timed_out:  # says more about this machine than the converter
                 raise CannotMeasure(f"not converted: {refusal}") from refusal
@@ -138,7 +141,7 @@ def _converted(converter: Converter, case: MaskCase, builder: _Station) -> tuple
         return {"versions": builder.versions()}
 
     code = code_digest(f"masks/{converter.module}.py", "masks/fills.py")
-    folder, facts = cache.folder("masks", cache.digest(builder.environment.key, code, name, case.recipe, probes), build)
+    folder, facts = cache.folder("masks", cache.digest(builder.environment.key, code, name, recipe, probes), build)
     if "refusal" in facts:
         raise Unsupported(f"not converted: {facts['refusal']}")
     return folder / name, facts["versions"]

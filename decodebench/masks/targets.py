@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..errors import UsageError
 from .cases import CLAMPED, MaskCase
+
+FORCED_FP16 = "tflite-arm:forced-fp16"
+LOWEST_FP16 = -65504.0
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class MaskTarget:
     module: str  # in backends/masks
     precisions: tuple[str, ...]
     converter: Converter | None = None
+    force_fp16: bool = False  # XNNPACK computes an fp32 file in fp16, as on a phone
 
     @property
     def runtime(self) -> str | None:
@@ -28,15 +33,22 @@ class MaskTarget:
 
     @property
     def name(self) -> str:
+        if self.force_fp16:
+            return FORCED_FP16
         return f"{self.backend}:{self.runtime}" if self.runtime else self.backend
 
     def has(self, case: MaskCase) -> bool:
         """Whether the combination exists at all."""
         if case.precision not in self.precisions or (case.fill == CLAMPED and not self.runtime):
             return False
+        if case.processors and self.force_fp16:  # it takes no graph with control flow
+            return False
         if case.processors and not self.runtime:  # transformers' TF processors compute in fp32 only
             return self.backend == "tensorflow" and case.precision == "fp32"
         return True
+
+    def recipe(self, case: MaskCase) -> dict[str, Any]:
+        return case.recipe | ({"precision": "fp32", "lowest": LOWEST_FP16} if self.force_fp16 else {})
 
 
 _TO_ONNX = Converter("onnx-export", "with_torch", ".onnx")
@@ -51,11 +63,12 @@ TARGETS = (
     MaskTarget("tflite-x86", "tflite-runtime", "on_tflite", _CONVERTED, _TO_TFLITE),
     MaskTarget("tflite-arm", "litert", "on_tflite", _CONVERTED, _TO_TFLITE),
     MaskTarget("tflite-arm", "tflite-runtime", "on_tflite", _CONVERTED, _TO_TFLITE),
+    MaskTarget("tflite-arm", "litert", "on_tflite", ("fp16",), _TO_TFLITE, force_fp16=True),
 )
 
 
 def select_targets(names: Sequence[str]) -> list[MaskTarget]:
-    """A backend's name stands for both of its runtimes. No names stand for all."""
+    """A backend's name stands for all of its columns. No names stand for all."""
     for name in names:
         if not any(name in (target.name, target.backend) for target in TARGETS):
             raise UsageError(f"no target {name!r}; choose from {', '.join(target.name for target in TARGETS)}")

@@ -155,7 +155,8 @@ def _reason(alike: list[LimitCheck], remeasure: str) -> Reason:
     if others := len({check.detail for check in alike}) - 1:
         detail += f" (and {others} more; see Limits)"
     if first.outcome == "broken":
-        return Reason(effect="no-go", text=f"{measure} is broken: {detail}", places=places, ids=ids)
+        fix = fix or "Mend what made it worse and measure again, or waive this figure."
+        return Reason(effect="no-go", text=f"{measure} is broken: {detail}", places=places, fix=fix, ids=ids)
     if first.outcome == "unapplied":
         text = f"{measure} could not be applied: {detail}"
         return Reason(effect="incomplete", text=text, places=places, fix=fix, allowance="unapplied-limit")

@@ -115,7 +115,7 @@ def _weigh(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> Repo
     reasons += coverage.gaps() + limits.idle() + caveats.substitutes(candidate, cells) + caveats.unjudged(chosen)
     untested += not_vouched_for(coverage) + caveats.eased_tolerances(chosen)
     untested += [f"Allowed by the policy: {each.headline}" for each in reasons if each.allowance in policy.allow]
-    reasons = [each for each in reasons if each.allowance not in policy.allow]
+    reasons = [_with_a_command(each, case, coverage) for each in reasons if each.allowance not in policy.allow]
     reasons.sort(key=lambda each: each.effect != "no-go")
 
     remarks = (baseline.remarks() if baseline else []) + waivers.remarks()
@@ -145,6 +145,18 @@ def _weigh(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> Repo
         machines=_machines(candidate),
         policy=policy,
     )
+
+
+def _with_a_command(reason: Reason, case: _Case, coverage: Coverage) -> Reason:
+    """Once its fix is made, its cells are measured again. If it has none, the verdict is asked for again."""
+    if reason.command:
+        return reason
+    places = [place for place in reason.places if place in coverage.required]
+    if places or reason.allowance == "uncommitted":
+        return reason.model_copy(update={"command": coverage.command(places)})
+    options = [("--base", case.base)] if case.base else []
+    again = command("signoff", *filter(None, [case.head]), options=options, store=case.listing.store.folder)
+    return reason.model_copy(update={"command": again})
 
 
 def _changes(case: _Case, candidate: ReleaseCandidate, coverage: Coverage) -> list[Reason]:

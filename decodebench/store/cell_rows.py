@@ -9,11 +9,16 @@ from typing import Any
 from ..judge.accuracy import rate_under
 from ..schema import Cell, Run
 from ..support import cache
+from .files import digest_of
 
-TEXTS = ("workload", "target", "state", "kinds", "root_kinds", "digest", "where", "core", "system", "work", "planned")
+TEXTS = (
+    *("workload", "target", "state", "kinds", "root_kinds", "digest", "where", "core", "system", "work", "planned"),
+    "sight",
+)
 NUMBERS = (
     *("median_s", "fastest_s", "slowest_s", "memory_mb", "token_accuracy", "wer", "cer"),
     *("instructions", "instructions_per_token", "real_time_factor", "tokens_per_s", "first_token_s", "model_mb"),
+    *("wer_low", "wer_high", "cer_low", "cer_high"),
 )
 FLAGS = ("emulated", "busy", "reused", "all_items")
 COLUMNS = (*TEXTS, *NUMBERS, *FLAGS)
@@ -81,8 +86,23 @@ def _row(run: Run, cell: Cell) -> dict[str, Any]:
         "token_accuracy": cell.token_accuracy,
         "wer": rate_under("whisper", cell, "word"),
         "cer": rate_under("whisper", cell, "character"),
+        "sight": _sight(cell),
+        **_intervals(cell),
         **costs_of(cell),
     }
+
+
+def _sight(cell: Cell) -> str:
+    """Equal for cells that could have shown the same findings."""
+    items = [(item.id, item.sound, item.prompt, item.reference_tokens is None) for item in cell.items]
+    return digest_of(repr((items, cell.unobserved)).encode())[:8]
+
+
+def _intervals(cell: Cell) -> dict[str, float]:
+    """None that were made under another normaliser than the rates'."""
+    known = {} if cell.normaliser == "plain" else {"wer": cell.wer_interval, "cer": cell.cer_interval}
+    ends = ((name, zip(("low", "high"), interval, strict=True)) for name, interval in known.items() if interval)
+    return {f"{name}_{end}": value for name, own in ends for end, value in own}
 
 
 def _counted_work(cell: Cell) -> str | None:

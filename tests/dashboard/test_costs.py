@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from dashboard.views.trends import INSTRUCTIONS, MEASURES, changes_in, points_of
+from dashboard.data.series import INSTRUCTIONS, MEASURES, changes_in, points_of
 from decodebench.schema import Latency, Machine, Samples
 from decodebench.store import Store
 from tests.counts import counted

@@ -140,7 +140,7 @@ def test_only_a_revision_that_could_have_shown_a_fault_ends_it(store):
     outcomes = ["pass", "non-finite", "error", "skipped", "crash", "non-finite", "pass", "non-finite", "error"]
     for number, outcome in enumerate(outcomes):
         add(store, f"r{number}", cell(outcome))
-    (history,) = finding_histories(timeline_of(store).cells, ["non-finite"], range(len(outcomes)))
+    (history,) = finding_histories(timeline_of(store), ["non-finite"], range(len(outcomes)))
     assert list(history.episodes()) == [Episode(0, 1, 5, 6), Episode(6, 7, 7, None)]
 
 

@@ -101,10 +101,7 @@ def table(page, name):
 
 
 def pick(page, label, option):
-    box = page.get_by_role("combobox", name=label)
-    box.click()
-    box.fill(option)
-    page.get_by_role("option", name=option, exact=True).click()
+    page.get_by_role("combobox", name=label, exact=True).select_option(label=option)
 
 
 def downloaded(page, name):
@@ -147,7 +144,6 @@ def test_the_failure_map_filters_by_kind_and_says_where_faults_ended(example_pag
     open_tab(page, "Failure map")
     expect(table(page, "Episodes")).to_contain_text("mask-overflow")
     pick(page, "Kind of finding", "beam-exhausted")
-    page.keyboard.press("Escape")
     expect(table(page, "Episodes")).not_to_contain_text("mask-overflow")
     assert "kind=beam-exhausted" in page.url
     ended = {row["Cell"]: row["Gone in"] for row in downloaded(page, "Episodes")}

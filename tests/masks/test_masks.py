@@ -120,3 +120,10 @@ def test_bad_usage_stores_nothing(arguments, tmp_path):
     with pytest.raises(UsageError):
         run_masks(Store(tmp_path), **arguments)
     assert Store(tmp_path).run_paths() == []
+
+
+@pytest.mark.skipif(arm.obstacle() is not None and not arm.is_native(), reason="no aarch64 Python can be built here")
+@pytest.mark.runtimes
+def test_min_overflows_on_an_empty_row_where_tflite_really_computes_in_fp16():
+    expected = {("empty-row", "min", "fp16"): "nan", ("empty-row", "-1e4", "fp16"): "safe"}
+    assert outcomes("tflite-arm:forced-fp16", expected) == expected

@@ -1,29 +1,23 @@
 """One workload on one target: what went wrong, at which step, why, and how to see it again."""
 
-import io
-
-import numpy as np
 import streamlit as st
 
 from decodebench.compare import wording
-from decodebench.errors import UsageError
-from decodebench.families.audio import pieces_of
+from decodebench.judge.base import CHECKS, finding_kinds
 from decodebench.schema import Cell, Finding, ItemResult, Run
 from decodebench.store import Damaged
 from decodebench.support.text import counted
 
-from ...data.segments import find_clip, load_segment
+from ...data.segments import SegmentTraces, find_clip, load_evidence, load_segment
 from ...data.timeline import PRECEDENCE, Timeline
 from ...ui import markup
 from ...ui.controls import NothingToShow, choose, choose_head
 from ...ui.markup import badge, cell_url, link, optional_percent, tag, write
 from ...ui.remarks import remarks_on
-from . import beam_view, costs_view, scores_view, tokens_view
+from . import beam_view, costs_view, evidence_view, input_view, scores_view, tokens_view
 
 PLACE = ("finding", "kind", "item", "window", "step")  # the parameters that point inside a cell
 CHECK_LOOKS = {"passed": "pass", "failed": "fail", "unobservable": "skipped"}
-
-PLAYED_RATE = 16_000
 
 
 def show(timeline: Timeline) -> None:
@@ -47,8 +41,7 @@ def show(timeline: Timeline) -> None:
     _findings(cell, item, window)
     _figures(cell)
     if item:
-        _item(timeline, run, item)
-        _traces(timeline, cell, item, window, pointed)
+        _item(timeline, run, cell, item, window, pointed)
     costs_view.show(cell)
     _record(run, cell)
 
@@ -57,6 +50,9 @@ def _pointed_finding(cell: Cell) -> Finding | None:
     """The one that the URL points at, or else the first failure, preferring one whose step is known."""
     number, kind = st.query_params.get("finding"), st.query_params.get("kind")
     named = [each for at, each in enumerate(cell.findings) if str(at) == number or each.kind == kind]
+    if kind and not named:
+        known = kind in finding_kinds()
+        markup.notice(f"! This cell has no {kind}." if known else f"! There is no kind “{kind}”.")
     return min(named or cell.findings, key=lambda each: (not each.fails, each.step is None), default=None)
 
 
@@ -92,6 +88,9 @@ def _heading(run: Run, cell: Cell, item: ItemResult | None, window: int) -> None
         markup.notice(f"Nothing was measured: {cell.reason}", state=cell.status)
     elif cell.status == "fail" and not cell.findings:
         markup.notice(cell.reason, state="fail")
+    elif cell.status == "pass" and cell.unobserved:
+        checks = ((name, CHECKS[name].__doc__ if name in CHECKS else "A retired check.") for name in cell.unobserved)
+        markup.notice("This pass says nothing of what could not be observed:", markup.facts(dict(checks)))
 
 
 def _findings(cell: Cell, item: ItemResult | None, window: int) -> None:
@@ -135,55 +134,26 @@ def _figures(cell: Cell) -> None:
         markup.note("Over all the cell's items, with 95% intervals in brackets.")
 
 
-def _item(timeline: Timeline, run: Run, item: ItemResult) -> None:
+def _item(timeline: Timeline, run: Run, cell: Cell, item: ItemResult, window: int, pointed: Finding | None) -> None:
     st.subheader("Tokens", anchor=False)
-    texts = {
-        "Prompt": item.prompt,
-        "Transcript": item.transcript,
-        "Reference": item.reference_text,
-        "Target": item.text,
-    }
-    spelled = {
-        name: tag("span", text, css="verbatim") if text else tag("small", "no text")
-        for name, text in texts.items()
-        if text is not None
-    }
-    left, right = st.columns([2, 1]) if item.audio else (st.container(), st.container())
-    with left:
-        write(markup.facts(spelled))
-        if item.segments:
-            with st.expander(f"{counted(len(item.segments), 'segment')} with their times"):
-                lines = (f"{each.start:.2f} to {each.end:.2f} s: {each.text}" for each in item.segments)
-                write(*(tag("div", line) for line in lines))
-    if item.audio:
-        with right:
-            _play(find_clip(timeline.store, run, item), item)
-
-
-def _play(clip: bytes | None, item: ItemResult) -> None:
-    if clip is None:
-        markup.note(f"The clip {item.audio} is not beside the suite file, or has changed since this run.")
-        return
+    segment, evidence, problem = None, None, "This item has no trace, so its steps cannot be shown."
     try:
-        # Browsers play fewer formats than a suite may hold.
-        samples = np.concatenate(list(pieces_of(io.BytesIO(clip), item.id, PLAYED_RATE)))
-    except UsageError:
-        markup.note(f"The clip {item.audio} cannot be read as audio.")
-        return
-    start, end = item.part_s or (0, None)
-    st.audio(samples[round(start * PLAYED_RATE) : end and round(end * PLAYED_RATE)], sample_rate=PLAYED_RATE)
-
-
-def _traces(timeline: Timeline, cell: Cell, item: ItemResult, window: int, pointed: Finding | None) -> None:
-    if not item.traces:
-        markup.notice("This item has no trace, so its steps cannot be shown.", state="skipped")
-        return
-    try:
-        segment = load_segment(timeline.store, item, window, cell.findings)
+        if item.traces:
+            segment = load_segment(timeline.store, item, window, cell.findings)
+            evidence, problem = load_evidence(timeline.store, cell, item, window), ""
     except Damaged as error:
-        markup.notice(f"! The steps cannot be shown: {error}.")
-        return
-    tokens_view.show(segment)
+        problem = f"! {'Regret' if segment else 'The steps'} cannot be shown: {error}."
+    input_view.show(item, find_clip(timeline.store, run, item) if item.audio else None, segment)
+    if problem:
+        markup.notice(problem, state="error" if item.traces else "skipped")
+    if segment:
+        tokens_view.show(segment)
+        if evidence:
+            evidence_view.show(cell, evidence)
+        _steps(segment, pointed)
+
+
+def _steps(segment: SegmentTraces, pointed: Finding | None) -> None:
     ranked = sorted(segment.findings, key=lambda each: each is not pointed)
     focus = next((each.step for each in ranked if each.step is not None), 0)
     steps = [str(step.index) for step in segment.target.trace.steps]

@@ -1,8 +1,10 @@
 """The report for a pull-request comment."""
 
+from textwrap import indent
+
 from ...support.markdown import as_code, as_text
 from ..report import Failure, Reason, Report, Timed
-from .wording import MEANINGS, advice, approximations, grid, instruction_limits, status, suites, title
+from .wording import MEANINGS, advice, approximations, grid, instruction_limits, status, suites, title, waiver
 
 MOST_BYTES = 60_000  # GitHub takes 65,536 characters
 MOST_LISTED = 12
@@ -23,7 +25,7 @@ def _suite(report: Report, headline: str, most_bytes: int) -> str:
     table += [[as_text(name), *map(status, row)] for name, row in rows.items()]
     changed = [timed for timed in report.latency if timed.change.verdict in ("slower", "faster")]
     sections = [
-        _list("Why", list(map(_reason, report.reasons))),
+        _list("Why", [_reason(each, report) for each in report.reasons]),
         _list("Not tested", list(map(as_text, report.not_tested))),
         _list("Also note", list(map(as_text, report.remarks))),
         "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",
@@ -65,9 +67,12 @@ def _latency(timed: Timed) -> str:
     return f"{summary}({low:.2f} to {high:.2f})"
 
 
-def _reason(reason: Reason) -> str:
+def _reason(reason: Reason, report: Report) -> str:
     parts = [f"**{reason.effect}** {as_text(reason.headline)}", as_text(f"{reason.cause} {advice(reason)}".strip())]
-    return "\\\n  ".join(filter(None, [*parts, reason.command and as_code(reason.command)]))
+    text = "\\\n  ".join(filter(None, [*parts, reason.command and as_code(reason.command)]))
+    if 0 < len(reason.ids) <= MOST_LISTED:
+        text += indent(f"\n```toml\n{waiver(reason, report)}\n```", "  ")
+    return text
 
 
 def _failure(failure: Failure) -> str:

@@ -1,11 +1,15 @@
 """Words and figures that the formats share."""
 
+import json
+from datetime import timedelta
+
 from ...compare import wording
 from ...support.text import listed, percent, seconds
 from ..limits import is_merely_untested
 from ..report import Entry, LimitCheck, Reason, Report
 
-MOST_IDS = 4
+MOST_IDS, MOST_LINKS = 4, 8
+WAIVED_DAYS = 30
 MARKS = {
     "pass": "✓",
     "waived": "≈",
@@ -53,6 +57,19 @@ def advice(reason: Reason) -> str:
     if reason.allowance:
         ways.append(f'To accept this, add "{reason.allowance}" to signoff.allow.')
     return " ".join(filter(None, ways))
+
+
+def entries_of(reason: Reason, report: Report) -> list[Entry]:
+    """The first few of its cells."""
+    return [entry for entry in report.matrix if (entry.workload, entry.target) in reason.places][:MOST_LINKS]
+
+
+def waiver(reason: Reason, report: Report) -> str:
+    """To paste into the suite, which is refused until the reason and owner are filled in. Empty if none applies."""
+    if not reason.ids:
+        return ""
+    expires = report.date + timedelta(days=WAIVED_DAYS)
+    return f'[[signoff.waivers]]\nfindings = {json.dumps(reason.ids)}\nreason = ""\nowner = ""\nexpires = {expires}'
 
 
 def figures(entry: Entry) -> list[str]:
