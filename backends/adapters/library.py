@@ -93,12 +93,12 @@ class Limits:
 
     def __init__(self, model: Any, generate: Callable[[Request], Any]) -> None:
         self._model, self._generate = model, generate
-        self._allowances: dict[tuple[int, bool], dict[str, int]] = {}
+        self._allowances: dict[tuple[int, int, bool], dict[str, int]] = {}
 
     def options(self, request: Request) -> dict[str, Any]:
         options = as_written(request)
         if request.family == "whisper":
-            key = (request.width, request.detects_language)
+            key = (request.width, request.start_token_at, request.detects_language)
             if key not in self._allowances:
                 self._allowances[key] = self._probe(request)
             for limit, steps in self._allowances[key].items():

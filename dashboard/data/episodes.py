@@ -77,7 +77,8 @@ class _Row(NamedTuple):
 def _signs(timeline: Timeline, cells: pd.DataFrame, kind: str) -> dict[int, tuple[Sign, int]]:
     columns = [cells[name].tolist() for name in ("revision", "run", "sight", "state", "kinds")]
     rows = sorted(
-        _Row(*place, _sign(state, found.split(), kind)) for *place, state, found in zip(*columns, strict=True)
+        _Row(revision, run, sight, _sign(state, found.split(), kind))
+        for revision, run, sight, state, found in zip(*columns, strict=True)
     )
     place = cells["workload"].iloc[0], cells["target"].iloc[0]
 

@@ -93,8 +93,15 @@ def _box(
     options = [tag("option", name, value=key, selected=key == value or None) for key, name in names.items()]
     if value is None:
         options.insert(0, tag("option", placeholder, value="", selected=True, disabled=True))
-    data = {"data_parameter": parameter, "data_resets": " ".join(resets), "data_adds": adds or None}
-    return tag("label", tag("span", label), tag("select", options, aria_label=label, **data), css="choice")
+    box = tag(
+        "select",
+        options,
+        aria_label=label,
+        data_parameter=parameter,
+        data_resets=" ".join(resets),
+        data_adds=adds or None,
+    )
+    return tag("label", tag("span", label), box, css="choice")
 
 
 def choose_stretch(timeline: Timeline, width: int) -> range:

@@ -11,7 +11,7 @@ def by_cause(groups: list[Group]) -> list[list[Group]]:
     """The commonest fault first, and in each the group that tells most."""
     causes: list[list[Group]] = []
     for group in sorted(groups, key=_rank):
-        if cause := next((own for own in causes if any(_accounts_for(each, group) for each in own)), None):
+        if cause := next((own for own in causes if _accounts_for(own[0], group)), None):
             cause.append(group)
         else:
             causes.append([group])

@@ -44,6 +44,9 @@ def candidates_for(group: Group, inputs: Inputs, target: Target) -> list[Script]
     segment = group.smallest.segment_of(group.finding)
     batch, row = _place_of(inputs, segment.item, segment.window)
     request = inputs.request(batch)
+    options = {key: value for key, value in (request["generate"] | request["lengths"]).items() if value is not None}
+    for count in options.keys() & {"max_new_tokens", "min_new_tokens"}:  # old releases count Whisper's prefix as new
+        options[count] += group.smallest.decode(segment, "traced").forced_steps
     facts = {
         "kind": group.finding.kind,
         "message": group.finding.message,
@@ -51,9 +54,7 @@ def candidates_for(group: Group, inputs: Inputs, target: Target) -> list[Script]
         "long": bool(inputs.case.long_form),
         "frames": request.get("frames") if max(request.get("frames", [0])) > request.get("window_frames", 0) else None,
         "prompts": request["prompts"],
-        "options": {
-            key: value for key, value in (request["generate"] | request["lengths"]).items() if value is not None
-        },
+        "options": options,
         "embedded": inputs.case.feed == "embeds",
         "rules": batch[0].options,
         "seed": inputs.case.seed,

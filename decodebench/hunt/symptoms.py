@@ -67,7 +67,9 @@ def symptoms_of(result: Result) -> dict[Symptom, Finding]:
     for finding in findings:
         if finding.fails and finding.follows is None and not (explained and finding.kind == "crash"):
             restarted = result.decode(result.segment_of(finding), "traced").restarted
-            kind = "mismatch" if finding.kind in MISMATCHES else finding.kind
+            # With options that the judge has no rules for, a beam's score is only held against the reference's.
+            differs = finding.kind == "beam-score" and bool(result.evidence.conditions.other_options)
+            kind = "mismatch" if differs or finding.kind in MISMATCHES else finding.kind
             symptom = Symptom(target, "", RESTARTED) if restarted else Symptom(target, kind, _detail(finding))
             found.setdefault(symptom, finding)
     return found
@@ -84,7 +86,8 @@ def refusal(result: Result) -> str | None:
     for segment in result.evidence.segments:
         trace = result.decode(segment, "traced")
         error = trace.error or ""
-        if error.startswith(REFUSING) and not trace.steps and any(name in error for name in names - SAY_NOTHING):
+        on_purpose = error.startswith(REFUSING) or (error.startswith("RuntimeError") and " requires " in error)
+        if on_purpose and not trace.steps and any(name in error for name in names - SAY_NOTHING):
             return error
     return None
 
@@ -98,5 +101,5 @@ def _detail(finding: Finding) -> str:
     if finding.kind == "crash":
         return re.sub(r"\[[\d, ]*\]|-?\d+", "N", finding.message.rpartition(" failed: ")[2])[:100]
     if finding.kind == "constraint-violated":
-        return str(finding.evidence.get("rule") or re.sub(r"\d+", "N", finding.wording or finding.message)[:30])
+        return str(finding.evidence.get("rule") or " ".join(sorted(finding.evidence)))
     return ""

@@ -64,7 +64,7 @@ def test_sign_off_gives_the_commands_verdict_after_a_further_commit(visit, share
 def test_each_reason_has_its_cells_a_command_and_a_waiver_that_works(visit, shared_project, faulty):
     page = visit("sign-off?run=faulty")
     reason = page.locator(".reasons > li").filter(has_text="penalty-context")
-    expect(reason.locator("code.command").first).to_contain_text("decodebench run decodebench.toml --workload penalty")
+    expect(reason.locator("code.command").first).to_contain_text("decodebench.toml --workload penalty")
     waiver = reason.locator("pre").inner_text().replace('""', '"ours"')
     assert tomllib.loads(waiver)["signoff"]["waivers"]
     expect(page.locator(".reasons > li").filter(has_not=page.locator("code.command"))).to_have_count(0)

@@ -7,6 +7,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from decodebench.families.standins import lower_padding_scores
+from decodebench.hunt.small_models import small_suite
 
 SUITE = """
 [workloads.greedy]
@@ -134,3 +135,14 @@ def test_a_regression_in_the_library_reaches_the_export(project):
     cells = project.run(SUITE, targets=["onnxruntime"], workloads=["greedy", "speech"], pins=["transformers==4.52.1"])
     assert [cell.reason for cell in cells.values()] == ["token-mismatch", None]
     assert {cell.exporter_versions["transformers"] for cell in cells.values()} == {"4.52.1"}
+
+
+@pytest.mark.slow
+def test_prefixes_of_one_width_get_their_own_room_on_a_release_that_generates_them(project):
+    source = small_suite().file.parent
+    text = f'[models.small]\nsource = "{source}/whisper"\n'
+    for name, more in (("a", "prompt_ids = [31, 14]"), ("b", "prompt_ids = [31, 14, 4], return_timestamps = true")):
+        text += f'[workloads.{name}]\nmodel = "small"\ninputs = "{source}/clips/a.wav"\n'
+        text += f'generate = {{ language = "en", max_new_tokens = 1, {more} }}\n'
+    cells = on_release(project, "4.31.0", text)
+    assert not any("length" in finding.evidence for cell in cells.values() for finding in cell.findings)

@@ -17,6 +17,7 @@ def fails(script: Path) -> bool:
 
 for scripts in json.loads(Path("scripts.json").read_bytes()):
     for script in map(Path, scripts):
-        if fails(script):
+        # Any tokens differ from the expected ones, so that test counts only if the script gives the target's.
+        if fails(script) and (script.stem != "expected" or fails(Path(scripts[-1]))):
             script.with_name("failed").touch()
             break
