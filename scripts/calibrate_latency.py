@@ -69,7 +69,10 @@ def report(what: str, changes: list[LatencyChange]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=20, help="each is two identical comparisons and one heavier")
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--heavier-only", action="store_true", help="leave out the identical comparisons")
+    arguments = parser.parse_args()
+    rounds = arguments.rounds
+    kinds = ("heavier",) if arguments.heavier_only else ("identical", "heavier", "identical")
     if rounds < 1:
         parser.error("--rounds must be at least 1")
     results: dict[str, list[LatencyChange]] = {"identical": [], "heavier": []}
@@ -81,12 +84,14 @@ def main() -> None:
         base = measured(folder, "base")
         heads = {"identical": measured(folder, "base"), "heavier": measured(folder, "heavier")}
         began = time.monotonic()
-        for kind in ("identical", "heavier", "identical") * rounds:
+        for kind in kinds * rounds:
             change = trial(folder, base, heads[kind])
             results[kind].append(change)
             loads.append(os.getloadavg()[0])
-            progress.notice(f"[{len(loads)}/{3 * rounds}] {kind}: {change.verdict} {change.ratio:.3f}, {change.reason}")
-    false_alarms, caught = report("Identical code", results["identical"]), report("5% more work", results["heavier"])
+            count = f"[{len(loads)}/{len(kinds) * rounds}]"
+            progress.notice(f"{count} {kind}: {change.verdict} {change.ratio:.3f}, {change.reason}")
+    false_alarms = report("Identical code", results["identical"]) if results["identical"] else 0
+    caught = report("5% more work", results["heavier"])
     machine, seconds = provenance.this_machine(), time.monotonic() - began
     print(f"{seconds:.0f} s on {machine.cpu}, {machine.cores} cores, at a mean load of {fmean(loads):.1f}")
     raise SystemExit(false_alarms > MOST_FALSE_ALARMS or caught < FEWEST_CAUGHT)

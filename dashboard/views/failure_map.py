@@ -20,7 +20,7 @@ LOOKS: dict[Sign, tuple[str, str, str]] = {  # symbol, colour and meaning
     "absent": (symbol("pass"), "pass", "passes"),
     "other": ("○", "skipped", "fails in another way"),
     "hidden": ("?", "error", "decoding broke off, which may hide it"),
-    "unverified": ("◌", "error", "unverified: it could not have shown this finding"),
+    "unverified": ("⊘", "error", "unverified: it could not have shown this finding"),
     "error": (symbol("error"), "error", "error"),
     "skipped": (symbol("skipped"), "skipped", "skipped"),
 }
