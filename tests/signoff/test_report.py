@@ -130,6 +130,6 @@ def test_the_dashboard_gives_the_same_verdict_and_signs_nothing_off(tmp_path):
         app = AppTest.from_function(page, args=(release.store.folder,), default_timeout=120)
         app.query_params["run"] = name
         app.run()
-        assert f"<strong>{verdict}: {name}</strong>" in app.get("html")[0].proto.body
+        assert f"<strong>{verdict}: {name}</strong>" in "".join(each.proto.body for each in app.get("html"))
         assert len(app.get("download_button")) == len(FILES)
     assert not (release.store.folder / "signoffs").exists()

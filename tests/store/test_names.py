@@ -63,7 +63,11 @@ def test_every_reader_finds_the_same_runs(release):
 def test_every_reader_refuses_a_name_for_two_states_of_the_code_or_none(release, name, message):
     release.run("twice", version="1")
     release.run("twice", version="2")
-    for find in readers(release).values():
+    refusing = readers(release)
+    if name == "twice":  # a link that was pasted in between must hold still
+        first = release.store.runs()[0][0].id
+        assert refusing.pop("dashboard")(name) == [first]
+    for find in refusing.values():
         with pytest.raises(UsageError, match=message):
             find(name)
 
