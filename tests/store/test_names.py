@@ -66,7 +66,7 @@ def test_every_reader_refuses_a_name_for_two_states_of_the_code_or_none(release,
     refusing = readers(release)
     if name == "twice":  # a link that was pasted in between must hold still
         first = release.store.runs()[0][0].id
-        assert refusing.pop("dashboard")(name) == [first]
+        assert refusing.pop("dashboard")(name) == {first}
     for find in refusing.values():
         with pytest.raises(UsageError, match=message):
             find(name)
