@@ -1,5 +1,6 @@
 """The checkpoint's own features of a clip, as files of [mel bins, frames]."""
 
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from .sounds import Sound
 
 MARGIN = 2  # frames; a frame reaches less far than that into its neighbours
 FLOOR = 2.0  # below the loudest value: 8 powers of ten, scaled by a quarter
+_PARSING = threading.Lock()  # NumPy reads a header with `ast`, which in Python 3.11 fails now and then in two threads
 
 
 def save_window(extractor: Any, sound: Sound, window: int, path: Path) -> None:
@@ -37,13 +39,18 @@ def save_whole(extractor: Any, sound: Sound, path: Path) -> None:
 
 
 def frames_in(path: Path) -> int:
-    return int(open_memmap(path, "r").shape[1])
+    return int(_opened(path).shape[1])
 
 
 def load(path: Path, start: int, frames: int) -> np.ndarray:
     """Past the end come zeros, as in Whisper's long-form loop."""
-    part = open_memmap(path, "r")[:, start : start + frames]
+    part = _opened(path)[:, start : start + frames]
     return np.ascontiguousarray(np.pad(part, [(0, 0), (0, frames - part.shape[1])]))
+
+
+def _opened(path: Path) -> np.ndarray:
+    with _PARSING:
+        return np.asarray(open_memmap(path, "r"))
 
 
 def _features(extractor: Any, audio: np.ndarray, **options: Any) -> np.ndarray:
