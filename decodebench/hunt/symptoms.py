@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import starmap
 
 from ..judge.base import finding_kinds
 from ..schema import Finding
@@ -83,8 +84,10 @@ def only_in_scores(result: Result, symptom: Symptom) -> bool:
 def refusal(result: Result) -> str | None:
     """The library's words, if it turned the input down before decoding and said which part of it."""
     names = {*TELLING, *(word for name in result.trial.generate for word in (name, *name.split("_")))}
-    for segment in result.evidence.segments:
-        trace = result.decode(segment, "traced")
+    calls = [
+        (each, probe) for each in result.evidence.segments for probe in ("traced", "by-ids") if probe in each.decodes
+    ]
+    for trace in starmap(result.decode, calls):
         error = trace.error or ""
         on_purpose = error.startswith(REFUSING) or (error.startswith("RuntimeError") and " requires " in error)
         if on_purpose and not trace.steps and any(name in error for name in names - SAY_NOTHING):

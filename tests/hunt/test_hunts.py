@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from operator import methodcaller
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,11 @@ import decodebench
 from decodebench import environments
 from decodebench.hunt import exit_code, run_hunt
 from decodebench.hunt.catches import is_new
+from decodebench.hunt.crew import Crew
+from decodebench.hunt.grounds import grounds_of, plan_hunt
+from decodebench.hunt.small_models import small_suite
+from decodebench.hunt.symptoms import refusal, symptoms_of
+from decodebench.hunt.trials import Trial
 from decodebench.store import Store
 from decodebench.store.hunts import read_hunts
 from decodebench.store.merging import merge
@@ -134,3 +140,21 @@ def test_a_hang_costs_one_case(project):
     suite = project.write(workload("w", prompts=PROMPTS) + target("hang", timeout=2, settings={"prompt": [61]}))
     hunt = run_hunt(load_suite(suite), project.store, cases=80)
     assert hunt.cases == 80 and [fault.kind for fault in hunt.faults] == ["timeout"]
+
+
+@pytest.mark.runtimes
+def test_a_refusal_is_no_fault_and_another_error_is_one(tmp_path):
+    suite = small_suite()
+    plan, _ = plan_hunt(suite, [], [], small=True)
+    ground = grounds_of(suite, plan)[0]
+    cases = [
+        {"prefill_chunk_size": 2, "use_cache": False},
+        {"prompt_lookup_num_tokens": 2, "use_cache": False},
+        {"prompt_lookup_num_tokens": 2, "use_cache": False, "feed": "embeds"},
+        {"prefill_chunk_size": 2, "feed": "embeds"},
+    ]
+    trials = [Trial(ground, [[5, 6, 7]], {"max_new_tokens": 1} | options) for options in cases]
+    with Crew(plan, tmp_path, 1) as crew:
+        results = list(crew.each(methodcaller("attempt", trial, "torch-cpu") for trial in trials))
+    assert [bool(refusal(each)) for each in results] == [True, True, True, False]
+    assert [[symptom.kind for symptom in symptoms_of(each)] for each in results] == [[], [], [], ["crash"]]
