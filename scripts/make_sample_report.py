@@ -8,16 +8,27 @@ from typing import Any
 
 import decodebench
 from decodebench.store import Store
+from decodebench.suite import Suite
 
 ROOT = Path(__file__).resolve().parents[1]
 HEAD, BASE = "transformers 4.44.2", "transformers 4.32.0"
 REQUIRED = ["torch-cpu", "whole-graph"]
 
 
+def with_only(suite: Suite, names: list[str]) -> Suite:
+    """Without the workloads that joined it after the store was recorded."""
+    targets = {
+        key: target.model_copy(update={"workloads": [name for name in target.workloads or () if name in names]})
+        for key, target in suite.targets.items()
+    }
+    return suite.model_copy(update={"workloads": {name: suite.workloads[name] for name in names}, "targets": targets})
+
+
 def main(store: str = "decodebench/example") -> None:
     os.chdir(ROOT)
-    suite = decodebench.load_suite("faults")
-    day = Store(store).runs()[0][-1].created.date()
+    runs, _ = Store(store).runs()
+    measured = next(run.suite for run in runs if run.label == HEAD and run.suite.name == "faults")
+    suite, day = with_only(decodebench.load_suite("faults"), measured.workloads), runs[-1].created.date()
     exclusions = [
         {
             "target": target,

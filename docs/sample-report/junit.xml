@@ -12,6 +12,7 @@ Use a finite mask well inside the type's range (such as −1e4 in fp16), and app
 decodebench run faults --workload forced-tokens --target whole-graph --item ferry.flac --with transformers==4.44.2
 nbest-copies on torch-cpu: checks that the base could observe and the head cannot: beam-scores
 Have the target show its scores, and be decoded, as it was on the base. To accept this, add "lost-check" to signoff.allow.
+decodebench run faults --target torch-cpu --workload nbest-copies --with transformers==4.44.2 --store decodebench/example
 chained-masks on whole-graph: not measured
 decodebench run faults --target whole-graph --workload chained-masks --with transformers==4.44.2 --store decodebench/example</failure>
       <system-out>Verdict: no-go
@@ -44,7 +45,8 @@ The n-best list repeats one beam instead of holding the runners-up.
 Take the n best from a single search; for Whisper, call GenerationMixin.generate with the forced prefix. A waiver would name 631f1ba958c0.
 decodebench run faults --workload nbest-copies --target torch-cpu --item garden.flac --with transformers==4.44.2
 nbest-copies on torch-cpu: checks that the base could observe and the head cannot: beam-scores
-Have the target show its scores, and be decoded, as it was on the base. To accept this, add "lost-check" to signoff.allow.</failure>
+Have the target show its scores, and be decoded, as it was on the base. To accept this, add "lost-check" to signoff.allow.
+decodebench run faults --target torch-cpu --workload nbest-copies --with transformers==4.44.2 --store decodebench/example</failure>
       <system-out>631f1ba958c0 beam-duplicates: result 1 is a copy of result 0: 1 of 3 are distinct</system-out>
     </testcase>
     <testcase classname="torch-cpu" name="multi-eos-beam" />
