@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <testsuites tests="11" failures="3" errors="1">
-  <testsuite name="decodebench sign-off: transformers 4.44.2 against transformers 4.32.0" timestamp="2026-12-25T00:00:00" tests="11" failures="3" errors="1">
+  <testsuite name="decodebench sign-off: transformers 4.44.2 against transformers 4.32.0" timestamp="2026-12-29T00:00:00" tests="11" failures="3" errors="1">
     <testcase classname="release" name="verdict">
       <failure type="no-go" message="nbest-copies on torch-cpu: beam-duplicates in item garden.flac: result 1 is a copy of result 0: 1 of 3 are distinct">nbest-copies on torch-cpu: beam-duplicates in item garden.flac: result 1 is a copy of result 0: 1 of 3 are distinct
 The n-best list repeats one beam instead of holding the runners-up.
@@ -29,7 +29,7 @@ Not tested: Excluded: nbest-copies, multi-eos-beam, multi-eos-beam-no-mask and 6
 Not tested: Targets that the policy does not require: torch-fp16-eager, int8-old-runtime
 Changed since the base: transformers 4.32.0 → 4.44.2
 Looks slower than the base, which only `compare --remeasure` can tell: nbest-copies, multi-eos-beam and 4 more on torch-cpu
-Waived until 2027-03-25 by sample: 2 findings (This sample's app always passes input_ids too)
+Waived until 2027-03-29 by sample: 2 findings (This sample's app always passes input_ids too)
 Measured outside a git repository, so no commit is tied to this verdict</system-out>
     </testcase>
     <testcase classname="whole-graph" name="forced-tokens">

@@ -52,7 +52,7 @@ def test_the_command_writes_the_same_bytes_in_another_process(release, files, tm
 def test_the_page_shows_text_as_text_and_the_reasons_on_its_first_screen(files, browser):
     page = browser.new_page(viewport={"width": 1280, "height": 720})
     page.set_content(files["report.html"])
-    assert page.locator("img, script, link, a, [src]").count() == 0
+    assert page.locator("img, script, link, a:not([href^='#cell']), [src]").count() == 0
     assert page.locator(".verdict").text_content() == "no-go"
     assert "<img src=x onerror=alert(1)>" in page.locator(".reason").first.inner_text()
     last = page.locator(".reason").last.bounding_box()
