@@ -73,7 +73,9 @@ def test_each_reason_has_its_cells_a_command_and_a_waiver_that_works(visit, shar
 
     report = decodebench.sign_off("faulty", store=shared_project.store.folder, record=False)
     page.set_content(FILES["report.html"](report))
-    place = page.locator(".reason").get_by_role("link", name="penalty on runner-up").first.get_attribute("href")
+    place = (
+        page.locator(".reason").get_by_role("link", name="penalty on runner-up", exact=True).first.get_attribute("href")
+    )
     expect(page.locator(f"table.matrix td:nth-of-type(2){place}")).to_contain_text("fail")
     assert "[[signoff.waivers]]" in FILES["report.md"](report)
     shared_project.write(FAULTY + waiver)
