@@ -59,15 +59,11 @@ def _summary(hunt: Hunt) -> None:
         markup.notice("No fault was found in the cases that were judged.", state="pass" if whole else "error")
 
 
-def _options(fault: HuntedFault) -> str:
-    return ", ".join(f"{key} = {value}" for key, value in fault.options.items())
-
-
 def _row(hunt: Hunt, number: str, fault: HuntedFault) -> dict[str, object]:
     return {
         "Fault": link(markup.url("hunts", hunt=hunt.id, fault=number), badge("fail", f"{number}: {fault.kind}")),
         "Where": f"{fault.model} on {fault.target}",
-        "Options": _options(fault),
+        "Options": fault.spelled_options,
         "Cases": fault.cases,
         "In this store": "first seen here" if fault.new else "seen before",
     }
@@ -76,7 +72,7 @@ def _row(hunt: Hunt, number: str, fault: HuntedFault) -> dict[str, object]:
 def _fault(number: str, fault: HuntedFault, store: Path) -> None:
     write(tag("h3", f"{number}: {fault.kind} with {', '.join(fault.options)}"))
     facts = {
-        "Shrunk case" if fault.shrunk else "Case, not shrunk": tag("code", _options(fault)),
+        "Shrunk case" if fault.shrunk else "Case, not shrunk": tag("code", fault.spelled_options),
         "Inputs": tag("code", fault.inputs and repr(fault.inputs)),
         "Versions": ", ".join(map(" ".join, fault.versions.items())),
         "Also seen as": [tag("div", f"{sign.kind}: {sign.message}") for sign in fault.signs[1:]],

@@ -23,7 +23,7 @@ def print_hunt(hunt: Hunt, stderr: bool) -> None:
             *([] if fault.shrunk else ["not shrunk"]),
         ]
         say(f"{fault.kind}: {fault.model} on {fault.target} ({', '.join(remarks)})", "bold red")
-        say("  " + ", ".join(f"{key} = {value}" for key, value in fault.options.items()))
+        say(f"  {fault.spelled_options}")
         say(f"  {fault.finding.message}")
         if others := dict.fromkeys(sign.kind for sign in fault.signs if sign.kind != fault.kind):
             say(f"  also as {', '.join(others)}")

@@ -51,10 +51,14 @@ class Checkpoint:
         return next(filter(None, kinds), [])
 
     @property
+    def weight_bytes(self) -> int:
+        return sum(path.stat().st_size for path in self.weights)
+
+    @property
     def parameters(self) -> int:
         """About how many it has."""
         halved = (self.config.get("dtype") or self.config.get("torch_dtype")) in ("float16", "bfloat16")
-        return sum(path.stat().st_size for path in self.weights) // (2 if halved else 4)
+        return self.weight_bytes // (2 if halved else 4)
 
     @property
     def settings(self) -> list[Path]:

@@ -1,6 +1,5 @@
 """Searches for decoding faults that no workload was written for. docs/hunt.md says how."""
 
-import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from ..defaults import HUNTED_CASES
 from ..errors import CannotMeasure, UsageError
+from ..measure.provenance import new_id
 from ..schema.hunts import Hunt, HuntedFault
 from ..store import Store
 from ..store.hunts import add_hunt, hunt_folder, read_hunts
@@ -54,7 +54,7 @@ def run_hunt(
         stopped = str(error)
     now = datetime.now(UTC)
     hunt = Hunt(
-        id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(4)}",
+        id=new_id(now),
         created=now,
         suite=None if small else suite.name,
         targets=list(plan.targets),

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..judge.base import CHECKS
-from ..plan import Item, Plan
+from ..judge.base import checks_finding
+from ..plan import Plan
 from ..schema.hunts import Hunt, HuntedFault, Sign
 from ..support import cache
 from .crew import Hand, Result
@@ -24,14 +24,14 @@ def catch_of(group: Group, elsewhere: Sequence[Result] = ()) -> Catch:
         target=symptom.target,
         model=result.trial.ground.name,
         options=result.trial.written,
-        inputs=[each.id if isinstance(each, Item) else each for each in result.trial.inputs],
+        inputs=result.trial.named_inputs,
         finding=finding.model_copy(update={"reproduce": ""}),
         sides=sides_of(result, finding, list(elsewhere)),
         versions=result.cell.versions,
         shrunk=group.shrunk,
     )
     failed = [name for name, state in result.cell.checks.items() if state == "failed"]
-    checks = [name for name in failed if finding.kind in (kind.name for kind in CHECKS[name].kinds)]
+    checks = [name for name in failed if name in checks_finding(finding.kind)]
     return Catch(fault, result.trial, checks)
 
 

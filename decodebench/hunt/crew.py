@@ -130,8 +130,7 @@ class Hand:
 
 def crew_size(ground: Ground) -> int:
     """A hand for each core, as far as memory allows."""
-    weights = sum(path.stat().st_size for path in ground.family.checkpoint.weights)
-    a_hand = (1 + len(ground.targets)) * (BYTES_A_WORKER + COPIES_OF_WEIGHTS * weights)
+    a_hand = (1 + len(ground.targets)) * (BYTES_A_WORKER + COPIES_OF_WEIGHTS * ground.family.checkpoint.weight_bytes)
     return max(1, min(capacity.cores(), MOST_HANDS, capacity.free_memory() // a_hand))
 
 

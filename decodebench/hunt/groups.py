@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ..schema import Finding
 from .crew import Result
@@ -17,7 +18,7 @@ class Group:
     cases: int = 1
     shrunk: bool = True
 
-    @property
+    @cached_property
     def finding(self) -> Finding:
         return symptoms_of(self.smallest)[self.symptom]
 

@@ -38,13 +38,8 @@ ROLES = {
 # Chance decides which of these a difference shows as.
 MISMATCHES = ("token-mismatch", "score-mismatch", "padding-sensitive", "option-sensitive")
 RESTARTED = "the library decoded a window again"  # which breaks one rule or another, as chance has it
-INCIDENTAL = (
-    "max_new_tokens",
-    "seed",
-    "eos_token_id",
-    "pad_token_id",
-    "language",
-)  # every decode has them, written or not
+# Every decode has these, written or not.
+INCIDENTAL = ("max_new_tokens", "seed", "eos_token_id", "pad_token_id", "language")
 
 
 @dataclass(frozen=True, order=True)
@@ -83,6 +78,8 @@ def only_in_scores(result: Result, symptom: Symptom) -> bool:
 
 def refusal(result: Result) -> str | None:
     """The library's words, if it turned the input down before decoding and said which part of it."""
+    if result.cell.status != "fail":  # nothing raised, so no trace need be read again
+        return None
     names = {*TELLING, *(word for name in result.trial.generate for word in (name, *name.split("_")))}
     calls = [
         (each, probe) for each in result.evidence.segments for probe in ("traced", "by-ids") if probe in each.decodes

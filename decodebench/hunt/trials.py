@@ -43,9 +43,12 @@ class Trial:
     draws: int = 0  # how many tokens to sample for the test of their distribution
 
     @property
+    def named_inputs(self) -> list[list[int] | str]:
+        return [each.id if isinstance(each, Item) else each for each in self.inputs]
+
+    @property
     def key(self) -> str:
-        inputs = [each.id if isinstance(each, Item) else each for each in self.inputs]
-        return json.dumps([self.ground.name, inputs, self.options, self.draws], sort_keys=True)
+        return json.dumps([self.ground.name, self.named_inputs, self.options, self.draws], sort_keys=True)
 
     @property
     def generate(self) -> dict[str, Any]:

@@ -17,7 +17,6 @@ from .cases import MaskCase
 from .targets import Converter, MaskTarget
 from .verdict import outcome_of
 
-FP16_CORE = "cortex-a76"
 _TIMEOUT_S = 300  # the first call also imports the framework
 
 
@@ -87,7 +86,7 @@ def _stations(target: MaskTarget, pins: Pins) -> Iterator[tuple[_Station, _Stati
 
     def runner() -> Environment:
         if target.backend == "tflite-arm":
-            return arm.ensure(target.environment, pins, FP16_CORE if target.force_fp16 else arm.DEFAULT_CORE)
+            return arm.ensure(target.environment, pins, arm.core_for(target.force_fp16))
         if target.backend == "tflite-x86" and arm.is_native():
             raise Unsupported("this machine is not x86")
         return environments.ensure(target.environment, pins)

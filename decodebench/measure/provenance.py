@@ -16,9 +16,14 @@ from ..support import cache
 from ..support.git import Refused, changes_from, git, top_of
 
 
+def new_id(now: datetime) -> str:
+    """Of a run or a hunt."""
+    return f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+
+
 def new_run(suite: SuiteInfo, revision: Revision, label: str | None, **contents: Any) -> Run:
     now = datetime.now(UTC)
-    name = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+    name = new_id(now)
     return Run(id=name, label=label, created=now, revision=revision, machine=this_machine(), suite=suite, **contents)
 
 

@@ -30,8 +30,7 @@ def draw_budget(inputs: Inputs, written: int | None) -> float:
     """Each segment's share of the tokens to draw."""
     if not inputs.case.options.do_sample:
         return 0
-    size = sum(path.stat().st_size for path in inputs.family.checkpoint.weights)
-    usual = min(max(TOKEN_BYTES // size, FEWEST_TOKENS), MOST_TOKENS)
+    usual = min(max(TOKEN_BYTES // inputs.family.checkpoint.weight_bytes, FEWEST_TOKENS), MOST_TOKENS)
     return (usual if written is None else written) / sum(map(inputs.windows_in, inputs.segments()))
 
 

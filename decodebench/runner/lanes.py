@@ -89,8 +89,7 @@ class Lanes:
         return target, self._plan.cases[workload].folder
 
     def _memory(self, places: list[Place]) -> int:
-        checkpoints = (self._inputs[workload].family.checkpoint for workload, _ in places)
-        largest = max(sum(path.stat().st_size for path in each.weights) for each in checkpoints)
+        largest = max(self._inputs[workload].family.checkpoint.weight_bytes for workload, _ in places)
         return BYTES_A_LANE + COPIES_OF_WEIGHTS * largest
 
     def _has_room(self, lane: _Lane, free: int) -> bool:

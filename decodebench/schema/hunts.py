@@ -45,6 +45,10 @@ class HuntedFault(Record):
     report: str = ""
     script_shows_it: bool = False  # it was run on the bare library, and failed there
 
+    @property
+    def spelled_options(self) -> str:
+        return ", ".join(f"{key} = {value}" for key, value in self.options.items())
+
 
 class Unjudged(Record):
     target: str

@@ -28,7 +28,11 @@ _IDLE: dict[str, Any] = {
     **REMOVED_OPTIONS,
 }
 _WAYS_OF_COMPUTING = (
-    *("use_cache", "low_memory", "prefill_chunk_size", "prompt_lookup_num_tokens", "max_matching_ngram_size"),
+    "use_cache",
+    "low_memory",
+    "prefill_chunk_size",
+    "prompt_lookup_num_tokens",
+    "max_matching_ngram_size",
 )
 _DESCRIPTIVE = ("transformers_version", "_from_model_config", "_commit_hash", "bos_token_id", "decoder_start_token_id")
 

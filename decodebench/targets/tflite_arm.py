@@ -90,4 +90,4 @@ class TFLiteArm(TFLite):
 
     @property
     def _core(self) -> str:
-        return self.keys.core or ("cortex-a76" if self.keys.force_fp16 else arm.DEFAULT_CORE)
+        return self.keys.core or arm.core_for(self.keys.force_fp16)

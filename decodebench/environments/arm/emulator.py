@@ -68,6 +68,11 @@ def obstacle(sysroot: Path | None = None) -> str | None:
     return None if sysroot and _installed_qemu() else _why_not_conda_forge()
 
 
+def core_for(force_fp16: bool) -> str:
+    """The default one has no fp16 arithmetic."""
+    return "cortex-a76" if force_fp16 else DEFAULT_CORE
+
+
 def ensure(
     runtime: str, pins: Pins | None = None, core: str = DEFAULT_CORE, sysroot: Path | None = None, count: bool = False
 ) -> Environment:
