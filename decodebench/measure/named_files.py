@@ -27,8 +27,10 @@ def named_by(target: Target, suite_folder: Path) -> list[Path]:
         paths += _with_included(Path(keys["requirements"]))
     if keys.get("plugin"):
         # Only the plugin knows what a relative path starts from.
-        starts = [Path.cwd(), suite_folder, Path(keys["plugin"]).parent]
-        paths += _existing(_strings(keys["settings"]), starts)
+        texts = list(_strings(keys["settings"]))
+        paths += _existing(texts, [suite_folder, Path(keys["plugin"]).parent])
+        # "." says where to work, and does not name all that lies where the command was typed.
+        paths += _existing((text for text in texts if os.path.normpath(text) != "."), [Path.cwd()])
     return paths
 
 

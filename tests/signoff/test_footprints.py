@@ -170,6 +170,7 @@ def test_the_record_names_every_package_and_no_folder_of_this_machine(team):
     footprint = Store(team / "store").runs()[0][0].cells[0].footprint
     assert {"numpy", "filelock"} <= footprint.packages.keys()
     assert not any(name.startswith("/") or "site-packages" in name for name in footprint.target.files)
+    assert not any(name.endswith("pyproject.toml") for name in footprint.target.files)  # of the current folder
     assert footprint.committed == ["numpy_opt.py", "plugin.py", "tracked.py"]
 
 
