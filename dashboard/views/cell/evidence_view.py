@@ -16,7 +16,7 @@ from ...ui.markup import tag, write
 SAMPLING_STATES = {
     "passed": ("pass", "The draws fit the reference's distribution."),
     "failed": ("fail", "The draws do not fit the reference's distribution."),
-    "unobservable": ("error", "The draws could not be held against the reference's distribution."),
+    "unobservable": ("error", "The draws were too few to tell, or could not be held against the reference."),
 }
 
 

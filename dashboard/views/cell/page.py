@@ -104,8 +104,9 @@ def _findings(cell: Cell, item: ItemResult | None, window: int) -> None:
         if finding.follows in here:
             continue
         following = [tag("div", f"{each.kind}: {each.message}") for each in here.values() if each.follows == at]
+        error = finding.evidence.get("error")  # for some kinds, a size
         details = {
-            "Raised": finding.evidence.get("error"),
+            "Raised": error if isinstance(error, str) else None,
             "Led to": following,
             "Cause": finding.cause,
             "Fix": finding.fix,
