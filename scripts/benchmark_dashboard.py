@@ -32,6 +32,7 @@ PAGES = {
     "Failure map": 'table[aria-label="Episodes"]',
     "Trends": '[aria-label="Speed against accuracy"] .mark-symbol path',
     "Cell": '[aria-label="Margins by step"] .mark-symbol path',
+    "Hunts": 'table[aria-label="Hunted faults"]',
     "Compare": 'table[aria-label="Cells"]',
     "Masks": 'table[aria-label="Safe masks"]',
     "Sign-off": 'table[aria-label="Sign-off matrix"]',

@@ -1,6 +1,8 @@
 """The figures that Trends follows, their points, and where they change."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -20,6 +22,13 @@ class Measure:
     alike: str = "digest"  # the column that is equal along one line
     ticks: str = "~%"
     bar: tuple[str, str] | None = None  # the columns that a point's bar runs between
+
+
+class Point(NamedTuple):
+    target: str
+    revision: int
+    run: int
+    value: float
 
 
 INSTRUCTIONS = Measure("instructions_per_token", "Instructions", "instructions a token", ",.0f", False, "work", "~s")
@@ -49,24 +58,33 @@ def points_of(rows: pd.DataFrame, measure: Measure, where: str) -> pd.DataFrame:
     return foremost(samples_last, ["revision", "target"]).dropna(subset=measure.column).sort_values("revision")
 
 
-def changes_in(data: pd.DataFrame, measure: Measure) -> list[tuple[Change, pd.Series, pd.Series]]:
-    """Each with the rows where it starts and ends."""
+def samples_in(data: pd.DataFrame, measure: Measure) -> list[list[Point]]:
+    """The series in which a change is looked for: each holds one target's like samples, in order."""
+    series = defaultdict(list)
+    columns = [data[name].tolist() for name in ("mark", measure.alike, "target", "revision", "run", measure.column)]
+    for mark, alike, target, revision, run, value in zip(*columns, strict=True):
+        if not mark and pd.notna(alike):
+            series[target, alike].append(Point(target, revision, run, value))
+    return list(series.values())
+
+
+def changes_in(data: pd.DataFrame, measure: Measure) -> list[tuple[Change, Point, Point]]:
+    """Each with the points where it starts and ends."""
     found = []
-    for _, series in data[data["mark"] == ""].groupby(["target", measure.alike], sort=False):
-        values = series[measure.column].tolist()
+    for series in samples_in(data, measure):
+        values = [point.value for point in series]
         if measure == INSTRUCTIONS:
             changes = find_count_changes(values, MOST_INSTRUCTIONS)
         else:
             changes = find_changes(values, noisy=measure.of_machine)
-        found += [(change, series.iloc[change.start], series.iloc[change.end]) for change in changes]
+        found += [(change, series[change.start], series[change.end]) for change in changes]
     return found
 
 
 def can_show_a_change(data: pd.DataFrame, measure: Measure) -> bool:
     """Whether every target has enough like samples."""
-    counts = data[data["mark"] == ""].groupby(["target", measure.alike]).size().groupby("target").max()
-    enough = counts >= (FEWEST_NOISY if measure.of_machine else 2)
-    return set(enough[enough].index) == set(data["target"])
+    fewest = FEWEST_NOISY if measure.of_machine else 2
+    return {series[0].target for series in samples_in(data, measure) if len(series) >= fewest} == set(data["target"])
 
 
 def lines_of(data: pd.DataFrame, measure: Measure) -> pd.Series:

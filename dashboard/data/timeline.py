@@ -4,6 +4,7 @@ import functools
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import pandas as pd
@@ -116,16 +117,29 @@ class Timeline:
     def rows_within(self, positions: range) -> pd.DataFrame:
         return self.cells[self.cells["revision"].between(positions.start, positions.stop - 1)]
 
+    def name_groups(self, positions: range) -> list[tuple[str, list[str]]]:
+        """Neighbours that share a first word, such as a package's releases: that word or "", and the rest of each."""
+        groups = []
+        for word, alike in groupby((self.revisions[at].name for at in positions), key=_first_word):
+            names = list(alike)
+            shared = word if len(names) > 1 else ""
+            groups.append((shared, [name.removeprefix(f"{shared} ") for name in names]))
+        return groups
+
     def short_names(self, positions: range) -> tuple[str, list[str]]:
         """For an axis: the first word, if several revisions all share it, and their names without it."""
-        names = [self.revisions[at].name for at in positions]
-        word = names[0].partition(" ")[0]
-        if len(names) > 1 and all(name.startswith(f"{word} ") for name in names):
-            return word, [name.removeprefix(f"{word} ") for name in names]
-        return "", names
+        groups = self.name_groups(positions)
+        return groups[0] if len(groups) == 1 else ("", [self.revisions[at].name for at in positions])
+
+
+def _first_word(name: str) -> str:
+    word, _, rest = name.partition(" ")
+    return word if rest else ""
 
 
 def foremost(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    if not rows.duplicated(keys).any():
+        return rows.sort_index()
     order = rows["state"].map(PRECEDENCE).astype("int8").to_numpy().argsort(kind="stable")
     return rows.iloc[order].drop_duplicates(keys, keep="last").sort_index()
 

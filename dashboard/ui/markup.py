@@ -84,9 +84,9 @@ def facts(pairs: Mapping[str, object]) -> Markup:
     return tag("dl", ((tag("dt", name), tag("dd", value)) for name, value in pairs.items() if value))
 
 
-def grid(head: Iterable[object], rows: Iterable[object], name: str, css: str = "") -> Markup:
-    """A table of ready-made cells."""
-    header = tag("thead", tag("tr", (tag("th", each, scope="col") for each in head)))
+def grid(head: Iterable[object], rows: Iterable[object], name: str, css: str = "", above: object = None) -> Markup:
+    """A table of ready-made cells. `above` is a row over its head."""
+    header = tag("thead", above, tag("tr", (tag("th", each, scope="col") for each in head)))
     table = tag("table", header, tag("tbody", (tag("tr", row) for row in rows)), css=css, aria_label=name)
     return tag("div", table, css="scroll")
 

@@ -14,7 +14,7 @@ from ..ui import markup
 from ..ui.controls import choose_several, choose_stretch
 from ..ui.markup import badge, cell_url, link, symbol, tag, write
 
-WIDTH = 24  # revisions on one page
+WIDTH = 28  # revisions on one page
 LOOKS: dict[Sign, tuple[str, str, str]] = {  # symbol, colour and meaning
     "present": (symbol("fail"), "fail", "has this finding"),
     "absent": (symbol("pass"), "pass", "passes"),
@@ -37,7 +37,8 @@ def show(timeline: Timeline) -> None:
         shown = choose_stretch(timeline, WIDTH)
     found = finding_histories(timeline, kinds, shown)
     rows = foremost(timeline.rows_within(shown), ["revision", "workload", "target"])
-    common, names = timeline.short_names(shown)
+    groups = timeline.name_groups(shown)
+    names = [name for _, own in groups for name in own]
     upright = "upright" if max(map(len, names)) > 7 or len(names) > 16 else None
     head = (
         link(markup.url("", run=timeline.revisions[at].key), tag("span", name, css=upright))
@@ -52,7 +53,7 @@ def show(timeline: Timeline) -> None:
         marks.append(NEAR_TIE)
     entries = [(tag("span", mark, css=f"badge {look}"), meaning) for mark, look, meaning in marks]
     write(
-        markup.grid(["", f"{common} →" if common else "", *head], body, "Failure map", "map"),
+        markup.grid(["", "", *head], body, "Failure map", "map", above=_group_line(groups)),
         markup.legend([*entries, ("·", "not run")]),
     )
     markup.note("A target's own line counts its cells with such findings. Click a mark to open the cell.")
@@ -69,6 +70,13 @@ def _kinds(timeline: Timeline) -> list[str]:
     """A store may hold kinds that no check here declares."""
     stored = (kind for found in timeline.cells["kinds"].cat.categories for kind in found.split())
     return list(dict.fromkeys([*finding_kinds(), *stored]))
+
+
+def _group_line(groups: list[tuple[str, list[str]]]) -> Markup | None:
+    if not any(word for word, _ in groups):
+        return None
+    spans = (tag("th", word, colspan=len(names), css="group" if word else None) for word, names in groups)
+    return tag("tr", tag("th", colspan=2), spans)
 
 
 def _target_line(timeline: Timeline, target: str, rows: pd.DataFrame, kinds: list[str], shown: range) -> list[Markup]:

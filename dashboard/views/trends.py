@@ -6,7 +6,7 @@ import streamlit as st
 from decodebench.compare.changes import Change
 from decodebench.support.text import counted
 
-from ..data.series import INSTRUCTIONS, MEASURES, Measure, can_show_a_change, changes_in, lines_of, points_of
+from ..data.series import INSTRUCTIONS, MEASURES, Measure, Point, can_show_a_change, changes_in, lines_of, points_of
 from ..data.timeline import Timeline
 from ..ui import charts, markup
 from ..ui.charts import field, layer
@@ -85,7 +85,8 @@ def _figures(
         if measure in sources:
             common, names = timeline.short_names(shown)
             data = sources[measure]
-            changed = data.index.isin([end.name for _, _, end in changes[measure]])
+            ends = {(end.target, end.revision) for _, _, end in changes[measure]}
+            changed = [place in ends for place in zip(data["target"], data["revision"], strict=True)]
             marked = data.assign(changed=changed, address=_addresses(timeline, data))
             _history_chart(marked, measure, dict(zip(shown, names, strict=True)), common, targets)
         else:
@@ -94,7 +95,8 @@ def _figures(
         write(tag("nav", tag("b", "Speed against accuracy"), css="tabs"))
         _trade_off(timeline, timed, targets)
     st.subheader("Change points", anchor=False)
-    found = [_change_row(timeline, each, *change) for each, own in changes.items() for change in own]
+    workload = rows["workload"].iloc[0]
+    found = [_change_row(timeline, workload, each, *change) for each, own in changes.items() for change in own]
     if found:
         markup.note("A change point is a lead, not a verdict: Compare gives the verdict.")
         markup.table(markup.records(found), "Change points")
@@ -199,18 +201,18 @@ def _trade_off(timeline: Timeline, timed: pd.DataFrame, targets: list[str]) -> N
 
 
 def _change_row(
-    timeline: Timeline, measure: Measure, change: Change, start: pd.Series, end: pd.Series
+    timeline: Timeline, workload: str, measure: Measure, change: Change, start: Point, end: Point
 ) -> dict[str, object]:
-    def at(row: pd.Series) -> object:
-        address = cell_url(timeline.heads[row["run"]].id, row["workload"], row["target"])
-        return link(address, timeline.revisions[row["revision"]].name)
+    def at(point: Point) -> object:
+        address = cell_url(timeline.heads[point.run].id, workload, point.target)
+        return link(address, timeline.revisions[point.revision].name)
 
     unit = "" if "%" in measure.format else f" {measure.unit}"
     if measure == INSTRUCTIONS:
         unit = f" a token ({change.after / change.before - 1:+.1%})"
     return {
         "Figure": measure.title,
-        "Target": end["target"],
+        "Target": end.target,
         "Change": f"{change.kind} {'up' if change.rose else 'down'}",
         "From": at(start),
         "To": at(end),

@@ -26,7 +26,7 @@ def timed(seconds, busy=False, **fields):
 def changes(store, measure):
     rows = timeline_of(store).cells
     found = changes_in(points_of(rows, measure, rows["where"].iloc[0]), measure)
-    return [(change.kind, start["revision"], end["revision"]) for change, start, end in found]
+    return [(change.kind, start.revision, end.revision) for change, start, end in found]
 
 
 @pytest.mark.parametrize(
