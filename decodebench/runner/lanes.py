@@ -34,6 +34,7 @@ WINDING_DOWN_S = 5
 class _Lane:
     work: Callable[[Bench], None]
     memory: int
+    emulated: bool = False
 
 
 class Lanes:
@@ -70,7 +71,10 @@ class Lanes:
         groups: dict[object, list[Place]] = defaultdict(list)
         for place in places:
             groups[self._lane_of(place)].append(place)
-        lanes = [_Lane(partial(self._measure_cells, own), self._memory(own)) for own in groups.values()]
+        lanes = [
+            _Lane(partial(self._measure_cells, own), self._memory(own), self._is_emulated(own))
+            for own in groups.values()
+        ]
         # Where a core is to spare, the reference works while the targets are installed, exported and loaded.
         by_model: dict[Path, list[Place]] = defaultdict(list)
         for place in places:
@@ -92,9 +96,15 @@ class Lanes:
         largest = max(self._inputs[workload].family.checkpoint.weight_bytes for workload, _ in places)
         return BYTES_A_LANE + COPIES_OF_WEIGHTS * largest
 
+    def _is_emulated(self, places: list[Place]) -> bool:
+        return all(backend_of(self._plan.targets[target]).emulated for _, target in places)
+
     def _has_room(self, lane: _Lane, free: int) -> bool:
-        taken = sum(each.memory for each in self._running.values())
-        return len(self._running) < LANES_A_JOB * self._jobs and taken + lane.memory <= free
+        if sum(each.memory for each in self._running.values()) + lane.memory > free:
+            return False
+        # Timed lanes may all wait minutes for one emulated decode, and only another can then use the spare cores.
+        alike = sum(each.emulated == lane.emulated for each in self._running.values())
+        return alike < (self._jobs if lane.emulated else LANES_A_JOB * self._jobs)
 
     def _start(self, lane: _Lane) -> None:
         future: Future[None] = Future()

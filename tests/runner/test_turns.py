@@ -106,6 +106,13 @@ def test_plugins_take_turns_unless_jobs_are_asked_for(project, monkeypatch):
     assert meeting(project, monkeypatch, 1, Means()) == ["1", "2"]
 
 
+@pytest.mark.parametrize(("emulated", "patience", "met"), [("b", 120, ["2", "2"]), ("", 1, ["1", "2"])])
+def test_only_an_emulated_lane_starts_beyond_the_limit_on_timed_ones(project, monkeypatch, emulated, patience, met):
+    monkeypatch.setattr("decodebench.runner.lanes.LANES_A_JOB", 0.5)
+    monkeypatch.setattr("decodebench.runner.lanes.Lanes._is_emulated", lambda _, places: places[0][1] == emulated)
+    assert meeting(project, monkeypatch, patience, Means(jobs=2)) == met
+
+
 def test_lanes_that_do_not_fit_in_memory_take_turns(project, monkeypatch):
     monkeypatch.setattr("decodebench.support.capacity.free_memory", lambda: 2**30)
     assert meeting(project, monkeypatch, 1, Means(jobs=2)) == ["1", "2"]
