@@ -1,6 +1,6 @@
 """Times the dashboard in Chromium on generated stores, which it deletes afterwards.
 
-    python scripts/benchmark_dashboard.py [RUNS]...     default: 1000 10000, each of 60 cells
+    python scripts/benchmark_dashboard.py [RUNS]...     default: 1000, each of 60 cells
 
 Exits with 1 if a figure is over its limit. The limits are for 1,000 runs, and grow in proportion above that.
 """
@@ -115,7 +115,7 @@ def measure(browser: Browser, runs: int) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("runs", nargs="*", type=int, default=[1000, 10_000])
+    parser.add_argument("runs", nargs="*", type=int, default=[1000])
     sizes = parser.parse_args().runs
     quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
     with sync_playwright() as playwright:

@@ -9,7 +9,7 @@ set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 python=${PYTHON:-$root/.venv/bin/python}
-every_part=(transformers passing_ids onnxruntime litert latest masks)
+every_part=(transformers onnxruntime litert passing_ids latest masks)
 latest=5.27.1
 # Each known fault has a release with it and a neighbour without.
 all="4.31.0 4.32.0 4.36.2 4.40.2 4.41.0 4.44.2 4.45.0 4.48.3 4.51.3 4.52.1 4.52.4 5.8.1 5.9.0 $latest"
@@ -44,13 +44,6 @@ transformers() {
   done
 }
 
-# No release mends the missed prompt: it ends when the application passes the prompt's ids.
-passing_ids() {
-  cp -r "$root/decodebench/suites/clips" .
-  sed '/^feed = "embeds"$/d' "$root/decodebench/suites/faults.toml" > faults-with-ids.toml
-  measure run faults-with-ids.toml -t torch-cpu -w embeds-penalty -w embeds-ngram --label "passing ids"
-}
-
 onnxruntime() {
   for release in 1.27.0 1.28.0 1.29.0 1.30.0 1.31.1 1.32.0; do
     at_release onnxruntime "$release" "${usual[@]}" -t onnxruntime
@@ -62,6 +55,13 @@ litert() {
     at_release ai-edge-litert "$release" "${usual[@]}" -t tflite-x86 -t tflite-arm
   done
 }
+
+# No release mends the missed prompt. The suite lies in the store, where sign-off can find it.
+passing_ids() (
+  mkdir -p "$store" && cd "$store"
+  cp "$root/scripts/passing-ids.toml" .
+  measure run passing-ids.toml --label "passing ids"
+)
 
 # Measured last, since the dashboard opens on the last run.
 latest() {

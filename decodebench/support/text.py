@@ -18,6 +18,8 @@ MARKS = {
 
 def visible(text: str) -> str:
     """Control characters are spelled out: they can steer a terminal or reorder a verdict, and XML forbids them."""
+    if text.isprintable():
+        return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

@@ -151,6 +151,18 @@ def test_the_failure_map_filters_by_kind_and_says_where_faults_ended(example_pag
     assert ended["multi-eos-sample on torch-cpu"] == "transformers 4.41.0"
 
 
+def test_the_failure_map_heads_each_packages_releases_and_ends_the_missed_prompt(example_page):
+    page = example_page
+    open_tab(page, "Failure map")
+    expect(table(page, "Failure map").locator("th.group")).to_have_text(
+        ["transformers", "onnxruntime", "ai-edge-litert"]
+    )
+    expect(table(page, "Failure map").get_by_role("link", name="passing ids", exact=True)).to_be_visible()
+    pick(page, "Kind of finding", "penalty-context")
+    expect(table(page, "Episodes")).not_to_contain_text("mask-overflow")
+    assert {row["Gone in"] for row in downloaded(page, "Episodes")} == {"passing ids"}
+
+
 def test_overview_and_compare_say_what_changed(example_page):
     page = example_page
     open_tab(page, "Overview")
