@@ -7,9 +7,9 @@ import streamlit as st
 
 Spec = dict[str, Any]
 
-# These read on both themes, and shapes repeat what the colours say.
+# These read on both themes, and shapes repeat what the colours say. With one shape fewer, 56 series all differ.
 COLOURS = ["#2f7ed8", "#e08a00", "#1fa27a", "#c263b5", "#8d8f96", "#a4713c", "#22a7c4", "#8a72e0"]
-SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-right", "triangle-left"]
+SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-right"]
 RED, GREY = "#e5484d", "#8d8f96"
 
 

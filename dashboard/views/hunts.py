@@ -6,6 +6,7 @@ import streamlit as st
 
 from decodebench.schema.hunts import Hunt, HuntedFault
 from decodebench.store.hunts import read_hunts
+from decodebench.support import bundled
 from decodebench.support.text import command, counted
 
 from ..data.timeline import Timeline
@@ -24,8 +25,7 @@ def show(timeline: Timeline) -> None:
     if problems:
         markup.notice(f"! Left out: {'; '.join(problems)}.")
     if not hunts:
-        markup.notice("This store holds no hunt. Make one, and open this page again:", state="skipped")
-        st.code(command("hunt", store=timeline.store.folder), language=None)
+        _no_hunt(timeline.store.folder)
         return
     with left:
         name = choose("Hunt", "hunt", {each.id: _name_of(each) for each in reversed(hunts)}, resets=["fault"])
@@ -38,6 +38,15 @@ def show(timeline: Timeline) -> None:
         chosen = choose("Fault", "fault", {number: f"{number}: {each.kind}" for number, each in faults.items()})
     markup.table(markup.records(_row(hunt, number, fault) for number, fault in faults.items()), "Hunted faults")
     _fault(chosen, faults[chosen], timeline.store.folder)
+
+
+def _no_hunt(store: Path) -> None:
+    if store.resolve() == (bundled.PACKAGE / "example").resolve():
+        markup.notice("The example holds no hunt. Make one, and open the dashboard on your own store:", state="skipped")
+        st.code(f"{command('hunt')}\n{command('dashboard')}", language=None)
+    else:
+        markup.notice("This store holds no hunt. Make one, and open this page again:", state="skipped")
+        st.code(command("hunt", store=store), language=None)
 
 
 def _name_of(hunt: Hunt) -> str:

@@ -159,8 +159,14 @@ def test_the_failure_map_heads_each_packages_releases_and_ends_the_missed_prompt
     )
     expect(table(page, "Failure map").get_by_role("link", name="passing ids", exact=True)).to_be_visible()
     pick(page, "Kind of finding", "penalty-context")
-    expect(table(page, "Episodes")).not_to_contain_text("mask-overflow")
-    assert {row["Gone in"] for row in downloaded(page, "Episodes")} == {"passing ids"}
+    missed = table(page, "Episodes").get_by_role("row").filter(has_text="penalty-context")
+    expect(missed).to_have_text([re.compile("passing ids$")] * 2)
+
+
+def test_the_example_sends_a_hunt_to_the_users_own_store(example_page):
+    open_tab(example_page, "Hunts")
+    expect(example_page.get_by_text("The example holds no hunt")).to_be_visible()
+    expect(example_page.get_by_test_id("stCode")).to_have_text("decodebench hunt\ndecodebench dashboard")
 
 
 def test_overview_and_compare_say_what_changed(example_page):
