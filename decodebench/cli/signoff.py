@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..defaults import DEFAULT_STORE
+from ..defaults import DEFAULT_FILE, DEFAULT_STORE
 from . import options
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ..signoff.report import Report
 
 STYLES = {"go": "bold green", "no-go": "bold red", "incomplete": "bold yellow"}
+FIRST_STEP = "Next: `quick` only samples the backends. To sign off your own models and targets, run `decodebench init`."
 
 
 def signoff(
@@ -67,6 +68,8 @@ def _print(report: "Report", out: Path | None, stderr: bool) -> None:
         _print_suite(each, console)
     if out:
         console.print(plain(f"Report: {out / 'report.html'}"))
+    if report.verdict == "incomplete" and report.suite == "quick.toml" and not Path(DEFAULT_FILE).exists():
+        console.print(plain(FIRST_STEP, "bold"))
 
 
 def _print_suite(report: "Report", console: "Console") -> None:
