@@ -24,6 +24,7 @@ from decodebench.store.merging import merge
 from decodebench.suite import load_suite
 from decodebench.support import processes
 from tests.judge.planting import PROMPT, target, workload
+from tests.signals import heed_signals
 
 PROMPTS = [PROMPT, [2, 50, 51, 52, 53], [2, 60, 61]]
 PLANTED = workload("w", prompts=PROMPTS) + target("none", "sound") + target("suppress-ignored")
@@ -127,7 +128,8 @@ def test_the_same_seed_finds_the_same_faults_and_knows_them(shared_project, plan
 def test_ctrl_c_keeps_what_was_found(project):
     project.write(workload("w", prompts=PROMPTS) + target("too-long"))
     command = [sys.executable, "-m", "decodebench", "hunt", "decodebench.toml", "--cases", "100000", "--json"]
-    with subprocess.Popen(command, cwd=project.folder, stdout=-1, stderr=-1, text=True) as hunting:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=project.folder, preexec_fn=heed_signals, **pipes) as hunting:
         next(line for line in hunting.stderr if "cases:" in line)
         hunting.send_signal(signal.SIGINT)
         hunt = json.loads(hunting.communicate()[0])

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from backends import frames
+from tests.signals import heed_signals
 
 PATIENCE_S = 150
 PLANTED = Path(__file__).parents[1] / "inside/planted.py"
@@ -32,12 +33,6 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)
-
-
-def heed_sigint():
-    """A shell starts a background job with SIGINT ignored, as nohup does with SIGHUP, and children inherit that."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def gone(pid):
@@ -82,7 +77,7 @@ def test_stopping_the_host_leaves_no_process(project, stop):
     pids = project.folder / "pids"
     project.write(suite("hang", settings=f', pids = "{pids}"'))
     command = [sys.executable, "-m", "decodebench", "run"]
-    host = subprocess.Popen(command, cwd=project.folder, stdout=subprocess.DEVNULL, preexec_fn=heed_sigint)
+    host = subprocess.Popen(command, cwd=project.folder, stdout=subprocess.DEVNULL, preexec_fn=heed_signals)
     try:
         wait_for(lambda: host.poll() is not None or (pids.exists() and pids.read_text()))
         assert host.poll() is None
