@@ -7,6 +7,7 @@ import subprocess
 import time
 
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from decodebench import environments
 from decodebench.environments import arm
@@ -212,6 +213,18 @@ def test_xnnpack_forced_to_fp16(project, emulator):
     assert cell.status == "pass", (cell.reason, cell.findings)
     assert cell.logit_error > 1e-3
     assert cell.instructions.core == "cortex-a76"
+
+
+@pytest.mark.slow
+def test_a_layer_norm_that_overflows_without_nan_fails_in_forced_fp16_alone(project, emulator):
+    project.models = shutil.copytree(project.models, project.folder / "outlier")
+    path = project.models / "opt/model.safetensors"
+    weights = load_file(path)
+    weights["model.decoder.embed_positions.weight"][:, 0] = 300  # fits fp16, and its square does not
+    save_file(weights, path, metadata={"format": "pt"})
+    assert run(project, 'backend = "tflite-arm"', ["greedy"])["greedy"].status == "pass"
+    cell = run(project, 'backend = "tflite-arm"\nforce_fp16 = true', ["greedy"])["greedy"]
+    assert cell.status == "fail" and cell.reason in ("token-mismatch", "score-mismatch")
 
 
 @pytest.fixture
