@@ -13,11 +13,15 @@ from ..support.text import MARKS, seconds
 from .terminal import MOST_SHOWN, console_on, plain
 
 UNOBSERVED_MARK, EMULATED_MARK, BUSY_MARK = "°", "*", "~"
+COLUMN_GAP = 2
 
 
 def print_run(run: Run, stderr: bool = False) -> None:
     console = console_on(stderr)
-    console.print(_matrix(run))
+    for at, targets in enumerate(_side_by_side(run, console.width)):
+        if at:
+            console.print()
+        console.print(_matrix(run, targets))
     if (speeds := _speeds(run)).rows:
         console.print("", speeds, sep="\n")
     lines = _remarks(run) + _figures(run)
@@ -30,9 +34,24 @@ def print_run(run: Run, stderr: bool = False) -> None:
     console.print(plain(f"{'Interrupted run' if run.interrupted else 'Run'} {run.id}: {counts or 'no cells'}", "bold"))
 
 
-def _matrix(run: Run) -> Table:
+def _side_by_side(run: Run, width: int) -> list[list[str]]:
+    """The targets, in groups that fit the width without breaking a word."""
+    room = width - max((len(cell.workload) for cell in run.cells), default=0)
+    needs: dict[str, int] = {}
+    for cell in run.cells:
+        needed = max(len(cell.target), len(_summary(cell))) + COLUMN_GAP
+        needs[cell.target] = max(needed, needs.get(cell.target, 0))
+    groups: list[list[str]] = []
+    for target in needs:
+        if groups and sum(needs[each] for each in (*groups[-1], target)) <= room:
+            groups[-1].append(target)
+        else:
+            groups.append([target])
+    return groups
+
+
+def _matrix(run: Run, targets: list[str]) -> Table:
     cells = {(cell.workload, cell.target): cell for cell in run.cells}
-    targets = list(dict.fromkeys(cell.target for cell in run.cells))
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for name in ("", *targets):
         table.add_column(plain(name), overflow="fold")

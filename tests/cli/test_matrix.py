@@ -51,3 +51,13 @@ def test_speeds_are_printed_with_what_they_are_worth(busy, mark, capsys):
     printed = " ".join(capsys.readouterr().out.split())
     assert f"w on t 25.0{mark} 250 ms{mark} 0.125{mark} 151.0 MB" in printed
     assert ("timed on a busy machine" in printed) == busy
+
+
+@pytest.mark.parametrize(("count", "tables"), [(4, 1), (20, 4)])
+def test_many_targets_go_into_several_tables_with_their_names_whole(count, tables, capsys):
+    names = [f"tflite-arm-old-runtime-{at:02}" for at in range(count)]
+    own = run().model_copy(update={"cells": [Cell(workload="w", target=name, status="pass") for name in names]})
+    print_run(own)
+    lines = capsys.readouterr().out.splitlines()
+    assert [word for line in lines for word in line.split() if word.startswith("tflite")] == names
+    assert sum(line.startswith("w ") for line in lines) == tables
