@@ -57,7 +57,7 @@ def generate(folder: Path, runs: int) -> None:
     suite = load_suite(folder / "suite.toml")
     digests = {name: item_digests(read_items(suite, name)) for name in WORKLOADS}
     info = suite_info(suite, digests).model_copy(update={"from_store": "suite.toml"})
-    store.add(next(run for run in Store(bundled.PACKAGE / "example").runs()[0] if run.masks))
+    store.add(next(run for run in Store(bundled.EXAMPLE).runs()[0] if run.masks))
     for number in track(range(runs), f"Generating {runs:,} runs", transient=True):
         run = Run(
             id=f"run-{number:06}",

@@ -11,13 +11,14 @@ from typing import Any
 import decodebench
 from decodebench.schema import Run
 from decodebench.store import Store, read_run
+from decodebench.support import bundled
 
 ROOT = Path(__file__).resolve().parents[1]
 HEAD, BASE = "transformers 4.44.2", "transformers 4.41.0"
 REQUIRED = ["torch-cpu", "whole-graph"]
 
 
-def main(source: str | Path = ROOT / "decodebench/example") -> None:
+def main(source: str | Path = bundled.EXAMPLE) -> None:
     """From a copy with only the runs of `faults`, since every suite of a release would get a part of the report."""
     with tempfile.TemporaryDirectory() as folder:
         store = Store(shutil.copytree(source, Path(folder, ".decodebench")))

@@ -41,7 +41,7 @@ def show(timeline: Timeline) -> None:
 
 
 def _no_hunt(store: Path) -> None:
-    if store.resolve() == (bundled.PACKAGE / "example").resolve():
+    if store.resolve() == bundled.EXAMPLE.resolve():
         markup.notice("The example holds no hunt. Make one, and open the dashboard on your own store:", state="skipped")
         st.code(f"{command('hunt')}\n{command('dashboard')}", language=None)
     else:

@@ -27,7 +27,7 @@ def dashboard(
 
     if example and store:
         raise UsageError("give --store or --example, not both")
-    folder = bundled.PACKAGE / "example" if example else store or DEFAULT_STORE
+    folder = bundled.EXAMPLE if example else store or DEFAULT_STORE
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"the store {folder} is not a folder")
     # As flags, these outrank any Streamlit setting in the environment.

@@ -10,6 +10,7 @@ _ROOT = PACKAGE if (PACKAGE / "backends").is_dir() else PACKAGE.parent
 WORKER_CODE = _ROOT / "backends"
 BENCHMARKS = _ROOT / "benchmarks"
 DASHBOARD = _ROOT / "dashboard"
+EXAMPLE = PACKAGE / "example"  # the recorded store, which is inside the package in both
 
 if TYPE_CHECKING:
     from backends import frames as frames

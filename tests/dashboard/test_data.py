@@ -187,7 +187,7 @@ def test_a_cell_has_its_costs_and_its_own_machine(store):
 
 
 def test_indexing_writes_nothing_into_the_store(store):
-    example = bundled.PACKAGE / "example"
+    example = bundled.EXAMPLE
     before = {path: path.stat().st_mtime_ns for path in Path(example).rglob("*")}
     assert StoreIndex(example).timeline().revisions
     assert {path: path.stat().st_mtime_ns for path in Path(example).rglob("*")} == before

@@ -9,7 +9,7 @@ from decodebench.signoff.terms import terms_of
 from decodebench.store import Store
 from decodebench.suite import load_suite
 from decodebench.suite.planning import choose_cells
-from decodebench.support.bundled import PACKAGE
+from decodebench.support.bundled import EXAMPLE
 
 
 @pytest.mark.parametrize("name", ["quick", "release"])
@@ -20,7 +20,7 @@ def test_exactly_the_cells_that_a_suite_runs_are_required(name):
 
 @pytest.mark.parametrize("has_a_suite", [False, True])
 def test_only_a_newcomer_is_told_to_start_a_suite(tmp_path, has_a_suite):
-    runs, _ = Store(PACKAGE / "example").runs()
+    runs, _ = Store(EXAMPLE).runs()
     Store(tmp_path / ".decodebench").add(next(run for run in runs if run.label == "onnxruntime 1.32.0"))
     if has_a_suite:
         (tmp_path / "decodebench.toml").touch()

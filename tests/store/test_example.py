@@ -6,9 +6,9 @@ import re
 import pytest
 
 from decodebench.store import Store
-from decodebench.support.bundled import PACKAGE
+from decodebench.support.bundled import EXAMPLE
 
-STORE = Store(PACKAGE / "example")
+STORE = Store(EXAMPLE)
 RUNS, PROBLEMS = STORE.runs()
 
 
