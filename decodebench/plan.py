@@ -25,6 +25,7 @@ class Item:
     language: str | None = None
     prompt: str | list[int] | None = None  # of a clip, the text that Whisper is told came before
     part_s: tuple[float, float | None] | None = None  # where a clip starts and ends, if it is not the whole file
+    messages: list[dict[str, Any]] | None = None  # a chat, in place of `prompt`
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ class ReferencePlan:
     accepted: Accepted | None  # rules over pins and tokens
     accepted_name: str
     overruled_pins: bool  # the suite asks for other pins than the accepted ones
+    python: Path | None = None  # an interpreter of the team's own, in place of our environment
 
 
 @dataclass(frozen=True)

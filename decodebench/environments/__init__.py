@@ -14,6 +14,7 @@ from .installs import (
     uv,
 )
 from .nvidia import gpus, require_driver_for
+from .reference import for_reference, reference_key, reference_pins
 
 __all__ = [
     "PINS",
@@ -23,8 +24,11 @@ __all__ = [
     "default_pins",
     "ensure",
     "existing",
+    "for_reference",
     "gpus",
     "held_packages",
+    "reference_key",
+    "reference_pins",
     "remote",
     "require_driver_for",
     "resolve",

@@ -15,7 +15,8 @@ from ..families.inputs import Inputs
 from ..judge.base import probes_needed
 from ..judge.cell import judge_cell
 from ..measure.measurement import Bench, Measurement, identity_of
-from ..measure.reference import Reference, ReferenceWorkers
+from ..measure.reference import Reference
+from ..measure.reference_workers import ReferenceWorkers
 from ..measure.replies import Replies
 from ..measure.sessions import Sessions
 from ..plan import Plan

@@ -331,6 +331,7 @@ class Measurement:
         return ItemFacts(
             id=item.id,
             prompt=self._inputs.family.text(item.prompt) if isinstance(item.prompt, list) else item.prompt,
+            messages=item.messages,
             audio=os.path.relpath(item.audio, self._bench.plan.suite_file.parent) if item.audio else None,
             audio_sha256=cache.file_digest(item.audio) if item.audio else None,
             part_s=item.part_s,

@@ -1,71 +1,22 @@
 """The reference: fp32 PyTorch, fed ids one item at a time, in an environment that no other pin touches."""
 
-import threading
 from dataclasses import replace
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-from .. import environments
 from ..errors import CannotMeasure, Fault, Unsupported
 from ..families.inputs import Inputs, Segment
 from ..families.requests import without_idle_options
-from ..plan import Case, ReferencePlan
+from ..plan import ReferencePlan
 from ..schema import ReferenceInfo, Step, Trace
 from ..schema.accepted import AcceptedDecode
 from ..schema.paths import Tree, margin_of, through_eos
 from ..support import cache
-from ..targets.base import Launch
+from .reference_workers import ReferenceWorkers
 from .replies import Replies
-from .sessions import Session
 
 
 def with_options(request: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return request | {key: request[key] | changes for key in ("options", "generate")}
-
-
-class ReferenceWorkers:
-    """One for each model, shared by all the threads that work on that model."""
-
-    def __init__(self, plan: ReferencePlan, replies: Replies) -> None:
-        self._plan, self._replies = plan, replies
-        self._lock = threading.RLock()
-        self._sessions: dict[Path, Session] = {}
-        self._held: dict[object, Path] = {}  # by user
-
-    @cached_property
-    def environment(self) -> environments.Environment:
-        cuda = self._plan.device == "cuda"
-        if cuda and not environments.gpus():
-            raise CannotMeasure("the reference asks for a GPU, and there is none; set reference.device to cpu")
-        return environments.ensure("reference", extra=self._plan.pins, cuda=cuda)
-
-    def hold(self, user: object, case: Case) -> Session:
-        """In place of the one that the user held before."""
-        launch = self._launch(case)
-        with self._lock:
-            self._held[user] = case.folder
-            self.close_idle()
-            if case.folder not in self._sessions:
-                self._sessions[case.folder] = Session(launch, self._plan.timeout, self._replies)
-            return self._sessions[case.folder]
-
-    def release(self, user: object) -> None:
-        """The worker stays loaded until another model's is wanted."""
-        with self._lock:
-            self._held.pop(user, None)
-
-    def close_idle(self) -> None:
-        with self._lock:
-            for folder in self._sessions.keys() - self._held.values():
-                self._sessions.pop(folder).close()
-
-    def _launch(self, case: Case) -> Launch:
-        settings = {"family": case.family, "folder": case.folder, "device": self._plan.device}
-        settings |= {"precision": "fp32", "attention": None, "threads": 1}
-        return Launch(
-            self.environment, "adapters.reference:Reference", settings, {"checkpoint": case.model.digest or ""}
-        )
 
 
 class Reference:
@@ -86,14 +37,11 @@ class Reference:
     def info(self) -> ReferenceInfo:
         """Accepting what the reference gives anyway does not change its identity."""
         tokens = [(each.prefix, each.sequences) for each in self.overruled.values()]
-        identity = cache.digest(self._workers.environment.key, self.plan.device, *tokens)
+        identity = cache.digest(*self._workers.key, *tokens)
         return ReferenceInfo(id=identity, versions=self._versions)
 
     def exact_pins(self) -> list[str]:
-        """Without what ties them to one kind of machine: torch's build, and its CUDA libraries."""
-        lock = environments.resolve("reference", {}, self.plan.pins, self.plan.device == "cuda")
-        named = environments.default_pins("reference") | self.plan.pins
-        return sorted(pin.partition("+")[0] if "==" in pin else pin for name, pin in lock.pins.items() if name in named)
+        return self._workers.exact_pins()
 
     def trace(self, inputs: Inputs, segment: Segment, along: list[int] | None = None) -> Trace:
         trace = self._decode(inputs, segment, along)

@@ -10,7 +10,8 @@ from ..environments.requirements import WHEELS
 from ..errors import CannotMeasure
 from ..judge.base import probes_needed
 from ..measure.measurement import Bench
-from ..measure.reference import Reference, ReferenceWorkers
+from ..measure.reference import Reference
+from ..measure.reference_workers import ReferenceWorkers
 from ..measure.replies import Replies
 from ..plan import Plan, Target
 from ..store import Store

@@ -13,7 +13,8 @@ from ..errors import CannotMeasure, Unsupported
 from ..families.inputs import Inputs
 from ..judge.base import probes_needed
 from ..measure.measurement import Bench
-from ..measure.reference import Reference, ReferenceWorkers
+from ..measure.reference import Reference
+from ..measure.reference_workers import ReferenceWorkers
 from ..measure.replies import Replies
 from ..measure.walks import reference_decodes
 from ..plan import Plan

@@ -48,8 +48,8 @@ class ReuseKeys:
     def _run_digest(self) -> str | None:
         plan, reference = self._plan, self._plan.reference
         with suppress(CannotMeasure, Unsupported):
-            lock = environments.resolve("reference", {}, reference.pins, reference.device == "cuda")
-            return _digest(own_code_digest(), lock.key, reference, plan.timing, plan.sampled_tokens)
+            key = environments.reference_key(reference, reference.device == "cuda")
+            return _digest(own_code_digest(), key, reference, plan.timing, plan.sampled_tokens)
         return None
 
     def _case_digest(self, name: str) -> str:

@@ -69,6 +69,7 @@ class ItemFacts(Record):
 
     id: str
     prompt: str | None = None
+    messages: list[dict[str, Any]] | None = None  # a chat, in place of `prompt`
     audio: str | None = None  # relative to the suite file
     audio_sha256: str | None = None
     part_s: tuple[float, float | None] | None = None  # where it starts and ends, if it is not the whole file
