@@ -20,7 +20,7 @@ from . import library
 from .base import Adapter, require_short
 from .pytorch_hooks import Watcher
 from .pytorch_locate import first_bad_op
-from .pytorch_model import cast_weights, load_model
+from .pytorch_model import load_model
 from .pytorch_scores import with_scores
 from .pytorch_windows import WindowWatcher, has_loop_for
 
@@ -37,9 +37,7 @@ class PyTorch(Adapter):
         torch.set_num_threads(threads)
         # TF32 would round fp32 products to ten bits.
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-        self.model = load_model(family, folder, attention)
-        cast_weights(self.model, DTYPES[precision])
-        self.model.to(device)
+        self.model = load_model(family, folder, attention, DTYPES[precision]).to(device)
         if self.model.device.type != device:
             raise CannotMeasure(f"the model is on {self.model.device}, not on {device}")
         self.device = f"cuda: {torch.cuda.get_device_name()}" if device == "cuda" else "cpu"

@@ -13,8 +13,8 @@ from ..errors import CannotMeasure, Fault, Unsupported, under_test
 from ..families import CAUSAL, MODEL_CLASSES
 
 
-def load_model(family: str, folder: str, attention: str | None = None) -> Any:
-    """In fp32. Left to itself, transformers 5 rounds the weights to the dtype that config.json names."""
+def load_model(family: str, folder: str, attention: str | None = None, dtype: torch.dtype = torch.float32) -> Any:
+    """The checkpoint's model with its weights in `dtype`, whatever dtype config.json names."""
     kind = _causal_class(folder) if family == CAUSAL else getattr(transformers, MODEL_CLASSES[family])
     options = {}
     if attention and hasattr(kind, "_supports_sdpa"):
@@ -22,13 +22,15 @@ def load_model(family: str, folder: str, attention: str | None = None) -> Any:
     if attention == "sdpa" and not getattr(kind, "_supports_sdpa", False):
         raise Unsupported(f"transformers {transformers.__version__} has no sdpa attention for {kind.__name__}")
     with under_test():
-        model, report = kind.from_pretrained(folder, output_loading_info=True, torch_dtype=torch.float32, **options)
+        model, report = kind.from_pretrained(folder, output_loading_info=True, torch_dtype=dtype, **options)
     if missing := sorted(
         key for key in report["missing_keys"] if not key.endswith(("lm_head.weight", "proj_out.weight"))
     ):
         raise Fault(f"{len(missing)} weights were not loaded and hold random values, such as {missing[0]}")
-    if model.dtype != torch.float32:
-        raise CannotMeasure(f"fp32 was asked for, and {model.dtype} was loaded; name float32 in config.json")
+    loaded = {weight.dtype for weight in model.parameters() if weight.is_floating_point()}
+    if loaded - {torch.float32} != {dtype} - {torch.float32}:  # some models keep a few layers in fp32
+        names = ", ".join(sorted(map(str, loaded)))
+        raise CannotMeasure(f"{dtype} was asked for, and {names} was loaded; name that dtype in config.json")
     return model.eval()
 
 

@@ -13,7 +13,7 @@ from ..support import cache
 from ..support.validation import read_text
 
 WEIGHTS = (("model.safetensors", "model-*-of-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*-of-*.bin"))
-SETTINGS = (".json", ".txt", ".model")
+SETTINGS = (".json", ".txt", ".model", ".jinja")
 _importing = threading.Lock()  # transformers finds its classes lazily, and not safely for two threads at once
 
 

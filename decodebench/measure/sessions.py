@@ -44,6 +44,7 @@ class Session:
         self._encoder = Session(launch.encoder, timeout) if launch.encoder else None
         self.facts: dict[str, Any] = {}  # arch, device, load_s and versions, of the worker that last answered
         self.fresh_replies = 0
+        self.starts = 0  # how many times a worker was started for it
         self.touched = Touched()
         # Our own adapters in our own environments load nothing but what the launch names.
         environment = launch.environment
@@ -101,6 +102,7 @@ class Session:
             return self._worker
         self.close()
         worker = self._worker = Worker(self.launch.environment, self.launch.threads)
+        self.starts += 1
         try:
             try:
                 if self._watched:
