@@ -52,7 +52,7 @@ def _items(base: Cell, head: Cell) -> list[Difference]:
 def _title(item: ItemResult) -> str:
     """A clip may keep its name while its audio or language changes."""
     if item.audio_sha256 is None:
-        return _quoted(item.prompt) if item.prompt else item.id
+        return _quoted(item.prompt_text) if item.prompt_text else item.id
     return f"{item.id} ({item.named_language or 'any language'}, {_short(item.audio_sha256)})"
 
 

@@ -69,4 +69,5 @@ def item_keys(cell: Cell) -> dict[str, str]:
 
 
 def item_key(item: ItemResult) -> str:
-    return repr((item.sound, item.prompt, item.named_language)) if item.sound or item.prompt else item.id
+    prompt = item.messages or item.prompt
+    return repr((item.sound, prompt, item.named_language)) if item.sound or prompt else item.id

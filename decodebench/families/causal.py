@@ -45,14 +45,33 @@ class Causal(Family):
         return int(next((size for key in CONTEXT_KEYS if (size := self._sizes.get(key) or 0) > 0), ANY_LENGTH))
 
     def prompt(self, item: Item, generate: dict[str, Any]) -> tuple[list[int | None], None]:
-        if isinstance(item.prompt, str):
-            if self.tokenizer is None:
-                raise ValueError(f"{self.checkpoint.name} has no tokenizer; give token ids")
-            return self.tokenizer(item.prompt).input_ids or [self._bos_for_an_empty_prompt()], None
-        ids = item.prompt or []
+        if isinstance(item.prompt, list):
+            ids = item.prompt
+        elif self.tokenizer is None:
+            raise ValueError(f"{self.checkpoint.name} has no tokenizer; give token ids")
+        elif item.messages:
+            # The template writes the special tokens itself, so a BOS from the tokenizer would be a second one.
+            ids = self.tokenizer(self._chat_text(item.messages), add_special_tokens=False).input_ids
+        else:
+            ids = self.tokenizer(item.prompt).input_ids or [self._bos_for_an_empty_prompt()]
         if outside := [token for token in ids if not 0 <= token < self.vocabulary]:
             raise ValueError(f"token {outside[0]} is outside the vocabulary of {self.vocabulary}")
         return [*ids], None
+
+    def _chat_text(self, messages: list[dict[str, Any]]) -> str:
+        """As in transformers' pipeline, a last message of the assistant is continued, and any other is answered."""
+        name, continued = self.checkpoint.name, messages[-1]["role"] == "assistant"
+        if not self.tokenizer.chat_template:
+            raise ValueError(f"{name} has no chat template; give a `prompt`, or use a model that is tuned for chat")
+        try:
+            text = self.tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=not continued, continue_final_message=continued
+            )
+        except Exception as error:  # a template is a program, and may raise anything
+            raise ValueError(f"the chat template of {name} raised: {' '.join(str(error).split()):.300}") from None
+        if not text:
+            raise ValueError(f"the chat template of {name} makes no text of these messages")
+        return str(text)
 
     def _bos_for_an_empty_prompt(self) -> int:
         if (bos := self.checkpoint.config.get("bos_token_id")) is None:

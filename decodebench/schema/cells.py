@@ -78,6 +78,13 @@ class ItemFacts(Record):
     transcript: str | None = None
 
     @property
+    def prompt_text(self) -> str | None:
+        """The prompt, or a chat with each message on a line after its role."""
+        if self.messages is None:
+            return self.prompt
+        return "\n".join(f"{each['role']}: {each['content'] or each.get('tool_calls', '')}" for each in self.messages)
+
+    @property
     def named_language(self) -> str | None:
         """What an item is known by, since it is the same on every target."""
         return None if self.language_detected else self.language

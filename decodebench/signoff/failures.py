@@ -47,7 +47,8 @@ def failures_in(measured: Sighting) -> Iterator[Failure]:
     for at, following in consequences.items():
         finding, item = failing[at], items.get(failing[at].item or "")
         identity, short_id = ids_of(measured, finding, following)
-        texts = item.model_dump(include={"prompt", "text", "reference_text", "logit_error"}) if item else {}
+        texts = item.model_dump(include={"text", "reference_text", "logit_error"}) if item else {}
+        texts["prompt"] = item.prompt_text if item else None
         yield Failure(
             id=identity,
             short_id=short_id,

@@ -94,7 +94,7 @@ def _row(run: Run, cell: Cell) -> dict[str, Any]:
 
 def _sight(cell: Cell) -> str:
     """Equal for cells that could have shown the same findings."""
-    items = [(item.id, item.sound, item.prompt, item.reference_tokens is None) for item in cell.items]
+    items = [(item.id, item.sound, item.messages or item.prompt, item.reference_tokens is None) for item in cell.items]
     return digest_of(repr((items, cell.unobserved)).encode())[:8]
 
 

@@ -69,7 +69,8 @@ def _cells(cell: Cell) -> Iterator[TableRow]:
 def _items(cell: Cell) -> Iterator[TableRow]:
     for item in cell.items:
         errors = {f"text_{name}": value for name, value in (item.text_errors or ())}
-        yield {"item": item.id, **_fields(item, ITEM_FIELDS), "tokens": " ".join(map(str, item.tokens)), **errors}
+        spelled = {"prompt": item.prompt_text, "tokens": " ".join(map(str, item.tokens))}
+        yield {"item": item.id, **_fields(item, ITEM_FIELDS), **spelled, **errors}
 
 
 def _findings(cell: Cell) -> Iterator[TableRow]:

@@ -37,7 +37,7 @@ class Model(Table):
 class Workload(Table):
     model: str
     inputs: str | None = None
-    prompts: list[str | list[NonNegativeInt]] | str | None = None
+    prompts: list[str | list[NonNegativeInt] | dict[str, Any]] | str | None = None
     generate: dict[str, Any] = {}
     batch_size: PositiveInt = 1
     seed: NonNegativeInt = 0
@@ -48,7 +48,9 @@ class Workload(Table):
     @model_validator(mode="after")
     def _has_items(self) -> Self:
         if (self.inputs is None) == (self.prompts is None) or self.prompts == []:
-            raise ValueError("give either `inputs` (audio, for Whisper) or at least one of `prompts` (text or ids)")
+            raise ValueError(
+                "give either `inputs` (audio, for Whisper) or at least one of `prompts` (text, ids or chats)"
+            )
         return self
 
 

@@ -7,17 +7,24 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 from ..errors import UsageError
 from ..families.audio import Unreadable, decoded_seconds, header_seconds
 from ..families.sounds import LONGEST_CLIP_S, LONGEST_FILE_S, ROUNDED_S, too_long
 from ..plan import Item
-from ..support.validation import read_text
+from ..support.validation import read_lines, suggest
 from . import manifests
 from .file import Suite, Workload
+from .manifests import Row, json_rows
+from .prompts import LONGEST_PROMPT_CHARACTERS, prompt_item, repeated_ids
+
+__all__ = ["Item", "clip_problem", "json_rows", "prompt_item", "read_items", "repeated_ids", "within_limit"]
+
+T = TypeVar("T")
 
 MOST_ITEMS = 100_000
-LONGEST_PROMPT_CHARACTERS = 100_000
+INLINE_KEYS = ("id", "prompt", "messages")
 AUDIO_SUFFIXES = {
     *(".wav", ".wavex", ".w64", ".rf64", ".flac", ".aiff", ".aif", ".aifc", ".au", ".caf", ".nist", ".sph", ".voc"),
     *(".ircam", ".avr", ".pvf", ".sds", ".svx", ".wve", ".htk", ".paf", ".sd2", ".xi", ".mpc2k", ".mp3", ".ogg"),
@@ -26,17 +33,26 @@ AUDIO_SUFFIXES = {
 
 
 def read_items(suite: Suite, name: str) -> list[Item]:
+    """The workload's items. Raises a UsageError with a line for each that is bad."""
     workload, problems = suite.workloads[name], list[str]()
-    found = _clips if workload.inputs is not None else _prompts
-    items = list(islice(found(suite, name, workload, problems), MOST_ITEMS + 1))
-    if workload.prompt and workload.prompt.strip():
-        items = [replace(item, prompt=item.prompt or workload.prompt.strip()) if item.audio else item for item in items]
-    if len(items) > MOST_ITEMS:
-        raise UsageError(f"workloads.{name} has more than the limit of {MOST_ITEMS:,} items; split it")
-    problems += [f"{item.where}: {problem}" for item in items if (problem := _problem(item))]
+    if workload.inputs is None:
+        items = _prompts(suite, name, workload, problems)
+    else:
+        shared_prompt = (workload.prompt or "").strip() or None
+        clips = [replace(clip, prompt=clip.prompt or shared_prompt) for clip in _clips(suite, name, workload, problems)]
+        problems += [f"{clip.where}: {problem}" for clip in clips if (problem := clip_problem(clip))]
+        items = list(_with_unique_ids(clips))
     if problems or not items:
         raise UsageError("\n".join(problems) or f"workloads.{name}: found no clips or prompts")
-    return list(_with_unique_ids(items))
+    return items
+
+
+def within_limit(rows: Iterable[T], whose: str) -> list[T]:
+    """All the rows, or a UsageError as soon as there is one too many. `whose` names them in the message."""
+    taken = list(islice(rows, MOST_ITEMS + 1))
+    if len(taken) > MOST_ITEMS:
+        raise UsageError(f"{whose} has more than the limit of {MOST_ITEMS:,} items; split it")
+    return taken
 
 
 def _existing(suite: Suite, written: str, key: str) -> Path:
@@ -48,9 +64,9 @@ def _existing(suite: Suite, written: str, key: str) -> Path:
 def _clips(suite: Suite, name: str, workload: Workload, problems: list[str]) -> Iterator[Item]:
     path = _existing(suite, workload.inputs or "", f"workloads.{name}.inputs")
     if path.is_dir():
-        yield from _folder(path)
+        yield from _folder(path, f"workloads.{name}")
     elif path.suffix.lower() in (*manifests.JSON_LINES, *manifests.TABLES):
-        for row in manifests.read_rows(path):
+        for row in within_limit(manifests.read_rows(path), f"workloads.{name}"):
             audio, text, language = map(row.get, ("audio", "text", "language"))
             if row.problem or not isinstance(audio, str):
                 problems.append(f"{row.where}: {row.problem or 'no audio file is named'}")
@@ -76,7 +92,7 @@ def _clips(suite: Suite, name: str, workload: Workload, problems: list[str]) -> 
         yield Item(path.name, f"workloads.{name}.inputs", path)
 
 
-def _part(row: manifests.Row, file: Path) -> tuple[float, float | None] | None:
+def _part(row: Row, file: Path) -> tuple[float, float | None] | None:
     """From NeMo's `offset` and `duration`. Most manifests have a duration that only tells the file's own length."""
     offset, duration = (row.cells.get(name) for name in ("offset", "duration"))
     if offset in (None, ""):
@@ -105,43 +121,62 @@ def _seconds(name: str, written: object) -> float:
     raise ValueError(f"`{name}` should be a number of seconds, not {written!r:.40}")
 
 
-def _folder(folder: Path) -> Iterator[Item]:
+def _folder(folder: Path, whose: str) -> Iterator[Item]:
     """With the transcripts of a LibriSpeech folder, if it is one."""
-    lines = (line for file in folder.rglob("*.trans.txt") for line in read_text(file).splitlines())
-    transcripts = {name: text for name, _, text in (line.partition(" ") for line in lines)}
-    for file in sorted(folder.rglob("*")):
-        name = file.relative_to(folder)
-        if file.suffix.lower() in AUDIO_SUFFIXES and not any(part.startswith(".") for part in name.parts):
-            yield Item(name.as_posix(), folder.name, file, transcripts.get(file.stem))
+    found = (file.relative_to(folder) for file in folder.rglob("*") if file.suffix.lower() in AUDIO_SUFFIXES)
+    names = within_limit((name for name in found if not any(part.startswith(".") for part in name.parts)), whose)
+    stems = {name.stem for name in names}
+    lines = (line.removesuffix("\n") for file in folder.rglob("*.trans.txt") for line in read_lines(file))
+    transcripts = {stem: text for stem, _, text in (line.partition(" ") for line in lines) if stem in stems}
+    for name in sorted(names):
+        yield Item(name.as_posix(), folder.name, folder / name, transcripts.get(name.stem))
 
 
-def _prompts(suite: Suite, name: str, workload: Workload, problems: list[str]) -> Iterator[Item]:
+def _prompts(suite: Suite, name: str, workload: Workload, problems: list[str]) -> list[Item]:
+    items = []
+    for number, row in enumerate(_prompt_rows(suite, name, workload)):
+        try:
+            if row.problem:
+                raise UsageError(f"{row.where}: {row.problem}")
+            items.append(prompt_item(row.cells, row.where, str(number)))
+        except UsageError as error:
+            problems.append(str(error))
+    problems += repeated_ids(items)
+    return items
+
+
+def _prompt_rows(suite: Suite, name: str, workload: Workload) -> list[Row]:
     key, written = f"workloads.{name}.prompts", workload.prompts
     if not isinstance(written, str):
-        found = [(f"{key}[{number}]", prompt) for number, prompt in enumerate(written or ())]
+        rows = (_inline_row(f"{key}[{number}]", each) for number, each in enumerate(written or ()))
     elif (path := _existing(suite, written, key)).suffix.lower() in manifests.JSON_LINES:
-        found = []
-        for row in manifests.read_rows(path):
-            prompt = next((row.cells[key] for key in manifests.COLUMNS["prompt"] if key in row.cells), None)
-            if isinstance(prompt, str) or (isinstance(prompt, list) and all(type(each) is int for each in prompt)):
-                found.append((row.where, prompt))
-            else:
-                problems.append(f"{row.where}: {row.problem or 'no `prompt` that is text or a list of token ids'}")
+        rows = (_with_prompt_column(row) for row in manifests.read_rows(path))
     elif path.suffix.lower() in (".csv", ".tsv"):
         raise UsageError(f"{key}: prompts come from a text file, one a line, or from JSON Lines; convert {path.name}")
     else:
-        lines = enumerate(read_text(path).split("\n"), 1)
-        found = [(f"{path.name}, line {number}", line) for number, line in lines if line.strip()]
-    return (Item(str(number), where, prompt=prompt) for number, (where, prompt) in enumerate(found))
+        rows = (Row(where, {"prompt": line}) for where, line in manifests.filled_lines(path))
+    return within_limit(rows, f"workloads.{name}")
 
 
-def _problem(item: Item) -> str | None:
-    if item.prompt == []:
-        return "a prompt of token ids needs at least one"
+def _inline_row(where: str, written: object) -> Row:
+    cells = written if isinstance(written, dict) else {"prompt": written}
+    unknown = next((key for key in cells if key not in INLINE_KEYS), None)
+    return Row(where, cells, unknown and f"unknown key {unknown!r}; {suggest(unknown, INLINE_KEYS)}")
+
+
+def _with_prompt_column(row: Row) -> Row:
+    """Data sets have other names for a prompt. Beside `messages`, those are something else, such as the reply."""
+    if row.cells.get("messages") is not None:
+        return row
+    prompt = next((row.cells[name] for name in manifests.COLUMNS["prompt"] if name in row.cells), None)
+    return Row(row.where, row.cells | {"prompt": prompt}, row.problem)
+
+
+def clip_problem(item: Item) -> str | None:
+    """Why a clip cannot be decoded, as far as its header tells."""
+    assert item.audio
     if len(item.prompt or "") > LONGEST_PROMPT_CHARACTERS:
         return f"longer than the limit of {LONGEST_PROMPT_CHARACTERS:,} characters"
-    if item.audio is None:
-        return None
     if not item.audio.is_file():
         return f"{item.id} does not exist; paths are relative to the manifest"
     try:

@@ -1,15 +1,15 @@
 """Lists of clips and prompts, as spreadsheets and data sets write them."""
 
 import csv
-import io
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError
-from ..support.validation import read_text
+from ..support.validation import read_lines
 
 # The names that each column goes by, the most specific first.
 COLUMNS = {
@@ -20,6 +20,7 @@ COLUMNS = {
 }
 JSON_LINES = (".jsonl", ".ndjson", ".json")
 TABLES = (".csv", ".tsv", ".txt")
+HEADER_WITHIN_LINES = 20
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,26 @@ class Row:
 
 
 def read_rows(path: Path) -> Iterator[Row]:
+    """One at a time, so that a caller can stop at a limit."""
     return _json_rows(path) if path.suffix.lower() in JSON_LINES else _table_rows(path)
+
+
+def json_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The rows of JSON Lines one at a time, each after its place, such as "log.jsonl, line 3".
+
+    Keys come in lower case. The first line that is not JSON raises a UsageError.
+    """
+    for row in _json_rows(path):
+        if row.problem:
+            raise UsageError(f"{row.where}: {row.problem}")
+        yield row.where, row.cells
+
+
+def filled_lines(path: Path) -> Iterator[tuple[str, str]]:
+    """The lines that are not blank, each after its place."""
+    for number, line in enumerate(read_lines(path), 1):
+        if not line.isspace():
+            yield f"{path.name}, line {number}", line.removesuffix("\n")
 
 
 def _column_name(written: str) -> str:
@@ -41,13 +61,10 @@ def _column_name(written: str) -> str:
 
 
 def _json_rows(path: Path) -> Iterator[Row]:
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        where = f"{path.name}, line {number}"
-        if not line.strip():
-            continue
+    for where, line in filled_lines(path):
         try:
-            value = json.loads(line)
-        except ValueError as error:
+            value = json.loads(line.removeprefix("\ufeff"))  # files that were joined keep their byte-order marks
+        except (ValueError, RecursionError) as error:
             yield Row(where, {}, f"not JSON ({error}); each line must hold one whole object")
             continue
         cells = value if isinstance(value, dict) else {"prompt": value}
@@ -55,13 +72,15 @@ def _json_rows(path: Path) -> Iterator[Row]:
 
 
 def _table_rows(path: Path) -> Iterator[Row]:
-    lines = list(io.StringIO(read_text(path)))
-    start, separator, header = _find_header(path, lines)
+    lines = read_lines(path)
+    top = list(islice(lines, HEADER_WITHIN_LINES))
+    start, separator, header = _find_header(path, top)
     if repeated := [name for names in COLUMNS.values() for name in names if header.count(name) > 1]:
         raise UsageError(f"{path.name}, line {start}: two columns are named {repeated[0]!r}; rename one")
     # Data sets write tab-separated files without quoting, so a sentence may open with a lone quotation mark.
     quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
-    reader = csv.reader(lines[start:], delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True)  # type: ignore[arg-type]
+    body = chain(top[start:], lines)
+    reader = csv.reader(body, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True)  # type: ignore[arg-type]
     number = start + 1
     fix = "remove the tab from its text" if separator == "\t" else f"quote text that holds a {separator!r}"
     try:
@@ -85,7 +104,7 @@ def _unquoted(cell: str) -> str:
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     """The line number of the header, its separator and its names. A title or blank rows may stand above it."""
     found = []
-    for number, line in enumerate(lines[:20], 1):
+    for number, line in enumerate(lines, 1):
         for separator in ",;\t|":
             names = [_column_name(name) for name in line.split(separator)]
             if set(names) & set(COLUMNS["audio"]):

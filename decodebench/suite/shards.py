@@ -22,4 +22,7 @@ def share_of(cells: list[T], shard: str) -> list[T]:
 
 def item_digests(items: list[Item]) -> dict[str, str]:
     """By id. No model is needed to make them, so they can be made again when a release is signed off."""
-    return {item.id: cache.digest(digest_of(item), item.transcript, item.language, item.prompt) for item in items}
+    return {
+        item.id: cache.digest(digest_of(item), item.transcript, item.language, item.messages or item.prompt)
+        for item in items
+    }

@@ -1,6 +1,6 @@
 """Reading users' files, with errors that name the key and the fix."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from ..errors import UsageError
 
 LARGEST_TEXT_BYTES = 64 * 2**20
+LONGEST_LINE_CHARACTERS = 10_000_000  # parsed as JSON, a line can take 20 times its size
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -20,13 +21,39 @@ class Table(BaseModel):
 
 def read_text(path: Path) -> str:
     try:
-        if path.stat().st_size > LARGEST_TEXT_BYTES:
-            raise UsageError(f"{path.name} is larger than the limit of {LARGEST_TEXT_BYTES // 2**20} MiB; split it")
+        _check_size(path, path.stat().st_size)
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise UsageError(f"{path.name} is not UTF-8 text (byte {error.start}); save it as UTF-8") from None
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """A UTF-8 file's lines, one at a time. Whichever line breaks the file has, they come as a newline."""
+    try:
+        _check_size(path, path.stat().st_size)
+        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            number = size = 0
+            while line := file.readline(LONGEST_LINE_CHARACTERS + 1):
+                number += 1
+                size += len(line.encode())
+                _check_size(path, size)  # a pipe states none
+                if len(line) > LONGEST_LINE_CHARACTERS:
+                    raise UsageError(
+                        f"{path.name}, line {number}: longer than the limit of {LONGEST_LINE_CHARACTERS:,} characters; "
+                        "write one item on each line"
+                    )
+                yield line
+    except UnicodeEncodeError:
+        raise UsageError(f"{path.name} is not UTF-8 text (line {number}); save it as UTF-8") from None
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > LARGEST_TEXT_BYTES:
+        raise UsageError(f"{path.name} is larger than the limit of {LARGEST_TEXT_BYTES // 2**20} MiB; split it")
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

@@ -21,8 +21,9 @@ PLAYED_RATE = 16_000
 
 
 def show(item: ItemResult, clip: bytes | None, segment: SegmentTraces | None) -> None:
+    title = "Messages" if item.messages else "Prompt"
     texts = {
-        "Prompt": item.prompt,
+        title: item.prompt_text,
         "Transcript": item.transcript,
         "Reference": item.reference_text,
         "Target": item.text,
@@ -33,8 +34,8 @@ def show(item: ItemResult, clip: bytes | None, segment: SegmentTraces | None) ->
         if text is not None
     }
     if missed := _missed_by_a_penalty(segment):
-        if item.prompt:
-            spelled["Prompt"] = tag("span", _marked(item.prompt, missed), css="verbatim")
+        if item.prompt_text:
+            spelled[title] = tag("span", _marked(item.prompt_text, missed), css="verbatim")
         spelled["The penalty missed"] = markup.joined(" ", (tag("code", mark_spaces(each)) for each in missed))
     left, right = st.columns([2, 1]) if item.audio else (st.container(), st.container())
     with left:

@@ -203,7 +203,7 @@ def _item_row(run: Run, cell: Cell, item: ItemResult) -> dict[str, object]:
     errors = item.text_errors
     return {
         "Item": link(cell_url(run.id, cell.workload, cell.target, item=item.id), item.id),
-        "Prompt or transcript": item.prompt if item.transcript is None else item.transcript,
+        "Prompt or transcript": item.prompt_text if item.transcript is None else item.transcript,
         "Reference": item.reference_text,
         "Target": item.text,
         "Token accuracy": optional_percent(item.token_accuracy),
