@@ -97,7 +97,7 @@ class Target:
 @dataclass(frozen=True)
 class ReferencePlan:
     pins: Pins
-    device: str
+    device: str  # cpu, cuda, or auto: a GPU if the reference's torch sees one
     timeout: float
     tie: float  # fp32's margin
     accepted: Accepted | None  # rules over pins and tokens

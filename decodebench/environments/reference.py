@@ -1,16 +1,16 @@
 """The reference's environment."""
 
 from ..plan import ReferencePlan
-from .installs import Environment, default_pins, ensure, resolve
+from .installs import Environment, default_pins, ensure, existing, resolve
 
 
 def for_reference(plan: ReferencePlan, cuda: bool) -> Environment:
-    return ensure("reference", extra=plan.pins, cuda=cuda)
+    return existing(plan.python) if plan.python else ensure("reference", extra=plan.pins, cuda=cuda)
 
 
 def reference_key(plan: ReferencePlan, cuda: bool) -> str:
     """The key of that environment. Nothing is installed."""
-    return resolve("reference", {}, plan.pins, cuda).key
+    return (existing(plan.python) if plan.python else resolve("reference", {}, plan.pins, cuda)).key
 
 
 def reference_pins(plan: ReferencePlan, cuda: bool) -> list[str]:

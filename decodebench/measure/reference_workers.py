@@ -17,6 +17,7 @@ class ReferenceWorkers:
 
     def __init__(self, plan: ReferencePlan, replies: Replies) -> None:
         self._plan, self._replies = plan, replies
+        self._device = "cuda" if plan.device == "cuda" else "cpu"
         self._lock = threading.RLock()
         self._sessions: dict[Path, Session] = {}
         self._held: dict[object, Path] = {}  # by user
@@ -31,7 +32,7 @@ class ReferenceWorkers:
     @property
     def key(self) -> list[str]:
         """What tells this reference from one that may compute otherwise."""
-        return [self.environment.key, self._plan.device]
+        return [self.environment.key, self._device]
 
     def exact_pins(self) -> list[str]:
         return environments.reference_pins(self._plan, self._plan.device == "cuda")
@@ -57,7 +58,7 @@ class ReferenceWorkers:
                 self._sessions.pop(folder).close()
 
     def _launch(self, case: Case) -> Launch:
-        settings = {"family": case.family, "folder": case.folder, "device": self._plan.device}
+        settings = {"family": case.family, "folder": case.folder, "device": self._device}
         settings |= {"precision": "fp32", "attention": None, "threads": 1}
         return Launch(
             self.environment, "adapters.reference:Reference", settings, {"checkpoint": case.model.digest or ""}

@@ -87,7 +87,7 @@ class Lanes:
         workload, target = place
         backend = backend_of(self._plan.targets[target])
         # A device's memory is not ours to share out, and two copies of a plugin may want one file or port.
-        if backend.device != "cpu" or self._plan.reference.device != "cpu":
+        if backend.device != "cpu" or self._plan.reference.device == "cuda":
             return "in turn"
         if backend.runs_theirs and self._theirs_in_turn:
             return "in turn"

@@ -56,8 +56,9 @@ class Workload(Table):
 
 class ReferenceKeys(Table):
     pins: list[str] = Field(default=[], alias="with")
-    device: Literal["cpu", "cuda"] = "cpu"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
     timeout: PositiveFloat = 3600
+    python: str | None = None
 
 
 class Timing(Table):
@@ -96,7 +97,10 @@ class Suite(SuiteFile):
     @property
     def digest(self) -> str:
         """Of what is measured: comments, layout and the sign-off policy do not count."""
-        return cache.digest(self.model_dump(exclude={"file", "built_in", "signoff"}, exclude_defaults=True))
+        suite = self
+        if self.reference.device == "cpu":  # stored digests leave it out, as they do "auto"
+            suite = self.model_copy(update={"reference": self.reference.model_copy(update={"device": "auto"})})
+        return cache.digest(suite.model_dump(exclude={"file", "built_in", "signoff"}, exclude_defaults=True))
 
     @property
     def default_targets(self) -> dict[str, Keys]:
@@ -156,5 +160,7 @@ def _cross_check(suite: Suite, to_run: bool) -> list[str]:
             if to_run and (written := getattr(target, key)) and not suite.path(written).exists():
                 problems.append(f"targets.{name}.{key}: {written} does not exist; paths are relative to the suite file")
         requirements.parse(target.pins, f"targets.{name}.with")
+    if to_run and (written := suite.reference.python) and not suite.path(written).exists():
+        problems.append(f"reference.python: {written} does not exist; paths are relative to the suite file")
     requirements.parse(suite.reference.pins, "reference.with")
     return problems

@@ -122,6 +122,7 @@ def plan_reference(suite: Suite, file: Accepted | None) -> ReferencePlan:
         accepted=file,
         accepted_name=accepted.path_of(suite).name,
         overruled_pins=any(requirements.exact_version(pin) and pins.get(name) != pin for name, pin in wanted.items()),
+        python=suite.path(suite.reference.python) if suite.reference.python else None,
     )
 
 
