@@ -10,7 +10,16 @@ from .families import CAUSAL
 
 # Frameworks report a refused allocation with their all-purpose exception.
 _OUT_OF_MEMORY = re.compile(
-    r"MemoryError|ResourceExhaustedError|bad_alloc|out of memory|(can't|cannot|failed to) allocate memory", re.I
+    r"MemoryError|ResourceExhaustedError|bad_alloc|out of memory|(can't|cannot|failed to) allocate memory"
+    r"|_STATUS_\w*ALLOC(ATION)?_FAILED|Available memory of \d+ is smaller than requested",
+    re.I,
+)
+# What CUDA and its libraries say of a card or driver that a build cannot use, whatever it was asked to compute.
+_UNFIT_GPU = re.compile(
+    r"no kernel image is available|_STATUS_\w*ARCH_MISMATCH|PTX was compiled with an unsupported toolchain"
+    r"|driver version is insufficient|NVIDIA driver on your system is too old|Found no NVIDIA driver"
+    r"|no CUDA-capable device|busy or unavailable|uncorrectable ECC|CU(BLAS|DNN)_STATUS_NOT_INITIALIZED",
+    re.I,
 )
 _TORCH_TOO_OLD = re.compile(r"torch\.load.*upgrade torch to at least v?([\d.]*\d)", re.S)
 _SAYS_TO_INSTALL = re.compile(r"\binstall\b|not installed|not found in your environment", re.I)
@@ -57,6 +66,11 @@ def under_test() -> Iterator[None]:
     except Exception as error:
         if _OUT_OF_MEMORY.search(describe(error)):
             raise CannotMeasure(f"out of memory ({describe(error)}); free some, or use a smaller model") from error
+        if _UNFIT_GPU.search(describe(error)):
+            raise CannotMeasure(
+                f"this build cannot use this machine's GPU ({describe(error)}); "
+                "check that the card is free, and that the build is for this card and driver"
+            ) from error
         if fix := _fix_for_the_set_up(error):
             raise CannotMeasure(f"the set-up is at fault, not the code: {fix} ({describe(error)})") from error
         raise Fault(describe(error)) from error

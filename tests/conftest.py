@@ -14,6 +14,7 @@ from decodebench.environments.workers import Worker
 from decodebench.store import Store
 from decodebench.suite import load_suite
 from decodebench.support import cache, processes
+from tests.stand_in_gpus import nvml_library, stand_in_gpus  # noqa: F401 (fixtures)
 
 INSIDE = Path(__file__).parent / "inside"
 

@@ -15,12 +15,14 @@ from ..recorder import Recorder
 from ..request import Output, Request
 from .base import Adapter, require_plain_feed
 from .ctranslate2_scores import record, shows_scores
+from .ctranslate2_types import require_compute_type
 
 
 class Generator(Adapter):
     packages = {"ctranslate2": "ctranslate2"}
 
     def __init__(self, folder: str, compute_type: str, threads: int) -> None:
+        require_compute_type(compute_type)
         try:
             with under_test():
                 self._generator = ctranslate2.Generator(folder, "cpu", compute_type=compute_type, intra_threads=threads)

@@ -14,6 +14,7 @@ from faster_whisper import WhisperModel
 
 from ..errors import Fault, Unsupported, own_code, under_test
 from .ctranslate2_scores import record, shows_scores
+from .ctranslate2_types import require_compute_type
 from .whisper_loop import CONTEXT, Clip, OneWindowDone, WhisperLoop
 
 LOOP = sys.modules[WhisperModel.__module__]
@@ -24,6 +25,7 @@ class FasterWhisper(WhisperLoop):
     packages = {"ctranslate2": "ctranslate2", "faster_whisper": "faster-whisper"}
 
     def __init__(self, folder: str, checkpoint: str, compute_type: str, threads: int) -> None:
+        require_compute_type(compute_type)
         # Without a tokenizer beside the weights it would download one, so the checkpoint's fills in.
         lent = [Path(checkpoint, name) for name in ("tokenizer.json", "preprocessor_config.json")]
         with tempfile.TemporaryDirectory() as joined:

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import json
 import math
-import os
-import subprocess
 import tempfile
 from collections import Counter, defaultdict
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -72,15 +69,6 @@ class OnnxAdapter(Stepped):
         for device, op in (node for graph in self._graphs for node in graph.placed_nodes()):
             counts[device][op] += 1
         return {device: dict(ops) for device, ops in counts.items()}
-
-    def peak_gpu_memory(self) -> int | None:
-        """ONNX Runtime's arena never shrinks, so what the process holds is its peak."""
-        query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"]
-        with suppress(OSError, ValueError):
-            lines = subprocess.run(query, capture_output=True, text=True).stdout if self.device != "cpu" else ""
-            held = (line.split(",") for line in lines.splitlines())
-            return sum(int(mebibytes) for pid, mebibytes in held if int(pid) == os.getpid()) * 2**20 or None
-        return None
 
 
 class Graph:
@@ -148,10 +136,11 @@ def _session(model: str | bytes, device: str, options: Any) -> Any:
     if device == "cuda" and hasattr(onnxruntime, "preload_dlls"):
         onnxruntime.preload_dlls()
     with under_test():
-        session = onnxruntime.InferenceSession(
-            model, options, [(provider, {"use_tf32": 0} if device == "cuda" else {})]
-        )
-    session.disable_fallback()
+        # By default, a provider that raises while the session is made is replaced by the CPU's.
+        providers = [(provider, {"use_tf32": 0} if device == "cuda" else {})]
+        session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
+    session.disable_fallback()  # old releases ignore that argument
+    # A provider whose libraries do not load is dropped with only a warning.
     if session.get_providers()[0] != provider:
         raise CannotMeasure(
             f"ONNX Runtime fell back from {provider} to the CPU; check that the driver is new enough for its CUDA"

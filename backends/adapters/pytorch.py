@@ -18,9 +18,9 @@ from ..recorder import Recorder
 from ..request import Output, Request
 from . import library
 from .base import Adapter, require_short
+from .pytorch_devices import load_onto, require_gpu
 from .pytorch_hooks import Watcher
 from .pytorch_locate import first_bad_op
-from .pytorch_model import load_model
 from .pytorch_scores import with_scores
 from .pytorch_windows import WindowWatcher, has_loop_for
 
@@ -30,14 +30,15 @@ NEED_A_TOKENIZER = {"stop_strings", "token_healing"}
 
 class PyTorch(Adapter):
     def __init__(
-        self, family: str, folder: str, device: str, precision: str, attention: str | None, threads: int
+        self, family: str, folder: str, device: str, precision: str, attention: str | None, threads: int | None
     ) -> None:
-        if device == "cuda" and not torch.cuda.is_available():
-            raise CannotMeasure(_why_no_cuda())
-        torch.set_num_threads(threads)
+        if device == "cuda":
+            require_gpu(DTYPES[precision])
+        if threads:  # otherwise the worker's variables say how many
+            torch.set_num_threads(threads)
         # TF32 would round fp32 products to ten bits.
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-        self.model = load_model(family, folder, attention, DTYPES[precision]).to(device)
+        self.model = load_onto(device, family, folder, attention, DTYPES[precision])
         if self.model.device.type != device:
             raise CannotMeasure(f"the model is on {self.model.device}, not on {device}")
         self.device = f"cuda: {torch.cuda.get_device_name()}" if device == "cuda" else "cpu"
@@ -148,13 +149,3 @@ def _with_token_times(output: Output, times: torch.Tensor) -> Output:
     """They start with the prefix's, where the sequences did."""
     count = len(output.sequences[0])
     return replace(output, token_times=times[len(times) - count :].tolist() if count <= len(times) else times.tolist())
-
-
-def _why_no_cuda() -> str:
-    """The host has seen a GPU, so this is no reason to skip."""
-    if torch.version.cuda is None:
-        return f"torch {torch.__version__} is built without CUDA, so it cannot use the GPU; install a CUDA build"
-    return (
-        f"torch {torch.__version__}, built for CUDA {torch.version.cuda}, cannot use the GPU; check "
-        "CUDA_VISIBLE_DEVICES, and that the driver is new enough (580 for CUDA 13, and 525 for CUDA 12)"
-    )

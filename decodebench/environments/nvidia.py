@@ -1,32 +1,78 @@
-"""This machine's GPUs and their driver, as nvidia-smi tells them."""
+"""The GPU that workers run on and its driver, as NVIDIA's management library tells them."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cache as once
+from typing import Any
+
+import pynvml
 
 from ..errors import CannotMeasure
 from ..plan import Pins
-from ..support import processes
 from . import requirements
 
 OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}  # for each major release of CUDA
+# Left to itself CUDA puts the fastest card first. With this, a worker numbers them as the library and nvidia-smi do.
+SAME_NUMBERS = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
 
-def _query(field: str) -> list[str]:
-    try:
-        listed = processes.run(["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"])
-    except OSError:
-        return []
-    return [] if listed.returncode else listed.stdout.splitlines()
+@dataclass(frozen=True)
+class Gpu:
+    """A card, or one MIG instance of a card."""
+
+    name: str
+    uuid: str
+    index: int  # of the card
+    aliases: tuple[str, ...] = ()  # what else CUDA_VISIBLE_DEVICES may call it
 
 
 @once
+def gpu() -> Gpu | None:
+    """The device that CUDA numbers 0 under CUDA_VISIBLE_DEVICES, which is where workers run."""
+    devices = []
+    with suppress(pynvml.NVMLError), _library():
+        for index in range(pynvml.nvmlDeviceGetCount()):
+            with suppress(pynvml.NVMLError):  # a card that has failed, or that is another job's
+                devices += _devices_of_card(index)
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return next(iter(devices), None)
+    # CUDA stops at the first entry that names no device, so later ones never stand in for it.
+    first = visible.partition(",")[0].strip()
+    if first.isdecimal():
+        return next((each for each in devices if each.index == int(first)), None)
+    named = [each for each in devices if any(name.startswith(first) for name in (each.uuid, *each.aliases))]
+    unambiguous = first.startswith(("GPU-", "MIG-")) and len({each.index for each in named}) == 1
+    return named[0] if unambiguous else None
+
+
 def gpus() -> list[str]:
-    return _query("name")
+    """The name of that GPU, if there is one."""
+    return [found.name] if (found := gpu()) else []
 
 
 @once
 def driver() -> int | None:
-    major = next(iter(_query("driver_version")), "").partition(".")[0]
-    return int(major) if major.isdigit() else None
+    """Its major release."""
+    with suppress(pynvml.NVMLError), _library():
+        return int(pynvml.nvmlSystemGetDriverVersion().partition(".")[0])
+    return None
+
+
+def free_memory() -> int | None:
+    """The GPU's, in bytes. None where the driver does not tell."""
+    with suppress(pynvml.NVMLError), _library():
+        return int(pynvml.nvmlDeviceGetMemoryInfo(_handle()).free)
+    return None
+
+
+def memory_held_by(pid: int) -> int | None:
+    """On the GPU, in bytes. None where a container hides the process's id from the driver."""
+    with suppress(pynvml.NVMLError), _library():
+        users = pynvml.nvmlDeviceGetComputeRunningProcesses(_handle())
+        return sum(each.usedGpuMemory or 0 for each in users if each.pid == pid) or None
+    return None
 
 
 def require_driver_for(lock: Pins) -> None:
@@ -39,3 +85,35 @@ def require_driver_for(lock: Pins) -> None:
                     f"this build is for CUDA {cuda}, which needs NVIDIA driver {OLDEST_DRIVER[cuda]} or later, and "
                     f"this machine has {found}; update the driver, or pin a release for an older CUDA with `with`"
                 )
+
+
+@contextmanager
+def _library() -> Iterator[None]:
+    pynvml.nvmlInit()
+    try:
+        yield
+    finally:
+        pynvml.nvmlShutdown()
+
+
+def _handle() -> Any:
+    if (found := gpu()) is None:
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
+    return pynvml.nvmlDeviceGetHandleByUUID(found.uuid)
+
+
+def _devices_of_card(index: int) -> list[Gpu]:
+    """The card itself, or its instances if MIG divides it."""
+    card, divided = pynvml.nvmlDeviceGetHandleByIndex(index), False
+    uuid = pynvml.nvmlDeviceGetUUID(card)
+    with suppress(pynvml.NVMLError):  # most cards have no such mode
+        divided = pynvml.nvmlDeviceGetMigMode(card)[0] == pynvml.NVML_DEVICE_MIG_ENABLE
+    if not divided:
+        return [Gpu(pynvml.nvmlDeviceGetName(card), uuid, index)]
+    instances = []
+    for slot in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(card)):
+        with suppress(pynvml.NVMLError):  # an empty slot
+            part = pynvml.nvmlDeviceGetMigDeviceHandleByIndex(card, slot)
+            path = f"MIG-{uuid}/{pynvml.nvmlDeviceGetGpuInstanceId(part)}/{pynvml.nvmlDeviceGetComputeInstanceId(part)}"
+            instances.append(Gpu(pynvml.nvmlDeviceGetName(part), pynvml.nvmlDeviceGetUUID(part), index, (uuid, path)))
+    return instances

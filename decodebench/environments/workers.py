@@ -20,12 +20,14 @@ import numpy as np
 from ..errors import CannotMeasure, Fault, Unsupported
 from ..support import cache, processes
 from ..support.bundled import WORKER_CODE, frames
+from . import nvidia
 from .installs import Environment
 
 START_TIMEOUT_S = 600
 EMULATION_FACTOR = 20
 PIECE_BYTES = 2**23
 _FAILURES = {"unsupported": Unsupported, "fault": Fault, "error": CannotMeasure}
+_GPU_LIMIT = re.compile(r"CUDA.*(out of memory|no kernel image is available)")  # native code may abort with these
 
 # For a Python that shares no files with the host. It is typed at the interactive prompt, which spares
 # any quoting for the launch command's shell, and the worker's code follows it as a zip file.
@@ -80,6 +82,10 @@ class Worker:
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self.close()
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
     @property
     def alive(self) -> bool:
@@ -171,6 +177,14 @@ class Worker:
             return CannotMeasure(
                 "the worker was killed, most likely for lack of memory; free some, or use --jobs 1 or a smaller model"
             )
+        if limit := _GPU_LIMIT.search(said[-2000:]):
+            return CannotMeasure(f"the worker stopped at a limit of this machine's GPU: {limit[0]}")
+        # An emulated core or a board is itself under test, so there it is a finding.
+        if code == -signal.SIGILL and not (self.environment.emulated or self.environment.remote):
+            return CannotMeasure(
+                "the worker died of SIGILL, most likely of an instruction that this processor lacks; "
+                "use a build of the runtime for this processor"
+            )
         # Python lists the innermost call of a fatal error first.
         if "Fatal Python error" in said:
             said = " ".join([*re.findall(r"GGML_ASSERT.*", said)[-1:], said[said.index("Fatal Python error") :][:400]])
@@ -194,7 +208,7 @@ def variables_for(environment: Environment, threads: int | None) -> dict[str, st
     dropped += ("PYTHONPATH", "PYTHONHOME") if environment.isolated else ()
     variables = {name: value for name, value in os.environ.items() if name not in dropped}
     variables |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "TORCH_FORCE_WEIGHTS_ONLY_LOAD": "1"}
-    variables |= {"TF_CPP_MIN_LOG_LEVEL": "2", "TOKENIZERS_PARALLELISM": "false"}
+    variables |= {"TF_CPP_MIN_LOG_LEVEL": "2", "TOKENIZERS_PARALLELISM": "false", **nvidia.SAME_NUMBERS}
     if threads:
         variables |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
     return variables

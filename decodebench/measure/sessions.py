@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..environments import nvidia
 from ..environments.workers import START_TIMEOUT_S, Worker, code_digest
 from ..errors import CannotMeasure, Fault, Unsupported
 from ..support import cache
@@ -71,6 +72,9 @@ class Session:
                 self._note_touched(worker)
                 raise
             self._note_touched(worker)
+            if op == "time" and self.facts["device"] != "cpu" and not reply.get("peak_gpu_memory"):
+                # A runtime that keeps no count has an arena that never shrinks, so what it holds is its peak.
+                reply["peak_gpu_memory"] = nvidia.memory_held_by(worker.pid)
             return {"reply": reply, "facts": self.facts}
 
         if self._replies:

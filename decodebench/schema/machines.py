@@ -9,4 +9,4 @@ class Machine(Record):
     arch: str = ""
     cpu: str = ""
     cores: int = 0
-    gpus: list[str] = []
+    gpus: list[str] = []  # the name of the one that workers run on; old runs list all

@@ -99,7 +99,7 @@ class MachineTurns:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        with self._open("room") as self._room, self._open("door") as self._door:
+        with _lock_file("room") as self._room, _lock_file("door") as self._door:
             self._enter(fcntl.LOCK_SH)
             yield
 
@@ -116,13 +116,21 @@ class MachineTurns:
             self._enter(fcntl.LOCK_SH)
 
     def _enter(self, kind: int) -> None:
-        """Whoever waits for the room holds the door, so that later comers cannot keep it taken for ever."""
+        """The second lock, the door, keeps a job that waits to be alone from starving."""
         fcntl.flock(self._room, fcntl.LOCK_UN)
         fcntl.flock(self._door, fcntl.LOCK_EX)
         fcntl.flock(self._room, kind)
         fcntl.flock(self._door, fcntl.LOCK_UN)
         self._kind = kind
 
-    @staticmethod
-    def _open(name: str) -> IO[bytes]:
-        return Path(tempfile.gettempdir(), f".decodebench-{os.getuid()}-{name}.lock").open("ab")
+
+@contextmanager
+def sole_use_of(device: str) -> Iterator[None]:
+    """Waits until no other thread or process of this user holds the device of that name."""
+    with _lock_file(device) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _lock_file(name: str) -> IO[bytes]:
+    return Path(tempfile.gettempdir(), f".decodebench-{os.getuid()}-{name.replace('/', '-')}.lock").open("ab")

@@ -82,7 +82,7 @@ class Obstacle:
 
 
 NO_GPU = Obstacle(
-    "no GPU: nvidia-smi finds no CUDA device",
+    "no GPU: NVIDIA's driver shows none, or CUDA_VISIBLE_DEVICES hides them",
     "run it where `nvidia-smi` lists a GPU, and `decodebench merge` that store",
 )
 

@@ -29,3 +29,21 @@ def test_a_package_that_is_broken_within():
         importlib.import_module("json.absent")
     with pytest.raises(Fault, match="cannot import name"), under_test():
         from json import absent  # noqa: F401
+
+
+@pytest.mark.parametrize(
+    ("said", "kind"),
+    [
+        ("CUDA error: no kernel image is available for execution on the device", CannotMeasure),
+        ("CUDA out of memory. Tried to allocate 2.00 GiB", CannotMeasure),
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", CannotMeasure),
+        ("CUDNN failure 3007: CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH", CannotMeasure),
+        ("CUDA failure 35: CUDA driver version is insufficient for CUDA runtime version", CannotMeasure),
+        ("Available memory of 1024 is smaller than requested bytes of 4096", CannotMeasure),
+        ("CUDA error: device-side assert triggered", Fault),
+        ("CUDA error: an illegal memory access was encountered", Fault),
+    ],
+)
+def test_a_limit_of_the_gpu_is_no_fault_of_the_code(said, kind):
+    with pytest.raises(kind), under_test():
+        raise RuntimeError(said)

@@ -1,10 +1,12 @@
 """What the ONNX Runtime adapter does for a GPU, done on the CPU."""
 
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import onnxruntime
 
-from backends.adapters.onnx_session import OnnxAdapter, Resident
+from backends.adapters.onnx_session import OnnxAdapter, Resident, _session
 
 
 class Profiled(OnnxAdapter):
@@ -22,3 +24,23 @@ def placed(path):
         "stays": isinstance(output, Resident),
         "rows": np.asarray(graph.reordered(output, np.array([2, 2, 0]))).tolist(),
     }
+
+
+def providers_tried():
+    """With a CUDA provider that finds no kernel for the card."""
+    tried = []
+
+    def create(session, providers, *_):
+        tried.append([each if isinstance(each, str) else each[0] for each in providers])
+        session._fallback_providers = ["CPUExecutionProvider"]
+        raise RuntimeError("CUDA failure 209: no kernel image is available for execution on the device")
+
+    with (
+        mock.patch.object(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"]),
+        mock.patch.object(onnxruntime, "preload_dlls"),
+        mock.patch.object(onnxruntime.InferenceSession, "_create_inference_session", create),
+    ):
+        try:
+            _session(b"", "cuda", onnxruntime.SessionOptions())
+        except Exception as error:
+            return {"providers": tried, "raised": type(error).__name__}

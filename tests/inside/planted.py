@@ -58,6 +58,11 @@ class Model(NumpyOpt):
             raise RuntimeError("planted [bold]trouble[/bold]")
         if self.strikes("segfault"):
             os.kill(os.getpid(), signal.SIGSEGV)
+        if self.strikes("foreign-instruction"):
+            os.kill(os.getpid(), signal.SIGILL)
+        if self.strikes("full-gpu"):
+            print("CUDA error: out of memory", file=sys.stderr, flush=True)
+            os.abort()
         if self.strikes("out-of-memory"):
             os.kill(os.getpid(), signal.SIGKILL)
         if self.strikes("hang"):

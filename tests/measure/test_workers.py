@@ -55,6 +55,8 @@ def test_frames_carry_arrays_past_a_login_banner():
         ("segfault", "", "fail", "crash: the worker died of SIGSEGV"),
         ("hang", "timeout = 5", "fail", "timeout: no answer within 5 s"),
         ("out-of-memory", "", "error", "lack of memory"),
+        ("foreign-instruction", "", "error", "this processor lacks"),
+        ("full-gpu", "", "error", "CUDA error: out of memory"),
     ],
 )
 def test_a_lost_worker_costs_one_cell(project, fault, more, status, words):

@@ -1,6 +1,5 @@
 """What the CUDA paths do, as far as that can be seen without a GPU."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ from decodebench.measure.sessions import Session
 from decodebench.support import processes
 
 STORY = 'workloads.story = { model = "opt", prompts = ["a"], generate = { max_new_tokens = 2 } }\ntiming.samples = 1\n'
+ON_THE_CPU = 'reference.device = "cpu"\n'
 
 
 def test_nodes_that_compute_are_counted_and_outputs_stay_where_they_are(workers, tmp_path):
@@ -64,15 +64,30 @@ def test_a_pin_of_onnxruntime_gpu_still_brings_cuda_and_cudnn():
     assert {"nvidia-cuda-runtime-cu12", "nvidia-cudnn-cu12"} <= set(lock)
 
 
-def test_a_driver_that_is_too_old_is_an_error_that_says_so(project, monkeypatch):
-    tool = project.folder / "bin/nvidia-smi"
-    tool.parent.mkdir()
-    tool.write_text('#!/bin/sh\ncase "$1" in *driver*) echo 550.54.15;; *) echo "NVIDIA A10";; esac\n')
-    tool.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tool.parent}{os.pathsep}{os.environ['PATH']}")
-    project.write(STORY + 'targets.gpu = { backend = "onnxruntime", provider = "cuda" }')
-    project.command("run")
-    (cell,) = project.store.runs()[0][-1].cells
+def test_onnx_runtime_does_not_take_the_cpu_when_its_provider_raises(workers):
+    tried = workers("onnxruntime")("onnx_devices.py:providers_tried")
+    assert tried == {"providers": [["CUDAExecutionProvider"]], "raised": "CannotMeasure"}
+
+
+def test_the_driver_tells_the_gpu_memory_of_a_runtime_that_keeps_no_count(project, monkeypatch, stand_in_gpus):
+    loaded = Session._loaded
+
+    def as_on_a_gpu(session):
+        worker = loaded(session)
+        if "onnx" in session.launch.adapter:
+            session.facts["device"] = "cuda"
+            monkeypatch.setenv("STAND_IN_PID", str(worker.pid))
+        return worker
+
+    stand_in_gpus()
+    monkeypatch.setattr(Session, "_loaded", as_on_a_gpu)
+    cell = project.run(STORY + ON_THE_CPU, targets=["onnxruntime"])["story", "onnxruntime"]
+    assert (cell.machine.gpus, cell.latency.processes[0].peak_gpu_memory) == (["Tesla T4"], 3 * 2**20)
+
+
+def test_a_driver_that_is_too_old_is_an_error_that_says_so(project, stand_in_gpus):
+    stand_in_gpus(driver="550.54.15")
+    (cell,) = project.run(STORY + ON_THE_CPU + 'targets.gpu = { backend = "onnxruntime", provider = "cuda" }').values()
     assert cell.status == "error" and "needs NVIDIA driver 580 or later, and this machine has 550" in cell.reason
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from decodebench.errors import Unsupported
 from tests.judge.planting import roots
 
 PROMPTS = 'prompts = ["The harbour", "A a a a"]'
@@ -72,3 +73,9 @@ def test_handed_over_int8_files_pass_as_int8_and_fail_as_fp32(project, causal, b
     cells = project.run(text)
     assert (cells["greedy", "int8"].status, cells["greedy", "fp32"].status) == ("pass", "fail")
     assert cells["greedy", "int8"].own_artifact
+
+
+def test_a_type_that_the_processor_lacks_is_skipped(workers):
+    """No processor has float16, as many have no int16."""
+    with pytest.raises(Unsupported):
+        workers("ctranslate2")("adapters.ctranslate2_generator:Generator", folder="", compute_type="float16", threads=1)
