@@ -188,7 +188,7 @@ class _Item:
                     "parent": row.parent,
                     "token": None if row.parent is None else row.ids[-1],
                     "score": _rounded(row.score),
-                    **ranked(usable[-1]),
+                    **_ranked(usable[-1]),
                     "unmasked": tokens[row.scores[tokens] > recorder._masked][:MOST_LISTED].tolist(),
                     "unpenalised": row.awaiting_penalty[:MOST_LISTED].tolist(),
                 }
@@ -222,7 +222,7 @@ class _Item:
         return {"parent": parent, "token": token, "score": _rounded(row.score + float(row.scores[token])), "eos": eos}
 
 
-def ranked(usable: np.ndarray) -> dict[str, Any]:
+def _ranked(usable: np.ndarray) -> dict[str, Any]:
     """A row's best tokens, and what turns their scores into log-probabilities. Masked scores are −inf."""
     top = [[token, _rounded(usable[token])] for token in _best(usable, TOP_TOKENS)]
     return {"top": top, "normaliser": _rounded(log_sum(usable)) if top else None}

@@ -24,21 +24,19 @@ ALL_BUT_GONE = 0.02  # the weight of a token that a rival cuts, so that one exce
 
 
 class Rivals:
-    def __init__(self, options: Options, prompt: list[int], vocabulary: int) -> None:
-        self._is_eos, self._is_repeat = np.zeros((2, vocabulary), bool)
-        self._is_eos[[token for token in options.eos_token_id if token < vocabulary]] = True
-        self._is_repeat[prompt] = True
+    def __init__(self, options: Options, prompt: list[int]) -> None:
+        self._eos, self._context = options.eos_token_id, set(prompt)
         self._step, self._first_late_step = 0, LATE * options.max_new_tokens
         self._last_stretch = (0.0, 1.0)  # of the unit interval, that the last token took up in the order of ids
         self._ratios: dict[str, dict[float, float]] = defaultdict(lambda: defaultdict(float))
         self._information = 0.0
         self._log_probability = 0.0
 
-    def add(self, scores: np.ndarray, token: int) -> None:
-        allowed = np.flatnonzero(scores > -np.inf)
-        if scores[token] > -np.inf:  # a token outside the cut is judged by its regret
-            self._weigh(allowed, log_softmax(scores[allowed].astype(np.float64)), int(np.searchsorted(allowed, token)))
-        self._is_repeat[token] = True
+    def add(self, allowed: np.ndarray, scores: np.ndarray, token: int) -> None:
+        """One step: the ids that the options allow, in rising order, their scores, and the token that was drawn."""
+        if token in allowed:  # a token outside the cut is judged by its regret
+            self._weigh(allowed, log_softmax(scores.astype(np.float64)), int(np.searchsorted(allowed, token)))
+        self._context.add(token)
         self._step += 1
 
     def summary(self) -> dict[str, Any]:
@@ -79,8 +77,8 @@ class Rivals:
             yield "top-k", chances < falling[:top_k][-1], {top_k: ALL_BUT_GONE}
         low, high = self._last_stretch
         yield "last-allowed", chances == falling[-1], _by(ALL_BUT_GONE, 0.3, 3.0)
-        yield "repeats", self._is_repeat[ids], _by(0.1, 0.5, 2.0, 8.0)
-        yield "eos", self._is_eos[ids], _by(0.05, 4.0)
+        yield "repeats", np.isin(ids, list(self._context)), _by(0.1, 0.5, 2.0, 8.0)
+        yield "eos", np.isin(ids, self._eos), _by(0.05, 4.0)
         yield "low-ids", ends - chances / 2 < 0.5, _by(0.5, 2.0)
         yield "lowest-ids", ends < 0.1, _by(ALL_BUT_GONE)
         yield "highest-ids", ends - chances > 0.9, _by(ALL_BUT_GONE)

@@ -1,26 +1,25 @@
-"""The reference: PyTorch, which can also replay another decoder's tokens in one forward pass."""
+"""The reference: PyTorch, which can also replay other decoders' tokens, many sequences in one forward pass."""
 
 from __future__ import annotations
 
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import torch
 
 from ..clock import Clock
 from ..decoder.confidence import no_speech
 from ..decoder.options import Dialect, Options
 from ..decoder.processors import processors_for
-from ..decoder.scores import log_softmax
 from ..errors import CannotMeasure, under_test
 from ..recorder import Recorder
 from ..replay import describe
 from ..request import Output, Request
-from .library import calling, watching
+from .library import watching
 from .pytorch import PyTorch
 from .pytorch_steps import PyTorchSteps
+from .reference_logits import Logits, Path
 
 
 class _Begun(CannotMeasure):
@@ -28,9 +27,28 @@ class _Begun(CannotMeasure):
 
 
 @dataclass
-class _Start:
+class Start:
+    """What the library's generate() makes for one item, so that the options mean here what they mean there."""
+
+    request: Request
     processors: list[Any] = field(default_factory=list)
-    inputs: dict[str, Any] = field(default_factory=dict)  # of the model's last call
+    mask: list[int] | None = None
+    encoded: torch.Tensor | None = None
+
+    def process(self, prompt: list[int], tokens: list[int], device: torch.device) -> Any:
+        """A function from a step and its logits to its scores."""
+        request, ids = self.request, torch.tensor([prompt + tokens], device=device)
+
+        def by_the_library(step: int, logits: torch.Tensor) -> torch.Tensor:
+            scores = logits[None].clone()
+            for processor in self.processors:
+                scores = processor(ids[:, : len(prompt) + step], scores)
+            return scores[0]
+
+        def by_our_decoder(step: int, logits: torch.Tensor) -> torch.Tensor:
+            return _processed(request.options, prompt, tokens[:step], logits)
+
+        return by_our_decoder if request.options.dialect != Dialect() or _drops_beams(request) else by_the_library
 
 
 class Reference(PyTorch):
@@ -41,74 +59,69 @@ class Reference(PyTorch):
 
     @torch.no_grad()
     def replay(self, request: Request, outputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """`request` has one item. Each output has `tokens`, a `prefix` that may be None, and `with_rows`."""
-        start = self._start(request)
-        with under_test():
-            return [self._replay(request, start, **output) for output in outputs]
+        """The fields of a stored Replay for each output. `request` has any number of prompts, or one clip.
 
-    def _start(self, request: Request) -> _Start:
-        """The library's own processors, mask and encoder output, so that the options mean here what they mean there."""
-        start, options = _Start(), self._limits.options(request)
+        An output has its `item` in the request, its `tokens`, a `prefix` that may be None, and `with_rows`.
+        """
+        starts = [self.start(replace(request, prompts=[prompt])) for prompt in request.prompts]
+        logits, replays = Logits(self.model, starts[0].encoded), list[dict[str, Any]]([{}] * len(outputs))
+        with under_test():
+            begun = [with_language(starts[each["item"]].request, logits, each["prefix"]) for each in outputs]
+            paths = [
+                Path(prompt, each["tokens"], starts[each["item"]].mask)
+                for (prompt, _), each in zip(begun, outputs, strict=True)
+            ]
+            for index, rows in logits.along(paths):
+                output, (prompt, language_regret) = outputs[index], begun[index]
+                process = starts[output["item"]].process(prompt, output["tokens"], self.model.device)
+                wanted = output["with_rows"], request.with_confidence
+                replay = describe(output["tokens"], rows, process, request.options, prompt, *wanted)
+                if request.with_confidence:
+                    at_the_start = logits.after(prompt[: request.start_token_at + 1])
+                    replay["no_speech"] = no_speech(at_the_start.cpu().numpy(), request.options)
+                replays[index] = replay | {"prefix": output["prefix"], "language_regret": language_regret}
+        return replays
+
+    def start(self, request: Request) -> Start:
+        """Runs generate() on one item up to its first step."""
+        start, options, ready = Start(request), self._limits.options(request), False
 
         def keep(processors: Any, *_: Any) -> Any:
+            nonlocal ready
             start.processors += processors
+            ready = True
             return processors
 
-        def stop(*_: Any) -> None:
+        def stop(module: Any, arguments: Any, named: dict[str, Any]) -> None:
+            if not ready:  # Whisper detects its language first
+                return
+            if encoded := named.get("encoder_outputs"):
+                start.encoded = encoded[0][:1]
+            elif isinstance(mask := named.get("attention_mask"), torch.Tensor) and mask.ndim == 2:
+                start.mask = mask[0].tolist()  # generate() may have inferred it
             raise _Begun
 
-        def note_inputs(module: Any, arguments: Any, named: dict[str, Any]) -> None:
-            start.inputs = named
-
         with ExitStack() as hooks, suppress(_Begun), under_test():
-            hooks.enter_context(watching(self.model, "_get_logits_processor", lambda own, *_: calling(stop)(keep(own))))
+            hooks.enter_context(watching(self.model, "_get_logits_processor", keep))
             hooks.enter_context(watching(self.model, "_get_logits_warper", keep))
-            hooks.enter_context(self.model.register_forward_pre_hook(note_inputs, with_kwargs=True))
+            hooks.enter_context(self.model.register_forward_pre_hook(stop, with_kwargs=True))
             self._generate(request, options)
         return start
 
-    def _replay(
-        self, request: Request, start: _Start, tokens: list[int], prefix: list[int] | None, with_rows: bool
-    ) -> dict[str, Any]:
-        prompt, language_regret = self._with_language(request, start, prefix)
-        ids = torch.tensor([prompt + tokens], device=self.model.device)
 
-        def process(step: int, logits: np.ndarray) -> np.ndarray:
-            if request.options.dialect != Dialect() or _drops_beams(request):
-                return _processed(request.options, prompt, tokens[:step], logits)
-            scores = torch.tensor(logits[None], device=ids.device)
-            for processor in start.processors:
-                scores = processor(ids[:, : len(prompt) + step], scores)
-            return scores[0].cpu().numpy()
-
-        logits, options = self._logits(start, ids[:, :-1]), request.options
-        generated = logits[len(prompt) - 1 :]
-        replay = describe(tokens, generated, process, options, prompt, with_rows, request.with_confidence)
-        if request.with_confidence:
-            replay["no_speech"] = no_speech(logits[request.start_token_at], options)
-        return replay | {"prefix": prefix, "language_regret": language_regret}
-
-    def _with_language(self, request: Request, start: _Start, prefix: list[int] | None) -> tuple[list[int], float]:
-        """A language that the target detected is one more choice of its own, so the replay follows it."""
-        prompt = list(request.prompts[0])
-        if None not in prompt:
-            return prompt, 0.0
-        at = prompt.index(None)
-        logits = self._logits(start, torch.tensor([prompt[at - 1 : at]], device=self.model.device))[-1]
-        likeliest = max(request.language_ids, key=logits.__getitem__)
-        named = prefix[at] if prefix and len(prefix) == len(prompt) else None
-        prompt[at] = named if named in request.language_ids else likeliest
-        return prompt, round(float(logits[likeliest] - logits[prompt[at]]), 5)
-
-    def _logits(self, start: _Start, ids: torch.Tensor) -> np.ndarray:
-        if encoded := start.inputs.get("encoder_outputs"):
-            inputs = {"encoder_outputs": (encoded[0][:1],), "decoder_input_ids": ids}
-        else:
-            mask, fed = torch.ones_like(ids), start.inputs.get("attention_mask")
-            if fed is not None:  # generate() may have inferred one
-                mask[:, : fed.shape[1]] = fed[:1]
-            inputs = {"input_ids": ids, "attention_mask": mask}
-        return self.model(**inputs, use_cache=False).logits[0].float().cpu().numpy()
+def with_language(request: Request, logits: Logits, prefix: list[int] | None) -> tuple[list[int], float]:
+    """The item's prompt, in the language that the target detected if that was left to it, and that choice's regret."""
+    prompt = list(request.prompts[0])
+    if None not in prompt:
+        return prompt, 0.0
+    at = prompt.index(None)
+    scores = dict(
+        zip(request.language_ids, logits.after(prompt[at - 1 : at])[request.language_ids].tolist(), strict=True)
+    )
+    likeliest = max(scores, key=scores.__getitem__)
+    named = prefix[at] if prefix and len(prefix) == len(prompt) else None
+    prompt[at] = named if named in scores else likeliest
+    return prompt, round(scores[likeliest] - scores[prompt[at]], 5)
 
 
 def _drops_beams(request: Request) -> bool:
@@ -117,9 +130,11 @@ def _drops_beams(request: Request) -> bool:
     return request.family == "whisper" and options.do_sample and options.num_beams > 1 and not request.other_options
 
 
-def _processed(options: Options, prompt: list[int], generated: list[int], logits: np.ndarray) -> np.ndarray:
+def _processed(options: Options, prompt: list[int], generated: list[int], logits: torch.Tensor) -> torch.Tensor:
     """By the NumPy decoder's processors."""
-    scores, context = logits[None].copy(), generated if options.dialect.penalties_skip_prompt else prompt + generated
+    scores = logits[None].cpu().numpy().copy()
+    context = generated if options.dialect.penalties_skip_prompt else prompt + generated
     for _, process in processors_for(options):
         process(options, [context], len(generated), scores)
-    return log_softmax(scores[0]) if options.normalises_last else scores[0]
+    row = torch.from_numpy(scores[0]).to(logits.device)
+    return row.log_softmax(0) if options.normalises_last else row

@@ -12,9 +12,11 @@ from typing import Any, Self, TypeVar
 from ..environments import Environment
 from ..errors import UsageError
 from ..families.inputs import Inputs
-from ..judge.base import probes_needed
 from ..judge.cell import judge_cell
-from ..measure.measurement import Bench, Measurement, identity_of
+from ..judge.reading import in_doubt
+from ..measure.bench import Bench
+from ..measure.describing import identity_of
+from ..measure.measurement import Measurement
 from ..measure.reference import Reference
 from ..measure.reference_workers import ReferenceWorkers
 from ..measure.replies import Replies
@@ -86,7 +88,7 @@ class Hand:
 
     def __init__(self, plan: Plan, scratch: Path, cores: Cores) -> None:
         self._plan, self._scratch, self._cores = plan, scratch, cores
-        self._replies, self._probes = _Replies(), probes_needed()
+        self._replies = _Replies()
         self._reference = Reference(plan.reference, ReferenceWorkers(plan.reference, self._replies))
         self._sessions = {name: Sessions() for name in plan.targets}
         self._launches: dict[str, dict[str, Launch]] = {name: {} for name in plan.targets}
@@ -97,7 +99,7 @@ class Hand:
         if trial is not self._last:
             self._replies.answers.clear()
         self._last, traces, plan = trial, _Traces(), replace(self._plan, sampled_tokens=trial.draws)
-        bench = Bench(plan, self._probes, traces, self._reference, self._replies, self._cores, self._sessions[target])
+        bench = Bench(plan, in_doubt, traces, self._reference, self._replies, self._cores, self._sessions[target])
         inputs = self.inputs(trial)
         try:
             with progress.without_bars():

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from ..schema import CheckState, Conditions, Finding, Probe
+from ..schema import CheckState, Conditions, Finding
 from ..support.registry import Registered, Registry
 from .evidence import Evidence
 
@@ -50,7 +50,6 @@ class Check(Registered):
 
     kinds: ClassVar[tuple[Kind, ...]]  # all that it can find
     invariant: ClassVar[bool] = False  # any correct decode passes it by itself, so the reference is held to it too
-    probes: ClassVar[tuple[Probe, ...]] = ()  # the decodes that it needs besides the traced one
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         """One segment. None where the check does not apply."""
@@ -76,7 +75,3 @@ def ends_decoding(kind: str) -> bool:
     """A stored kind may be one that no check here declares."""
     known = finding_kinds().get(kind)
     return bool(known and known.ends_decoding)
-
-
-def probes_needed() -> set[Probe]:
-    return {probe for check in CHECKS.values() for probe in check.probes}

@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from ..schema import Cell, CellEvidence, CheckState, Finding, ItemFacts, ItemResult, SegmentEvidence, Stop
+from ..schema import Cell, CellEvidence, CheckState, Finding, ItemFacts, ItemResult, SegmentEvidence
+from ..schema.evidence import judged_probe
 from ..support.text import command
 from . import accuracy
 from .base import CHECKS
@@ -33,6 +34,8 @@ class _Judging:
         self._stop = evidence.stop
         self._findings: list[Finding] = []
         self._checks: dict[str, CheckState] = {}
+        self._seen_watching: set[str] = set()  # the checks that a watched decode went through
+        self._unseen_plainly: set[str] = set()  # and those that a plain call showed too little for
         self._notes: list[str] = []
         self._totals = Totals()
         self._figures: dict[str, Any] = {}
@@ -50,16 +53,16 @@ class _Judging:
                 if segment.aside:
                     place["message"] = f"when not traced, {finding.message}"
                 self._add(finding, at_s=reading.evidence.seconds_at(finding.step), **place)
-            for name, state in judgement.checks.items():
-                self._note_state(name, state)
+            self._note_states(judgement.checks, watched="traced" in segment.decodes)
             self._notes += reading.notes + judgement.notes
-            if reading.problem and not self._stop:
-                self._stop = Stop(status="error", reason=reading.problem)
+            self._stop = self._stop or reading.stop
             self._totals.add(reading.evidence)
-            self._traces[segment.item] += segment.decodes["traced"]
+            self._traces[segment.item] += segment.decodes[judged_probe(segment.decodes)][:1]
             self._faulted.append(any(finding.fails for finding in judgement.findings))
             if reading.evidence.reference:
                 self._reference_traces[segment.item] += segment.decodes["reference"]
+        for name in self._unseen_plainly - self._seen_watching:
+            self._note_state(name, "unobservable")
 
     def all_together(self) -> None:
         if not self._evidence.segments:
@@ -87,6 +90,7 @@ class _Judging:
             logit_error=totals.logit_error,
             **accuracy.error_figures(items),
             items=items,
+            watched=len({each.item for each in self._evidence.segments if "traced" in each.decodes and not each.aside}),
             findings=self._findings,
             checks=self._checks,
         )
@@ -114,6 +118,16 @@ class _Judging:
             if earlier.fails and earlier.follows is None and finding.item in (None, earlier.item):
                 return at
         return None
+
+    def _note_states(self, states: dict[str, CheckState], watched: bool) -> None:
+        """What only watching can show is judged on the items that were watched."""
+        for name, state in states.items():
+            if watched:
+                self._seen_watching.add(name)
+            elif state == "unobservable":
+                self._unseen_plainly.add(name)
+                state = "passed"
+            self._note_state(name, state)
 
     def _note_state(self, name: str, state: CheckState) -> None:
         self._checks[name] = min(self._checks.get(name, state), state, key=WORST_FIRST.index)

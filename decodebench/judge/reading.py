@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from ..schema import Conditions, SegmentEvidence, Tolerance, Trace
+from ..schema import Conditions, SegmentEvidence, Stop, Tolerance, Trace
+from ..schema.evidence import judged_probe
+from ..schema.paths import with_final_eos
 from .evidence import Evidence
-from .segment import broken_invariants
+from .regrets import choices_of
+from .segment import broken_invariants, judge_segment
 
 ReadTrace = Callable[[str], Trace]
 
@@ -14,21 +17,39 @@ ReadTrace = Callable[[str], Trace]
 class Reading:
     evidence: Evidence
     notes: list[str] = field(default_factory=list)
-    problem: str | None = None  # why the cell cannot pass, though the target is not at fault
+    stop: Stop | None = None  # why the cell cannot pass, though the target is not at fault
 
 
 def read_segment(
     segment: SegmentEvidence, conditions: Conditions, read: ReadTrace, transcript: str | None = None
 ) -> Reading:
+    decodes = {probe: _unpacked(map(read, names)) for probe, names in segment.decodes.items()}
+    return _reading(segment, conditions, decodes, transcript)
+
+
+def in_doubt(segment: SegmentEvidence, conditions: Conditions, decodes: dict[str, list[Trace]]) -> bool:
+    """Whether a closer look is needed: the segment fails on these decodes, or they have no replay to pass by."""
+    evidence = _reading(segment, conditions, decodes).evidence
+    if choices_of(evidence, evidence.trace) is None:
+        return True
+    return any(finding.fails for finding in judge_segment(evidence).findings)
+
+
+def _reading(
+    segment: SegmentEvidence, conditions: Conditions, decodes: dict[str, list[Trace]], transcript: str | None = None
+) -> Reading:
     limits = segment.model_dump(include={"max_new_tokens", "min_new_tokens"})
     options = conditions.options.at_temperature(segment.temperature).model_copy(update=limits)
     own = conditions.model_copy(update={"options": options})
-    decodes = {probe: _unpacked(map(read, names)) for probe, names in segment.decodes.items()}
     shared = ("item", "window", "row", "start_s", "clip_s", "frames", "prompt_ids", "aside", "front_end")
     facts = {name: getattr(segment, name) for name in shared}
-    evidence = Evidence(decodes.pop("traced")[0], own, segment.prompt, decodes, transcript=transcript, **facts)
-    reading = Reading(evidence)
+    judged = decodes[judged_probe(decodes)][0]
+    if "traced" not in decodes and conditions.plain_call_omits_eos:
+        judged = with_final_eos(judged, options)
+    others = {probe: traces for probe, traces in decodes.items() if probe != "traced"}
+    reading = Reading(Evidence(judged, own, segment.prompt, others, transcript=transcript, **facts))
     _examine_reference(reading, segment)
+    reading.stop = reading.stop or _if_held_to_nothing(reading.evidence)
     _note_baked_limit(reading)
     return reading
 
@@ -47,15 +68,26 @@ def _examine_reference(reading: Reading, segment: SegmentEvidence) -> None:
             f"item {segment.item} is not held to the reference's tokens: it has a {broken[0].kind} of its own"
         )
         if segment.accepted_in:
-            reading.problem = (
-                f"the tokens of item {segment.item} in {segment.accepted_in} break the workload's own rules; "
-                "run `decodebench accept` again"
-            )
+            problem = f"the tokens of item {segment.item} in {segment.accepted_in} break the workload's own rules"
+            reading.stop = Stop(status="error", reason=f"{problem}; run `decodebench accept` again")
     elif reference.error:
-        reading.problem = f"the reference could not decode item {segment.item}: {reference.error}"
+        problem = f"the reference could not decode item {segment.item}: {reference.error}"
+        reading.stop = Stop(status="error", reason=problem)
     else:
         return
     reading.evidence = _without(evidence, "reference")
+
+
+def _if_held_to_nothing(evidence: Evidence) -> Stop | None:
+    """Output that has neither the reference's own beside it nor a replay cannot pass."""
+    trace, options = evidence.trace, evidence.conditions.other_options
+    if trace.error or evidence.reference or choices_of(evidence, trace) is not None:
+        return None
+    if problem := next((each.error for each in evidence.decodes.get("replayed", ()) if each.error), None):
+        return Stop(status="error", reason=f"the reference could not replay item {evidence.item}: {problem}")
+    cause = f" under {', '.join(options)}" if options else ""
+    reason = f"item {evidence.item} cannot be held against the reference: its tokens cannot be replayed{cause}"
+    return Stop(status="skipped", reason=reason)
 
 
 def _note_baked_limit(reading: Reading) -> None:

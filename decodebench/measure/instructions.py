@@ -10,7 +10,7 @@ from .probing import Probing
 def decode_emulated(probing: Probing) -> None:
     """Takes the place of the plain calls."""
     # Emulation is too slow to decode twice, and there the runtime gets the same calls, watched or not.
-    if probing.decodes[0]["traced"][0].error:
+    if probing.outputs[0].error:
         return
     if repeated := probing.reply.get("repeated"):
         probing.add("untraced", [Trace(**item) for item in repeated])
@@ -49,7 +49,7 @@ def _why_uncounted(probing: Probing) -> str | None:
         return "threads spin while they wait for each other, so only `threads = 1` gives a steady count"
     if isinstance(launch.environment, Emulator) and launch.environment.why_uncounted:
         return launch.environment.why_uncounted
-    if probing.decodes[0]["traced"][0].error:
+    if probing.outputs[0].error:
         return "a decode failed"
     if not (probing.counts and all(probing.counts.values())):
         return "this release of the runtime does not show its invocations"

@@ -6,13 +6,14 @@ from typing import Any
 from ..families.inputs import Inputs, Segment
 from ..schema import FeatureFit, SegmentEvidence, Trace
 from ..store import Store
-from .probing import Probing
+from .probing import Decoded
 from .provenance import without_local_paths
+from .reference import Reference
 
 
 class Keeper:
-    def __init__(self, store: Store, inputs: Inputs, suite_folder: Path) -> None:
-        self._store, self._inputs, self._suite_folder = store, inputs, suite_folder
+    def __init__(self, store: Store, inputs: Inputs, reference: Reference, suite_folder: Path) -> None:
+        self._store, self._inputs, self._reference, self._suite_folder = store, inputs, reference, suite_folder
         self._segments: dict[str, dict[int, SegmentEvidence]] = {}  # by item and window
         self._wholes: dict[str, dict[str, list[str]]] = {}  # by item and probe
 
@@ -28,24 +29,32 @@ class Keeper:
             found += [first.model_copy(update={"decodes": first.decodes | self._wholes.get(item, {})}), *later]
         return found
 
-    def keep(self, probing: Probing) -> None:
+    def keep(self, decoded: Decoded) -> None:
         """In place of what was kept of the same segments before."""
-        reference = probing.reference
-        for row, (segment, decodes) in enumerate(zip(probing.batch, probing.decodes, strict=True)):
-            self._segments.setdefault(segment.item.id, {})[segment.window] = SegmentEvidence(
-                row=row,
-                item=segment.item.id,
-                window=segment.window,
-                prompt=segment.prompt,
-                max_new_tokens=segment.options.max_new_tokens,
-                min_new_tokens=segment.options.min_new_tokens,
-                decodes=self._stored(decodes, segment),
-                accepted_in=reference.plan.accepted_name if segment.item.id in reference.overruled else None,
-                temperature=segment.temperature,
-                aside=segment.aside,
-                front_end=self._front_end(segment),
-                **self._place_in_clip(segment),
-            )
+        for row, (segment, decodes) in enumerate(decoded.segments()):
+            kept = self.place(segment).model_copy(update={"row": row, "decodes": self._stored(decodes, segment)})
+            self._segments.setdefault(segment.item.id, {})[segment.window] = kept
+
+    def place(self, segment: Segment) -> SegmentEvidence:
+        """A segment's evidence without any decode."""
+        reference = self._reference
+        return SegmentEvidence(
+            item=segment.item.id,
+            window=segment.window,
+            prompt=segment.prompt,
+            max_new_tokens=segment.options.max_new_tokens,
+            min_new_tokens=segment.options.min_new_tokens,
+            decodes={},
+            accepted_in=reference.plan.accepted_name if segment.item.id in reference.overruled else None,
+            temperature=segment.temperature,
+            aside=segment.aside,
+            front_end=self._front_end(segment),
+            **self._place_in_clip(segment),
+        )
+
+    def forget_windows(self, clip: Segment) -> None:
+        """Before a clip is taken apart anew."""
+        self._segments.get(clip.item.id, {}).clear()
 
     def keep_whole(self, clip: Segment, decodes: dict[str, list[Trace]]) -> None:
         self._wholes.setdefault(clip.item.id, {}).update(self._stored(decodes, clip))

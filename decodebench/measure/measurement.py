@@ -1,74 +1,36 @@
 """Measures one case on one target, and stores each decode as it is made."""
 
-import os
 import platform
 import tempfile
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ..errors import CannotMeasure, Unsupported
 from ..families.inputs import Inputs, Segment
-from ..plan import Item, Plan, Target
-from ..schema import (
-    CellEvidence,
-    CellFacts,
-    Conditions,
-    ItemFacts,
-    Latency,
-    Placement,
-    Probe,
-    Samples,
-    Stop,
-)
-from ..schema.paths import best
-from ..store import Store
-from ..support import cache, progress
-from ..support.turns import Turns
+from ..plan import Target
+from ..schema import CellEvidence, CellFacts, Latency, Placement, Samples, Stop
+from ..support import progress
 from ..targets.base import Launch
 from ..targets.launcher import Launcher
+from . import probes
+from .bench import Bench
+from .describing import case_facts, conditions_of, identity_of, item_facts
+from .drawing import draw_budget
+from .examiner import Examiner
 from .front_ends import with_front_end
 from .instructions import instructions_of, uncounted_notes
 from .keeping import Keeper
-from .latency import latency_of, samples_of
+from .latency import samples_of
 from .lengths import as_the_target_counts
-from .locating import locate, went_astray
-from .own_loops import OwnLoop
-from .probes import ON_THE_REFERENCE, run_probes
 from .probing import Probing
 from .provenance import this_machine
-from .reference import Reference
-from .replaying import draw_budget, replay
-from .replies import Replies
-from .sessions import Session, Sessions
+from .replaying import fill_a_replay
+from .sample import Sample
+from .sessions import Session
 from .sizes import model_bytes
-from .walks import Walk, outline, reference_windows, rounds
-
-MOST_LOCATED = 3  # a cell's items mostly go bad at the same op, and each search runs the graph many times over
-
-
-@dataclass
-class Bench:
-    """What the cells that one thread measures share."""
-
-    plan: Plan
-    probes: Collection[Probe]
-    store: Store
-    reference: Reference
-    replies: Replies
-    turns: Turns
-    sessions: Sessions = field(default_factory=Sessions)
-
-    def close(self) -> None:
-        self.sessions.close()
-        self.reference.close()
-
-
-def identity_of(workload: str, target: Target) -> dict[str, Any]:
-    """The fields that a cell has even if nothing was measured."""
-    names = {"workload": workload, "target": target.name, "backend": target.backend}
-    return names | {"precision": target.keys["precision"], "settings": target.written}
+from .timed import Timed
+from .walks import Walk, rounds
 
 
 class Measurement:
@@ -77,158 +39,132 @@ class Measurement:
     def __init__(self, bench: Bench, inputs: Inputs, target: Target, launches: dict[str, Launch] | None = None) -> None:
         self._launcher = Launcher(target, inputs, bench.close, launches)
         self._bench, self._inputs, self._target = bench, self._launcher.inputs, target
-        self._keeper = Keeper(bench.store, self._inputs, bench.plan.suite_file.parent)
+        self._conditions = conditions_of(self._inputs, target.tolerance)
+        self._keeper = Keeper(bench.store, self._inputs, bench.reference, bench.plan.suite_file.parent)
+        self._examiner = Examiner(bench, self._keeper, self._conditions)
+        self._sample, self._timed = Sample(self._inputs, target.tolerance), Timed(self._inputs, bench.plan.timing)
+        self._draw_budget = draw_budget(inputs, bench.plan.sampled_tokens)  # of each segment
+        self._waiting: list[Probing] = []  # decoded, and not examined yet
+        self._warm: Session | None = None
+        self._lost_worker = False
         self._notes = list(self._inputs.case.notes)
         self._facts: dict[str, Any] = {}
-        self._samples: int | None = None  # of each timed batch; the first one's traced decode settles it
-        self._timed: list[Probing] = []
-        self._tokens_timed, self._audio_timed_s = 0, 0.0
-        self._draw_budget = draw_budget(inputs, bench.plan.sampled_tokens)  # of each segment
-        self._located = 0
         self._fresh = False
         self._nodes: dict[str, dict[str, int]] = {}
 
     def run(self) -> CellEvidence:
-        plan, case, stop = self._bench.plan, self._inputs.case, None
-        self._bench.reference.begin_cell()
+        plan, case, timed, stop = self._bench.plan, self._inputs.case, self._timed, None
+        self._bench.reference.begin_cell(self._bench.turns.give_way)
         try:
             with tempfile.TemporaryDirectory(dir=self._inputs.scratch) as own_features:
                 self._decode_all(Path(own_features))
                 self._facts["latency"] = self._latency()
             self._facts["model_bytes"] = model_bytes(self._launcher.launches)
-            self._facts["instructions"] = instructions_of(self._timed, self._items_timed, self._tokens_timed)
-            self._notes += uncounted_notes(self._timed)
+            self._facts["instructions"] = instructions_of(timed.probings, timed.items, timed.tokens)
+            self._notes += uncounted_notes(timed.probings)
         except Unsupported as error:
             stop = Stop(status="skipped", reason=self._keeper.shareable(str(error)))
         except CannotMeasure as error:
             stop = Stop(status="error", reason=self._keeper.shareable(str(error)))
-        decoded = set(self._keeper.items)
-        self._facts |= {"options": case.written, "machine": this_machine()}
-        self._facts |= {"model": case.model, "inputs_digest": case.inputs_digest, "workload_digest": case.digest}
+        self._facts["machine"] = this_machine()
+        decoded, notes = set(self._keeper.items), self._notes + self._examiner.notes
         return CellEvidence(
-            facts=CellFacts(**identity_of(case.name, self._target), **self._facts),
-            conditions=self._conditions(),
+            facts=CellFacts(**identity_of(case.name, self._target), **case_facts(case), **self._facts),
+            conditions=self._conditions,
             suite=plan.suite.name,
             pins=list(plan.pins.values()),
-            items=[self._item_facts(item) for item in case.items if item.id in decoded],
+            items=[item_facts(self._inputs, each, plan.suite_file.parent) for each in case.items if each.id in decoded],
             segments=self._keeper.segments,
-            notes=[*map(self._keeper.shareable, self._notes), *self._bench.reference.notes],
+            notes=[*map(self._keeper.shareable, notes), *self._bench.reference.notes],
             stop=stop,
         )
 
     def _session(self, batch: list[Segment]) -> Session:
         launch, timeout = self._launcher.launch(batch), self._launcher.backend.keys.timeout
+        if self._waiting and launch != self._waiting[0].session.launch:
+            self._examine()  # while their worker is still there
         return self._bench.sessions.get(launch, timeout, self._bench.replies if launch.environment.emulated else None)
 
     def _decode_all(self, own_features: Path) -> None:
-        inputs, case, done = self._inputs, self._inputs.case, set[str]()
+        case, done = self._inputs.case, set[str]()
         with progress.bar(f"{case.name} on {self._target.name}", len(case.items)) as advance:
-            for batch in inputs.batches():
-                earlier_items = len(done) - (batch[0].item.id in done)
-                timed, session = earlier_items < self._bench.plan.timing.items, self._session(batch)
-                batch = with_front_end(session, inputs, batch, own_features)
-                new_items = {segment.item.id for segment in batch} - done
-                if case.long_form:
-                    went_on = self._decode_clips(batch, timed, advance)
-                else:
-                    went_on = not self._probe(as_the_target_counts(session, inputs, batch), timed).lost_worker
-                    advance(len(new_items))
-                done |= new_items
-                if timed:
-                    self._audio_timed_s += sum(segment.stretch.seconds for segment in batch if segment.stretch)
-                if not went_on:
-                    if left := len(case.items) - len(done):
-                        self._notes.append(f"{left} more items were not decoded after the worker was lost")
-                    return
+            try:
+                for batch in self._inputs.batches():
+                    if self._lost_worker:
+                        break
+                    self._decode(with_front_end(self._session(batch), self._inputs, batch, own_features), advance)
+                    done.update(segment.item.id for segment in batch)
+            except (Unsupported, CannotMeasure):
+                self._examine()  # what was decoded before may hold a fault
+                raise
+            self._examine()
+            for probing in [] if self._lost_worker else self._sample.by_output():
+                probing.session, probing.diagnosed = self._session(probing.batch), True
+                self._examiner.examine([probing])
+        if left := len(case.items) - len(done):
+            self._notes.append(f"{left} more items were not decoded after the worker was lost")
 
-    def _decode_clips(self, clips: list[Segment], timed: bool, advance: Callable[[float], None]) -> bool:
-        """With timestamps. False if the worker was lost."""
-        if self._session(clips).has_own_loop():
-            went_on = not self._probe(clips, timed).lost_worker
-            advance(len(clips))
+    def _decode(self, batch: list[Segment], advance: Callable[[float], None]) -> None:
+        session, timed = self._session(batch), batch in self._timed
+        if timed:
+            self._timed.audio_s += sum(segment.stretch.seconds for segment in batch if segment.stretch)
+        if not self._inputs.case.long_form:
+            probing = self._call(as_the_target_counts(session, self._inputs, batch), timed)
+            advance(sum(segment.window == 0 for segment in batch))
+            failed = any(output.error for output in probing.outputs)
+            if failed or probing.lost_worker or fill_a_replay(self._waiting):
+                self._examine()
+            return
+        if session.has_own_loop():
+            self._call(batch, timed)
+            self._examine()
+            advance(len(batch))
         else:
-            went_on = self._walk(clips, timed, advance)
-        for clip in [] if self._inputs.case.options.do_sample else clips:
-            walk = Walk(self._inputs, clip)
-            for _ in reference_windows(self._bench.reference, self._inputs, walk):
-                self._bench.turns.give_way()
-            self._keeper.keep_whole(clip, {"clip-reference": [walk.whole()]})
-        return went_on
+            self._walk(batch, timed, advance)
+        for clip in [] if self._inputs.case.options.do_sample else batch:
+            self._examiner.add_reference_walk(self._inputs, clip)
 
-    def _walk(self, clips: list[Segment], timed: bool, advance: Callable[[float], None]) -> bool:
-        walks, went_on = [Walk(self._inputs, clip) for clip in clips], True
+    def _walk(self, clips: list[Segment], timed: bool, advance: Callable[[float], None]) -> None:
+        walks = [Walk(self._inputs, clip) for clip in clips]
         for group in rounds(walks):  # a failed decode ends its clip
-            probing = self._probe([walk.segment for walk in group], timed)
-            went_on &= not probing.lost_worker
-            for walk, decodes in zip(group, probing.decodes, strict=True):
+            probing = self._call([walk.segment for walk in group], timed)
+            self._examine()
+            for walk, output in zip(group, probing.outputs, strict=True):
                 before = walk.share_done
-                walk.take(decodes["traced"][0])
+                walk.take(output)
                 advance(walk.share_done - before)
         for walk in walks:
             self._keeper.keep_whole(walk.clip, {"clip": [walk.whole()]})
-        return went_on
 
-    def _probe(self, batch: list[Segment], timed: bool) -> Probing:
-        bench, session = self._bench, self._session(batch)
-        asked = session.fresh_replies
-        probing = Probing(session, bench.reference, bench.turns, self._inputs, batch, self._target.tolerance.reduced)
-        if self._samples is None:
-            calls = 1 if probing.of_whole_clips else self._inputs.windows_in(batch[0])
-            self._samples = bench.plan.timing.samples_of(calls * probing.reply.get("seconds", 0.0))
-        probing.timed, probing.samples = timed, self._samples if timed else 0
-        probing.draw_budget = self._draw_budget * len(batch)
-        if probing.of_whole_clips:
-            run_probes(probing, {"untraced", "alone"}.intersection(bench.probes))
-            self._take_apart(probing)
-        else:
-            run_probes(probing, bench.probes)
-            self._add_origin(probing)
-            self._keeper.keep(probing)
+    def _call(self, batch: list[Segment], timed: bool) -> Probing:
+        """Decodes a batch for the first time. It then waits to be examined."""
+        session = self._session(batch)
+        probing = Probing(self._inputs, batch, [{} for _ in batch], session, self._bench.turns, timed=timed)
+        probing.draw_budget, asked = self._draw_budget * len(batch), session.fresh_replies
+        # A watched decode also warms a new worker for the timed ones.
+        probing.diagnosed, self._warm = batch in self._sample or session is not self._warm, session
+        # Where the loop is ours, the runtime gets the same calls whether it is watched or not.
+        if probing.diagnosed or probing.emulated or not session.has_own_loop():
+            probing.watch()
+        probing.samples = self._timed.samples(probing) if timed else 0
+        if not probing.lost_worker and (probing.diagnosed or probing.emulated or timed or not probing.watched):
+            probes.untraced(probing)
         self._fresh |= session.fresh_replies > asked
-        self._nodes = probing.reply.get("nodes") or self._nodes
-        self._note_facts(session)
-        if timed:
-            self._note_timed(probing)
+        self._waiting.append(probing)
         return probing
 
-    def _take_apart(self, whole: Probing) -> None:
-        """The target has made all its decodes of these clips, and the reference follows it through each window."""
-        for clip, decodes in zip(whole.batch, whole.decodes, strict=True):
-            loop = OwnLoop(self._inputs, clip, decodes)
-            for segment, own in loop.windows():
-                window = replace(whole, batch=[segment], decodes=[own])
-                run_probes(window, [probe for probe in self._bench.probes if probe in ON_THE_REFERENCE])
-                self._add_origin(window)
-                self._keeper.keep(window)
-            self._keeper.keep_whole(clip, loop.wholes())
-
-    def _note_timed(self, probing: Probing) -> None:
-        self._timed.append(probing)
-        for segment, decodes in zip(probing.batch, probing.decodes, strict=True):
-            calls = decodes["traced"] + decodes.get("untraced", [])
-            counts = (sum(len(best(each, segment.options)) for each in call.windows or [call]) for call in calls)
-            self._tokens_timed += next(filter(None, counts), 0)
-        if self._bench.plan.timing.processes == 1:  # nothing is stored again, and an hour's scores fill memory
-            probing.decodes = [{"traced": [outline(decodes["traced"][0])]} for decodes in probing.decodes]
-            probing.reply = {}
-
-    def _add_origin(self, probing: Probing) -> None:
-        """Has a suspect graph call searched for its first bad op."""
-        suspect = probing.reply.get("suspect")
-        if not suspect or self._located == MOST_LOCATED:
+    def _examine(self) -> None:
+        probings, self._waiting = self._waiting, []
+        if not probings:
             return
-        astray = [went_astray(trace, expected, segment.options) for segment, trace, expected in probing.compared()]
-        if not any(astray):
-            return
-        self._located += 1
-        try:
-            origin = locate(suspect, probing.session.launch, self._bench.replies)
-        except CannotMeasure as error:
-            self._notes.append(f"the graph could not be searched for a bad op: {error}")
-            return
-        for decodes, is_astray in zip(probing.decodes, astray, strict=True):
-            if is_astray:
-                decodes["traced"] = [decodes["traced"][0].model_copy(update={"origin": origin})]
+        self._examiner.examine(probings)
+        for probing in probings:
+            self._lost_worker |= probing.lost_worker
+            self._nodes = probing.reply.get("nodes") or self._nodes
+            self._sample.note(probing)
+            if probing.timed:
+                self._timed.add(probing)
+        self._note_facts(probings[-1].session)
 
     def _note_facts(self, session: Session) -> None:
         launch, facts = session.launch, session.facts
@@ -267,74 +203,27 @@ class Measurement:
             reused=environment.emulated and not self._fresh,
         )
 
-    @property
-    def _items_timed(self) -> int:
-        return len({segment.item.id for probing in self._timed for segment in probing.batch})
-
     def _latency(self) -> Latency | None:
-        timed = self._timed
-        if not timed or not all(probing.timings for probing in timed):
+        if not self._timed.complete:
             return None
         if strays := self._facts["placement"].strays:
             self._notes.append(f"no time is given, since it would not be the GPU's: {strays}")
             return None
-        emulated = self._facts["placement"].emulated
-        processes = [samples_of([probing.timings for probing in timed], self._load_s)]
+        emulated, processes = self._facts["placement"].emulated, [self._timed.first_process(self._load_s)]
         for _ in range(0 if emulated else self._bench.plan.timing.processes - 1):
             if not (samples := self._time_in_a_new_process()):
                 return None
             processes.append(samples)
-        return latency_of(
-            processes,
-            audio_s=self._audio_timed_s or None,
-            emulated=emulated,
-            items=self._items_timed,
-            tokens=self._tokens_timed,
-            forward_calls=sum(probing.timings[0].get("forward_calls", 0) for probing in timed),
-        )
+        return self._timed.latency(processes, emulated)
 
     def _time_in_a_new_process(self) -> Samples | None:
         """After one decode of each batch to warm it. All its outputs are evidence too. None if a call failed."""
         self._bench.sessions.close()
         repeats = []
-        for probing in self._timed:
+        for probing in self._timed.probings:
             probing.session = self._session(probing.batch)
             repeats.append(probing.take_samples() if probing.call_plainly("untraced") else [])
-            if probing.of_whole_clips:
-                self._take_apart(probing)
-            else:
-                replay(probing)
-                self._keeper.keep(probing)
             if len(repeats[-1]) < probing.samples:
-                return None
-        return samples_of(repeats, probing.session.facts["load_s"])
-
-    def _conditions(self) -> Conditions:
-        case, family = self._inputs.case, self._inputs.family
-        return Conditions(
-            options=case.options,
-            vocabulary=family.vocabulary,
-            tolerance=self._target.tolerance,
-            other_options=case.unjudged_options,
-            uncompared=case.uncompared,
-            idle_options=case.idle_options,
-            lengths=case.lengths,
-            has_prefix=family.has_prefix,
-            language_ids=family.language_ids,
-            plain_call_omits_eos=family.plain_call_omits_eos,
-            transcribes=family.transcribes(case.generate),
-            long_form=case.long_form,
-            token_times=bool(case.generate.get("return_token_timestamps")),
-        )
-
-    def _item_facts(self, item: Item) -> ItemFacts:
-        return ItemFacts(
-            id=item.id,
-            prompt=self._inputs.family.text(item.prompt) if isinstance(item.prompt, list) else item.prompt,
-            messages=item.messages,
-            audio=os.path.relpath(item.audio, self._bench.plan.suite_file.parent) if item.audio else None,
-            audio_sha256=cache.file_digest(item.audio) if item.audio else None,
-            part_s=item.part_s,
-            language=item.language or self._inputs.case.generate.get("language"),
-            transcript=item.transcript,
-        )
+                break
+        self._examiner.examine_new_calls(self._timed.probings[: len(repeats)])
+        return None if len(repeats[-1]) < probing.samples else samples_of(repeats, probing.session.facts["load_s"])

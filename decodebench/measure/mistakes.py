@@ -1,27 +1,30 @@
 """What the reference gives when it searches wrongly. In reduced precision, regret alone cannot tell that from noise."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..families.inputs import Segment
+from ..families.inputs import Inputs, Segment
 from ..schema import Options, Trace
-from .probing import Probing
+from .probing import Decoded
+from .reference import Reference
 
 
-def search_wrongly(probing: Probing) -> None:
-    """Only for a loop whose work cannot be followed step by step."""
-    if probing.sampled or not probing.reduced_precision:
-        return
-    for segment, decodes in zip(probing.batch, probing.decodes, strict=True):
-        trace = decodes["traced"][0]
-        followed = any(step.kept is not None or segment.options.num_beams == 1 for step in trace.steps)
-        if trace.sequences and not followed and (mistaken := list(_mistaken(probing, segment))):
-            decodes["mistaken"] = mistaken
+def search_wrongly(reference: Reference, batches: Sequence[Decoded]) -> None:
+    """For a loop in reduced precision whose work cannot be followed step by step."""
+    for decoded in batches:
+        for (segment, decodes), output in zip(decoded.segments(), decoded.outputs, strict=True):
+            applies = output.sequences and not decoded.sampled and "mistaken" not in decodes
+            if applies and (mistaken := list(_mistaken(reference, decoded.inputs, segment))):
+                decodes["mistaken"] = mistaken
 
 
-def _mistaken(probing: Probing, segment: Segment) -> Iterator[Trace]:
+def can_be_followed(trace: Trace, options: Options) -> bool:
+    return any(step.kept is not None or options.num_beams == 1 for step in trace.steps)
+
+
+def _mistaken(reference: Reference, inputs: Inputs, segment: Segment) -> Iterator[Trace]:
     def results(**changes: Any) -> list[list[int]]:
-        return probing.reference.results_with(probing.inputs, segment, changes)
+        return reference.results_with(inputs, segment, changes)
 
     for option, value in _wrong_values(segment.options):
         for sequence in results(**{option: value, "num_return_sequences": 1}):

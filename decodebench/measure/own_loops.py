@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from ..families.inputs import Inputs, Segment
 from ..schema import Trace
+from ..schema.evidence import judged_probe
 from ..schema.other_loops import WhisperCppSeeker
 from ..schema.paths import best, with_final_eos
+from .probing import Decodes
 from .walks import Windows, outline
 
-Decodes = dict[str, list[Trace]]
 Place = tuple[int, float, tuple[int, ...]]  # a window's seek, temperature and earlier text
 
 
@@ -21,30 +22,31 @@ class OwnLoop:
         self._decodes = {probe: list(map(self._with_windows, traces)) for probe, traces in decodes.items()}
 
     def wholes(self) -> Decodes:
-        calls = list(map(outline, self._decodes["traced"] + self._decodes.get("untraced", [])))
+        calls = list(map(outline, self._decodes.get("traced", []) + self._decodes.get("untraced", [])))
         found = {"clip": [each for at, each in enumerate(calls) if each not in calls[:at]]}
         if "alone" in self._decodes:
             found["clip-alone"] = list(map(outline, self._decodes["alone"]))
         return found
 
     def windows(self) -> Iterator[tuple[Segment, Decodes]]:
-        """Those of the traced decode, and then any that only a plain call came to."""
+        """Those of the decode that is judged, and then any that only a further plain call came to."""
         by_place: dict[Place, Decodes] = {}
         aside = set()
-        for probe in ("traced", "untraced", "alone"):
-            for place, window in (each for whole in self._decodes.get(probe, ()) for each in self._placed(whole)):
+        wholes = [(probe, whole) for probe in ("traced", "untraced", "alone") for whole in self._decodes.get(probe, ())]
+        for number, (probe, whole) in enumerate(wholes):
+            for place, window in self._placed(whole):
                 if place not in by_place and probe != "alone":
-                    by_place[place] = {"traced": [window]}
-                    aside |= {place} if probe == "untraced" else set()
-                elif place in by_place and probe != "traced" and not (probe == "alone" and window.temperature):
+                    by_place[place] = {"traced" if number else probe: [window]}
+                    aside |= {place} if number else set()
+                elif place in by_place and number and not (probe == "alone" and window.temperature):
                     by_place[place].setdefault(probe, []).append(window)
         for number, (place, decodes) in enumerate(by_place.items()):
-            (seek, temperature, earlier), traced = place, decodes["traced"][0]
+            (seek, temperature, earlier), judged = place, decodes[judged_probe(decodes)][0]
             segment = self._windows.segment(
-                number, seek, list(earlier), temperature, self._limit(traced), traced.width or 0
+                number, seek, list(earlier), temperature, self._limit(judged), judged.width or 0
             )
             yield replace(segment, aside=place in aside), decodes
-            for trace in (traced, *decodes.get("reference", ())):  # which the caller has added by now
+            for trace in (judged, *decodes.get("reference", ())):  # which the caller has added by now
                 self._windows.note_language(trace)
 
     def _placed(self, whole: Trace) -> Iterator[tuple[Place, Trace]]:

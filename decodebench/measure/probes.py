@@ -1,33 +1,16 @@
-"""The ways in which a batch is decoded. Whether one applies follows from facts alone, and never from a verdict."""
-
-from collections.abc import Callable, Collection
+"""The ways in which a target decodes a batch, besides the watched one. Each applies where the facts call for it."""
 
 import numpy as np
 
 from ..families.requests import without_idle_options
-from ..schema import Probe, Trace
+from ..schema import Trace
 from ..schema.paths import Tree, through_eos
 from .instructions import decode_emulated
-from .mistakes import search_wrongly
 from .probing import Probing
-from .replaying import decode_greedily, redraw, replay
 
 
-def run_probes(probing: Probing, wanted: Collection[str]) -> None:
-    for name, probe in PROBES.items():
-        if name in wanted and (name in ON_THE_REFERENCE or not probing.lost_worker):
-            probing.turns.give_way()
-            probe(probing)
-
-
-def _reference(probing: Probing) -> None:
-    """The reference's own decode."""
-    if not probing.sampled:
-        probing.add("reference", [probing.reference.trace(probing.inputs, segment) for segment in probing.batch])
-
-
-def _untraced(probing: Probing) -> None:
-    """The plain call that users make: once for every item, and once a sample for those that are timed."""
+def untraced(probing: Probing) -> None:
+    """The plain call that users make: once, or once a sample if the batch is timed."""
     if probing.emulated:
         decode_emulated(probing)
     elif not probing.samples:
@@ -36,7 +19,7 @@ def _untraced(probing: Probing) -> None:
         probing.timings = timings
 
 
-def _alone(probing: Probing) -> None:
+def alone(probing: Probing) -> None:
     """Each segment without the rest of its batch."""
     case = probing.inputs.case
     if case.long_form and case.long_form.condition_on_prev_tokens and "max_length" in case.generate:
@@ -45,21 +28,21 @@ def _alone(probing: Probing) -> None:
         probing.add("alone", [probing.trace([segment])[0][0] for segment in probing.batch])
 
 
-def _by_ids(probing: Probing) -> None:
+def by_ids(probing: Probing) -> None:
     """Fed ids, where the workload feeds embeddings."""
     if not probing.sampled and probing.inputs.case.feed == "embeds":
         probing.add("by-ids", probing.trace(probing.batch, "ids")[0])
 
 
-def _without_idle(probing: Probing) -> None:
+def without_idle(probing: Probing) -> None:
     """Without the options that must not change its tokens, such as use_cache, or length_penalty with one beam."""
     case = probing.inputs.case
-    if case.idle_options and not (probing.emulated or probing.decodes[0]["traced"][0].baked_limit):
+    if case.idle_options and not (probing.emulated or probing.outputs[0].baked_limit):
         request = without_idle_options(probing.inputs.request(probing.batch), case)
         probing.add("without-idle", probing.trace_request(request)[0])
 
 
-def _forced(probing: Probing) -> None:
+def forced(probing: Probing) -> None:
     """The target along the reference's tokens, on one row. A trace that went that way already holds those scores."""
     paths, needed = [], []
     for segment, trace, expected in probing.compared():
@@ -68,8 +51,8 @@ def _forced(probing: Probing) -> None:
         strayed = Tree(trace).along(paths[-1]) is None or _other_beam_scores(trace, expected)
         needed.append(bool(paths[-1] and trace.steps) and not trace.error and strayed)
     if any(needed):
-        forced, _ = probing.trace(probing.batch, along=paths)
-        probing.add("forced", [trace if is_needed else None for trace, is_needed in zip(forced, needed, strict=True)])
+        traces, _ = probing.trace(probing.batch, along=paths)
+        probing.add("forced", [trace if is_needed else None for trace, is_needed in zip(traces, needed, strict=True)])
 
 
 def _other_beam_scores(trace: Trace, expected: Trace | None) -> bool:
@@ -79,17 +62,4 @@ def _other_beam_scores(trace: Trace, expected: Trace | None) -> bool:
     return not np.isclose(trace.scores[0] or 0, expected.scores[0] or 0, rtol=1e-3)
 
 
-# In the order of running.
-PROBES: dict[Probe, Callable[[Probing], None]] = {
-    "reference": _reference,
-    "untraced": _untraced,
-    "alone": _alone,
-    "by-ids": _by_ids,
-    "without-idle": _without_idle,
-    "forced": _forced,
-    "mistaken": search_wrongly,
-    "replayed": replay,
-    "redrawn": redraw,
-    "greedy": decode_greedily,
-}
-ON_THE_REFERENCE = ("reference", "mistaken", "replayed")
+TWINS = (alone, by_ids, without_idle)

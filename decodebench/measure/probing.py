@@ -8,40 +8,75 @@ from typing import Any
 from ..errors import Fault
 from ..families.inputs import Inputs, Segment
 from ..schema import Probe, Trace
+from ..schema.evidence import judged_probe
 from ..support.turns import Turns
 from .latency import Timing
-from .reference import Reference
 from .sessions import Session
 
+Decodes = dict[str, list[Trace]]  # of one segment, by probe
 
-@dataclass
-class Probing:
-    session: Session
-    reference: Reference
-    turns: Turns
+
+@dataclass(eq=False)
+class Decoded:
+    """All that the reference needs to examine outputs, wherever they were made."""
+
     inputs: Inputs
     batch: list[Segment]
-    reduced_precision: bool = False
-    timed: bool = False  # among the items whose cost is measured, even if no samples are wanted
-    samples: int = 0  # timed decodes that are wanted
-    draw_budget: float = 0  # this batch's share of a sampled cell's, in tokens
-    decodes: list[dict[str, list[Trace]]] = field(default_factory=list)  # for each segment, by probe
-    reply: dict[str, Any] = field(default_factory=dict)  # to the traced decode
-    timings: list[Timing] = field(default_factory=list)
-    counts: dict[str, Any] | None = None  # of instructions, under emulation
-    lost_worker: bool = False
-
-    def __post_init__(self) -> None:
-        """The traced decode comes first, and warms the worker for the timed ones."""
-        if not self.decodes:
-            traces, self.reply = self.trace(self.batch)
-            self.decodes = [{"traced": [trace]} for trace in traces]
+    decodes: list[Decodes]  # for each segment
 
     def add(self, probe: Probe, traces: list[Trace | None] | list[Trace]) -> None:
         """One for each segment, or None."""
         for decodes, trace in zip(self.decodes, traces, strict=True):
             if trace:
                 decodes.setdefault(probe, []).append(trace)
+
+    def segments(self) -> Iterator[tuple[Segment, Decodes]]:
+        return zip(self.batch, self.decodes, strict=True)
+
+    @property
+    def outputs(self) -> list[Trace]:
+        """For each segment, the decode that is judged."""
+        return [decodes[judged_probe(decodes)][0] for decodes in self.decodes]
+
+    @property
+    def watched(self) -> bool:
+        return "traced" in self.decodes[0]
+
+    @property
+    def sampled(self) -> bool:
+        return self.batch[0].options.do_sample
+
+    @property
+    def of_whole_clips(self) -> bool:
+        return self.inputs.case.long_form is not None and self.batch[0].seek is None
+
+    def compared(self) -> Iterator[tuple[Segment, Trace, Trace | None]]:
+        """Each segment with its judged decode, and the reference's if that gave tokens."""
+        for (segment, decodes), output in zip(self.segments(), self.outputs, strict=True):
+            yield segment, output, next((each for each in decodes.get("reference", ()) if each.sequences), None)
+
+    def can_feed(self, tokens: list[int]) -> bool:
+        return bool(tokens) and all(0 <= token < self.inputs.family.vocabulary for token in tokens)
+
+
+@dataclass(eq=False)
+class Probing(Decoded):
+    """With the target at hand, to decode the batch again in other ways."""
+
+    session: Session
+    turns: Turns
+    diagnosed: bool = False  # it is decoded in every way that applies
+    timed: bool = False  # among the items whose cost is measured, even if no samples are wanted
+    samples: int = 0  # timed decodes that are wanted
+    draw_budget: float = 0  # this batch's share of a sampled cell's, in tokens
+    reply: dict[str, Any] = field(default_factory=dict)  # to the watched decode
+    timings: list[Timing] = field(default_factory=list)
+    counts: dict[str, Any] | None = None  # of instructions, under emulation
+    lost_worker: bool = False
+
+    def watch(self) -> None:
+        traces, self.reply = self.trace(self.batch)
+        self.add("traced", traces)
 
     def trace(
         self, batch: list[Segment], feed: str | None = None, along: list[list[int]] | None = None
@@ -78,22 +113,5 @@ class Probing:
             return [timing for timing in takewhile(bool, calls) if timing]
 
     @property
-    def sampled(self) -> bool:
-        return self.batch[0].options.do_sample
-
-    @property
-    def of_whole_clips(self) -> bool:
-        return self.inputs.case.long_form is not None and self.batch[0].seek is None
-
-    @property
     def emulated(self) -> bool:
         return self.session.launch.environment.emulated
-
-    def compared(self) -> Iterator[tuple[Segment, Trace, Trace | None]]:
-        """Each segment with its traced decode, and the reference's if that gave tokens."""
-        for segment, decodes in zip(self.batch, self.decodes, strict=True):
-            expected = next((each for each in decodes.get("reference", ()) if each.sequences), None)
-            yield segment, decodes["traced"][0], expected
-
-    def can_feed(self, tokens: list[int]) -> bool:
-        return bool(tokens) and all(0 <= token < self.inputs.family.vocabulary for token in tokens)

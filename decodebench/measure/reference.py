@@ -1,18 +1,39 @@
-"""The reference: fp32 PyTorch, fed ids one item at a time, in an environment that no other pin touches."""
+"""The reference: fp32 PyTorch, fed ids, in an environment that no other pin touches."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
 from ..errors import CannotMeasure, Fault, Unsupported
 from ..families.inputs import Inputs, Segment
 from ..families.requests import without_idle_options
 from ..plan import ReferencePlan
-from ..schema import ReferenceInfo, Step, Trace
+from ..schema import ReferenceInfo, Replay, Step, Trace
 from ..schema.accepted import AcceptedDecode
 from ..schema.paths import Tree, margin_of, through_eos
 from ..support import cache
+from .confirming import as_own_decode
 from .reference_workers import ReferenceWorkers
 from .replies import Replies
+
+
+@dataclass(frozen=True)
+class Output:
+    """One sequence to replay."""
+
+    tokens: list[int]
+    prefix: list[int] | None = None  # Whisper's, as the target produced it
+    with_rows: bool = True  # each step's best tokens are wanted too
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The replays of one segment."""
+
+    segment: Segment
+    outputs: list[Output]
+    changes: dict[str, Any] = field(default_factory=dict)  # to its options
 
 
 def with_options(request: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -29,7 +50,9 @@ class Reference:
         self._accepted = {each.key: each for each in plan.accepted.decodes} if plan.accepted else {}
         self.begin_cell()
 
-    def begin_cell(self) -> None:
+    def begin_cell(self, give_way: Callable[[], None] = lambda: None) -> None:
+        """`give_way` is called before each piece of work, and may wait while a target is timed."""
+        self._give_way = give_way
         self.overruled: dict[str, AcceptedDecode] = {}  # by item: where the file's tokens are not the reference's
         self.notes: dict[str, None] = {}
 
@@ -43,9 +66,13 @@ class Reference:
     def exact_pins(self) -> list[str]:
         return self._workers.exact_pins()
 
-    def trace(self, inputs: Inputs, segment: Segment, along: list[int] | None = None) -> Trace:
-        trace = self._decode(inputs, segment, along)
-        if along or segment.temperature or inputs.case.adapted or not self.plan.accepted:
+    def trace(self, inputs: Inputs, segment: Segment, replays: Sequence[Replay] = ()) -> Trace:
+        """Its own decode of a segment. If one of `replays` shows what that would be, nothing is decoded."""
+        # The times of tokens come from attention, which a replay does not keep.
+        usable = () if inputs.case.generate.get("return_token_timestamps") else replays
+        shown = (as_own_decode(each, segment, inputs.family.has_prefix) for each in usable)
+        trace = next(filter(None, shown), None) or self._decode(inputs, segment, None)
+        if segment.temperature or inputs.case.adapted or not self.plan.accepted:
             return trace
         return self._as_accepted(inputs, segment, trace)
 
@@ -77,32 +104,47 @@ class Reference:
         tied = rows and all(margin_of(row, token) <= self.plan.tie for row, token in zip(rows, tokens, strict=True))
         return forced.steps if tied else []
 
-    def replay(self, inputs: Inputs, segment: Segment, outputs: list[dict[str, Any]], **changes: Any) -> Trace:
-        """`outputs` are as backends/adapters/reference.py takes them."""
+    def replay(self, inputs: Inputs, wanted: Sequence[Wanted]) -> Iterator[Trace]:
+        """For each, a trace that holds its replays or an error. Prompts that share their options share a call."""
+
+        def call_of(each: Wanted) -> Any:
+            return id(each) if each.segment.stretch else (each.segment.options, each.changes)
+
+        for _, alike in groupby(wanted, call_of):
+            yield from self._replay_together(inputs, list(alike))
+
+    def _replay_together(self, inputs: Inputs, wanted: list[Wanted]) -> list[Trace]:
+        outputs = [asdict(output) | {"item": item} for item, each in enumerate(wanted) for output in each.outputs]
         try:
-            return Trace(replays=self._call("replay", inputs, segment, changes, outputs=outputs))
+            reply = self.call("replay", inputs, [each.segment for each in wanted], wanted[0].changes, outputs=outputs)
         except (Fault, Unsupported) as error:
-            return Trace(error=str(error))
+            if len(wanted) > 1:  # one item must not cost the others their replays
+                return [trace for each in wanted for trace in self._replay_together(inputs, [each])]
+            return [Trace(error=str(error))]
+        replays = iter(reply)
+        return [Trace(replays=[next(replays) for _ in each.outputs]) for each in wanted]
 
     def results_with(self, inputs: Inputs, segment: Segment, changes: dict[str, Any]) -> list[list[int]]:
         """Under other options. There are none if the library refuses those."""
         try:
-            return self._call("trace", inputs, segment, changes, along=None)["items"][0]["sequences"]
+            return self.call("trace", inputs, [segment], changes, along=None)["items"][0]["sequences"]
         except (Fault, Unsupported):
             return []
 
     def _decode(self, inputs: Inputs, segment: Segment, along: list[int] | None) -> Trace:
         try:
-            reply = self._call("trace", inputs, segment, along=along and [along])
+            reply = self.call("trace", inputs, [segment], along=along and [along])
         except (Fault, Unsupported) as error:
             raise CannotMeasure(f"the reference could not decode item {segment.item.id}: {error}") from error
         return Trace(**reply["items"][0])
 
-    def _call(
-        self, op: str, inputs: Inputs, segment: Segment, changes: dict[str, Any] | None = None, **arguments: Any
+    def call(
+        self, op: str, inputs: Inputs, batch: list[Segment], changes: dict[str, Any] | None = None, **arguments: Any
     ) -> Any:
-        session = self._workers.hold(self, inputs.case)
-        request = without_idle_options(inputs.request([replace(segment, own_features=None)], feed="ids"), inputs.case)
+        """A message to its worker, with the checkpoint's own features and none of the idle options."""
+        self._give_way()
+        session, own = self._workers.hold(self, inputs.case), [replace(each, own_features=None) for each in batch]
+        request = without_idle_options(inputs.request(own, feed="ids"), inputs.case)
         reply = session.call(op, with_options(request, changes or {}), **arguments)
         self._versions = session.facts["versions"]
         return reply

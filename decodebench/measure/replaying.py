@@ -1,14 +1,12 @@
-"""The reference along the target's own tokens, and further draws of a sampled batch to replay."""
+"""The reference along outputs that were made elsewhere, and its own outputs beside them."""
 
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-from ..errors import Fault, Unsupported
-from ..families.inputs import Inputs, Segment
+from ..families.inputs import Segment
 from ..schema import Trace
 from ..schema.paths import replayed_part, with_final_eos
-from ..support import cache
-from .probing import Probing
-from .reference import with_options
+from .probing import Decoded, Decodes
+from .reference import Output, Reference, Wanted
 
 # Beyond those that the judge knows: options that only change each step's scores, and so can be replayed.
 REPLAYABLE = {
@@ -17,33 +15,42 @@ REPLAYABLE = {
     *("cache_implementation", "low_memory", "prompt_lookup_num_tokens"),
 }
 PLAIN_CALLS = ("untraced", "redrawn")
-GREEDY = {"do_sample": False, "num_return_sequences": 1}
-
-# A cell's budget of tokens falls with the model's size, so that it costs about the same, and never depends on a clock.
-TOKEN_BYTES, FEWEST_TOKENS, MOST_TOKENS = 2e11, 256, 4096
-CALL_TOKENS, ENCODER_TOKENS = 4, 32  # what a call and an encoder cost, in tokens
-ENOUGH_INFORMATION = 1.0  # for each token of the budget; with that much, drawing stops early
-LOOKS = 4
+TOKENS_A_REPLAY = 8192  # of prompts and outputs; more would only wait in memory
 
 
-def draw_budget(inputs: Inputs, written: int | None) -> float:
-    """Each segment's share of the tokens to draw."""
-    if not inputs.case.options.do_sample:
-        return 0
-    usual = min(max(TOKEN_BYTES // inputs.family.checkpoint.weight_bytes, FEWEST_TOKENS), MOST_TOKENS)
-    return (usual if written is None else written) / sum(map(inputs.windows_in, inputs.segments()))
+def fill_a_replay(batches: Sequence[Decoded]) -> bool:
+    """Whether these are enough to be replayed together."""
+    segments = (segment for decoded in batches for segment in decoded.batch)
+    return sum(len(each.prompt) + each.options.max_new_tokens for each in segments) >= TOKENS_A_REPLAY
 
 
-def replay(probing: Probing) -> None:
-    """Every sequence that the target returned and that has no replay yet."""
-    if not set(probing.inputs.case.unjudged_options) <= REPLAYABLE:
+def hold_to_reference(reference: Reference, batches: Sequence[Decoded]) -> None:
+    """Adds the replays of the outputs, and then the reference's own decodes, which a replay may already show."""
+    # A search is not shown by its result, and its replay is wanted beside the target's.
+    replay(reference, [each for each in batches if each.batch[0].options.num_beams == 1])
+    for decoded in batches:
+        for segment, decodes in decoded.segments():
+            if not segment.options.do_sample and "reference" not in decodes:
+                replays = [each for trace in decodes.get("replayed", ()) for each in trace.replays]
+                decodes["reference"] = [reference.trace(decoded.inputs, segment, replays)]
+    replay(reference, batches)
+
+
+def replay(reference: Reference, batches: Sequence[Decoded]) -> None:
+    """Every sequence that the target returned and that has no replay yet. All batches are of one case."""
+    if not batches or not set(batches[0].inputs.case.unjudged_options) <= REPLAYABLE:
         return
-    replays: list[Trace | None] = []
-    for segment, decodes in zip(probing.batch, probing.decodes, strict=True):
-        outputs = _not_replayed(probing, segment, decodes)
-        changes = {"num_beams": 1} if _sampled_without_beams(segment, decodes["traced"][0]) else {}
-        replays.append(probing.reference.replay(probing.inputs, segment, outputs, **changes) if outputs else None)
-    probing.add("replayed", replays)
+    wanted, places = [], []
+    for decoded in batches:
+        for (segment, decodes), output in zip(decoded.segments(), decoded.outputs, strict=True):
+            if any(trace.restarted for traces in decodes.values() for trace in traces):
+                decodes.pop("replayed", None)  # several loops made those tokens
+            elif outputs := _not_replayed(decoded, segment, decodes):
+                changes = {"num_beams": 1} if _sampled_without_beams(segment, output) else {}
+                wanted.append(Wanted(segment, outputs, changes))
+                places.append(decodes)
+    for decodes, trace in zip(places, reference.replay(batches[0].inputs, wanted), strict=True):
+        decodes.setdefault("replayed", []).append(trace)
 
 
 def _sampled_without_beams(segment: Segment, trace: Trace) -> bool:
@@ -52,82 +59,49 @@ def _sampled_without_beams(segment: Segment, trace: Trace) -> bool:
     return asked and bool(trace.steps) and all(step.kept is None for step in trace.steps)
 
 
-def redraw(probing: Probing) -> None:
-    """Plain calls, each with a seed of its own. The workload's one seed would tie all items' draws together."""
-    replayed = any(trace.replays for decodes in probing.decodes for trace in decodes.get("replayed", ()))
-    if not (probing.sampled and replayed) or probing.inputs.case.options.num_beams > 1 or probing.emulated:
-        return
-    first, spent, draws = probing.batch[0], 0.0, 0
-    for look in range(1, LOOKS + 1):
-        failed = False
-        while spent < probing.draw_budget * look / LOOKS and not failed:
-            seed = int(cache.digest(probing.inputs.case.seed, first.item.id, first.window, draws), 16) % 2**31
-            failed = probing.call_plainly("redrawn", seed=seed) is None
-            spent, draws = spent + _cost_of_last_draw(probing), draws + 1
-        replay(probing)
-        if failed or _information(probing) >= ENOUGH_INFORMATION * probing.draw_budget:
-            return
-
-
-def decode_greedily(probing: Probing) -> None:
-    """A sampler without its draws, which shows the noise of its precision."""
-    if not (probing.reduced_precision and "redrawn" in probing.decodes[0]):
-        return
-    try:
-        reply = probing.session.call("time", with_options(probing.inputs.request(probing.batch), GREEDY))
-    except Unsupported:
-        return
-    except Fault as fault:
-        probing.lost_worker |= fault.timed_out
-        probing.add("greedy", [Trace(error=str(fault), timed_out=fault.timed_out)] * len(probing.batch))
-        return
-    replays: list[Trace | None] = []
-    for segment, item in zip(probing.batch, reply["items"], strict=True):
-        tokens = replayed_part(next(iter(item["sequences"]), []), segment.options)
-        outputs = [{"tokens": tokens, "prefix": item["prefix"], "with_rows": True}]
-        trace = (
-            probing.reference.replay(probing.inputs, segment, outputs, **GREEDY) if probing.can_feed(tokens) else None
-        )
-        replays.append(trace if trace and trace.replays else None)
-    probing.add("greedy", replays)
-
-
-def _not_replayed(probing: Probing, segment: Segment, decodes: dict[str, list[Trace]]) -> list[dict[str, Any]]:
-    options, rules = segment.options, probing.inputs.case.long_form
-    if any(trace.restarted for traces in decodes.values() for trace in traces):
+def _not_replayed(decoded: Decoded, segment: Segment, decodes: Decodes) -> list[Output]:
+    options, given = segment.options, _given_by_the_reference(decoded, segment, decodes)
+    if any(trace.error for trace in decodes.get("replayed", ())):
         return []
-    done = {(str(each.prefix), str(each.tokens)) for trace in decodes.get("replayed", ()) for each in trace.replays}
+    _drop_replays(decodes, given)
+    replays = (each for trace in decodes.get("replayed", ()) for each in trace.replays)
+    done = given | {_key(each.prefix, each.tokens) for each in replays}
     probes = ["traced", "alone", "by-ids", "without-idle", *PLAIN_CALLS]
     if options.num_beams > 1:
         probes.append("reference")  # for the score that the target's beams are to match
-    elif (reference := next(iter(decodes.get("reference", ())), None)) and not (rules and rules.needs_confidence):
-        # Its own trace already has the scores along its tokens.
-        done |= {
-            (str(prefix), str(replayed_part(each, options)))
-            for each in reference.sequences
-            for prefix in (reference.prefix, None)
-        }
     outputs = []
     for probe in probes:
         for trace in decodes.get(probe, ()):
-            if probe in PLAIN_CALLS and probing.inputs.family.plain_call_omits_eos:
+            if probe in PLAIN_CALLS and decoded.inputs.family.plain_call_omits_eos:
                 trace = with_final_eos(trace, options)
             for sequence in trace.sequences:
                 tokens = replayed_part(sequence, options)
-                if (str(trace.prefix), str(tokens)) not in done and probing.can_feed(tokens):
-                    done.add((str(trace.prefix), str(tokens)))
-                    outputs.append({"tokens": tokens, "prefix": trace.prefix, "with_rows": probe != "redrawn"})
+                if _key(trace.prefix, tokens) not in done and decoded.can_feed(tokens):
+                    done.add(_key(trace.prefix, tokens))
+                    outputs.append(Output(tokens, trace.prefix, with_rows=probe != "redrawn"))
     return outputs
 
 
-def _cost_of_last_draw(probing: Probing) -> float:
-    """Rows that share a call cost less than as many calls."""
-    options = probing.batch[0].options
-    lengths = [len(replayed_part(each, options)) for own in probing.decodes for each in own["redrawn"][-1].sequences]
-    start = ENCODER_TOKENS if probing.inputs.family.has_encoder else CALL_TOKENS
-    return start + sum(lengths) / max(len(lengths), 1) ** 0.5
+def _given_by_the_reference(decoded: Decoded, segment: Segment, decodes: Decodes) -> set[str]:
+    """The sequences that need no replay, since the reference's own trace has the scores along them."""
+    rules = decoded.inputs.case.long_form
+    if segment.options.num_beams > 1 or (rules and rules.needs_confidence):
+        return set()
+    return {
+        _key(prefix, replayed_part(sequence, segment.options))
+        for trace in decodes.get("reference", ())
+        for sequence in trace.sequences
+        for prefix in (trace.prefix, None)
+    }
 
 
-def _information(probing: Probing) -> float:
-    replays = (each for own in probing.decodes for trace in own.get("replayed", ()) for each in trace.replays)
-    return sum(each.information for each in replays) / len(probing.batch)
+def _drop_replays(decodes: Decodes, keys: set[str]) -> None:
+    if not keys:
+        return
+    for trace in decodes.pop("replayed", []):
+        if kept := [each for each in trace.replays if _key(each.prefix, each.tokens) not in keys]:
+            decodes.setdefault("replayed", []).append(Trace(replays=kept))
+
+
+def _key(prefix: Iterable[int] | None, tokens: Iterable[int]) -> str:
+    return str((prefix, tokens))

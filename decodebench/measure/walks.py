@@ -1,7 +1,7 @@
 """A clip with timestamps, decoded one window at a time: by the NumPy decoder, and by the reference."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from ..schema import Trace
 from ..schema.long_form import Seeker
 from ..schema.other_loops import seeker_for
 from ..schema.paths import best, through_eos
-from .reference import Reference
+from .reference import Output, Reference, Wanted
 from .sessions import Session
 
 
@@ -112,17 +112,22 @@ def rounds(walks: list[Walk]) -> Iterator[list[Walk]]:
         yield from alike.values()
 
 
-def reference_windows(reference: Reference, inputs: Inputs, walk: Walk) -> Iterator[tuple[Segment, Trace]]:
-    """The reference's own way through a clip."""
+def place_of(segment: Segment) -> str:
+    """Tells the windows of a case apart by all that decides their tokens."""
+    return str((segment.item.id, segment.seek, segment.temperature, segment.prompt, segment.options))
+
+
+def reference_windows(
+    reference: Reference, inputs: Inputs, walk: Walk, known: Mapping[str, Trace] | None = None
+) -> Iterator[tuple[Segment, Trace]]:
+    """The reference's own way through a clip. `known` has the decodes that it has made already, by `place_of`."""
     assert inputs.case.long_form
     while not walk.done:
         segment = walk.segment
-        trace, sure = reference.trace(inputs, segment), {}
+        trace, sure = (known or {}).get(place_of(segment)) or reference.trace(inputs, segment), {}
         if inputs.case.long_form.needs_confidence and trace.sequences:
-            tokens = through_eos(trace.sequences[0], segment.options)
-            replayed = reference.replay(
-                inputs, segment, [{"tokens": tokens, "prefix": trace.prefix, "with_rows": True}]
-            )
+            output = Output(through_eos(trace.sequences[0], segment.options), trace.prefix)
+            (replayed,) = reference.replay(inputs, [Wanted(segment, [output])])
             for replay in replayed.replays:
                 sure = replay.model_dump(include={"mean_log_probability", "no_speech"})
         walk.take(trace.model_copy(update=sure))

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ..environments.requirements import WHEELS
 from ..errors import CannotMeasure
-from ..judge.base import probes_needed
-from ..measure.measurement import Bench
+from ..judge.reading import in_doubt
+from ..measure.bench import Bench
 from ..measure.reference import Reference
 from ..measure.reference_workers import ReferenceWorkers
 from ..measure.replies import Replies
@@ -92,7 +92,7 @@ def _measure(plan: Plan, store: Store, turns: MachineTurns, replies: Replies, sc
     ((workload, target),) = plan.cells
     inputs = prepare_inputs([plan.cases[workload]], scratch)[workload]
     reference = Reference(plan.reference, ReferenceWorkers(plan.reference, replies))
-    with closing(Bench(plan, probes_needed(), store, reference, replies, turns)) as bench:
+    with closing(Bench(plan, in_doubt, store, reference, replies, turns)) as bench:
         return measure(bench, inputs, plan.targets[target])
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from ..errors import CannotMeasure, Unsupported
 from ..families.inputs import Inputs
-from ..judge.base import probes_needed
-from ..measure.measurement import Bench
+from ..judge.reading import in_doubt
+from ..measure.bench import Bench
 from ..measure.reference import Reference
 from ..measure.reference_workers import ReferenceWorkers
 from ..measure.replies import Replies
@@ -44,7 +44,7 @@ class Lanes:
     def __init__(self, plan: Plan, store: Store, inputs: dict[str, Inputs], jobs: int | None, fresh: bool) -> None:
         self._plan, self._store, self._inputs = plan, store, inputs
         self._jobs, self._theirs_in_turn = jobs or capacity.cores(), jobs is None
-        self._cores, self._replies, self._probes = Cores(self._jobs), Replies(fresh), probes_needed()
+        self._cores, self._replies = Cores(self._jobs), Replies(fresh)
         self._references = ReferenceWorkers(plan.reference, self._replies)
         self._children = Children()
         self._running: dict[Future[None], _Lane] = {}
@@ -124,7 +124,7 @@ class Lanes:
     def _work(self, lane: _Lane) -> None:
         self._children.adopt_those_of_this_thread()
         reference = Reference(self._plan.reference, self._references)
-        bench = Bench(self._plan, self._probes, self._store, reference, self._replies, self._cores)
+        bench = Bench(self._plan, in_doubt, self._store, reference, self._replies, self._cores)
         with self._cores.working():
             try:
                 lane.work(bench)

@@ -7,7 +7,8 @@ from pathlib import Path
 from ..errors import CannotMeasure, UsageError
 from ..families.base import Family, family_of
 from ..families.inputs import Inputs
-from ..measure.measurement import Bench, Measurement
+from ..measure.bench import Bench
+from ..measure.measurement import Measurement
 from ..measure.sessions import Touched
 from ..plan import Case, Target
 from ..schema import CellEvidence

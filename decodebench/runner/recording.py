@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from ..errors import CannotMeasure, UsageError
 from ..judge.cell import judge_cell
 from ..measure import provenance
+from ..measure.describing import identity_of
 from ..measure.footprints import Footprints
-from ..measure.measurement import identity_of
 from ..plan import Plan
 from ..schema import Cell, Run, Source
 from ..store import Damaged, Store

@@ -207,6 +207,7 @@ class Cell(CellFacts):
     wer_interval: tuple[float, float] | None = None  # at 95% over clips, as is the next
     cer_interval: tuple[float, float] | None = None
     items: list[ItemResult] = []
+    watched: int | None = None  # how many of them were also decoded under watch; None where all had to be
     findings: list[Finding] = []
     checks: dict[str, CheckState] = {}
     notes: list[str] = []

@@ -1,5 +1,6 @@
 """All that was measured for a cell, and all that judging it needs."""
 
+from collections.abc import Container
 from typing import Literal
 
 from .cells import CellFacts, ItemFacts
@@ -7,7 +8,7 @@ from .long_form import LongForm
 from .options import Options
 from .record import Record
 
-# The ways in which a segment is decoded. measure/probes.py says what each is, and when it applies.
+# The ways in which a segment is decoded. measure/examiner.py says when each is used.
 Probe = Literal[
     "traced", "reference", "untraced", "alone", "by-ids", "forced", "replayed", "redrawn", "mistaken", "greedy",
     "without-idle",
@@ -15,6 +16,11 @@ Probe = Literal[
 # Of a whole clip with timestamps. Its first window holds them: the target's traced decode, then its plain calls; the
 # clip without the rest of its batch; and the reference's.
 ClipProbe = Literal["clip", "clip-alone", "clip-reference"]
+
+
+def judged_probe(probes: Container[str]) -> Probe:
+    """Whose first decode stands for a segment: the watched one, or else the plain call."""
+    return "traced" if "traced" in probes else "untraced"
 
 
 class Tolerance(Record):

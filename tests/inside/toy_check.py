@@ -9,7 +9,6 @@ UNLUCKY = Kind("unlucky", meaning="A prompt ends in 13", cause="Superstition.", 
 class Luck(Check):
     name = "luck"
     kinds = (UNLUCKY,)
-    probes = ("untraced",)
 
     def judge(self, evidence):
         if evidence.prompt[-1] != 13:

@@ -1,11 +1,7 @@
 """The checks of timestamps, language and speech, on traces that are made up."""
 
-import numpy as np
 import pytest
 
-from backends.decoder.options import Options as WorkerOptions
-from backends.decoder.timestamps import apply_rules
-from backends.replay import describe
 from decodebench.judge.checks.language import Language
 from decodebench.judge.checks.reference import SameAsReference
 from decodebench.judge.checks.speech import WholeSpeech
@@ -73,17 +69,9 @@ def test_another_time_fails_by_its_regret(regret, fires):
 
 
 @pytest.mark.parametrize(("lead", "token"), [(0.01, 13), (-0.01, 3)])
-def test_a_narrow_lead_of_timestamps_together_is_a_small_regret_either_way(lead, token):
-    options, logits = WorkerOptions(9, [8], first_timestamp=10), np.full((3, 21), -20, np.float32)
-    logits[:2, [10, 3]] = 0
-    logits[2, 11:], logits[2, 3] = 0, np.log(10) + lead
-
-    def process(step, row):
-        scores = row[None].copy()
-        apply_rules(options, [[10, 3][:step]], step, scores)
-        return scores[0]
-
-    assert describe([10, 3, token], logits, process, options, [9], False)["regrets"][2] == pytest.approx(0.01, abs=1e-3)
+def test_a_narrow_lead_of_timestamps_together_is_a_small_regret_either_way(workers, lead, token):
+    regret = workers("torch")("replays.py:regret_at_a_narrow_lead", lead=lead, token=token)
+    assert regret == pytest.approx(0.01, abs=1e-3)
 
 
 @pytest.mark.parametrize(("regret", "kinds"), [(0.0005, ["near-tie"]), (3.0, ["token-mismatch", "language-mismatch"])])

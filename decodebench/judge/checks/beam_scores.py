@@ -39,7 +39,6 @@ class BeamScores(Check):
     name, rank = "beam-scores", 60
     kinds = (BEAM_SCORE, SCORE_MISMATCH)
     invariant = True
-    probes = ("replayed",)
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         options, trace = evidence.options, evidence.trace

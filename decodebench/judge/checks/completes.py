@@ -31,7 +31,6 @@ class Completes(Check):
 
     name, rank = "completes", 2000
     kinds = (CRASH, TIMEOUT)
-    probes = ("untraced",)
 
     def judge(self, evidence: Evidence) -> Outcome:
         trace = evidence.trace

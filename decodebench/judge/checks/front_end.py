@@ -37,7 +37,6 @@ class FrontEnd(Check):
 
     name, rank = "front-end", 5
     kinds = (FEATURE_MISMATCH,)
-    probes = ("reference",)
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         fit = evidence.front_end

@@ -18,7 +18,6 @@ class Language(Check):
 
     name, rank = "language", 112
     kinds = (LANGUAGE_MISMATCH,)
-    probes = ("reference", "replayed")
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         if None not in evidence.prompt:

@@ -40,7 +40,6 @@ class LongFormLoop(Check):
 
     name, rank = "long-form", 130
     kinds = (WRONG_WINDOW, BAD_TIMESTAMPS, PADDING_SENSITIVE)
-    probes = ("untraced", "alone", "replayed")
 
     def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
         if conditions.long_form is None:

@@ -24,7 +24,6 @@ class SameAsReference(Check):
 
     name, rank = "reference", 100
     kinds = (TOKEN_MISMATCH, NEAR_TIE)
-    probes = ("reference", "forced")
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         reference = evidence.reference

@@ -32,7 +32,6 @@ class SmallRegret(Check):
 
     name, rank = "regret", 105
     kinds = (TOKEN_MISMATCH,)
-    probes = ("reference", "replayed")
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         if evidence.options.do_sample:

@@ -82,16 +82,12 @@ class Sampling(Check):
 
     name, rank = "sampling", 108
     kinds = (SAMPLING_MISMATCH,)
-    probes = ("replayed", "redrawn", "greedy")
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         if not evidence.options.do_sample:
             return None
         if choices_of(evidence, evidence.trace) is None:
-            problem = next((trace.error for trace in evidence.decodes.get("replayed", ()) if trace.error), None)
-            return (
-                Outcome([], False, notes=(f"the reference could not replay: {problem}",)) if problem else UNOBSERVABLE
-            )
+            return UNOBSERVABLE
         return Outcome(_outside_the_cut(evidence) or _repeated(evidence))
 
     def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:

@@ -39,7 +39,6 @@ class Scores(Check):
 
     name, rank = "scores", 115
     kinds = (SCORE_MISMATCH,)
-    probes = ("reference", "forced", "replayed")
 
     def judge(self, evidence: Evidence) -> Outcome:
         pairs, limit = _pairs(evidence), evidence.tolerance.score_error

@@ -24,7 +24,6 @@ class Search(Check):
 
     name, rank = "search", 107
     kinds = (TOKEN_MISMATCH,)
-    probes = ("reference", "mistaken")
 
     def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
         # By mistake, and then by wrong result: an item that comes twice shows no more than once.

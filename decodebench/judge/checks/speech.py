@@ -40,7 +40,6 @@ class WholeSpeech(Check):
 
     name, rank = "speech", 140
     kinds = (REPETITION_LOOP, DROPPED_SPEECH, INVENTED_SPEECH)
-    probes = ("reference",)
 
     def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
         if not conditions.has_prefix or conditions.options.do_sample:

@@ -14,7 +14,6 @@ class TeacherForced(Check):
 
     name, rank = "teacher-forced", 110
     kinds = (TOKEN_MISMATCH, CRASH, TIMEOUT)
-    probes = ("reference", "forced")
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         if evidence.options.do_sample:

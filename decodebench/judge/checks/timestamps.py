@@ -28,7 +28,6 @@ class Timestamps(Check):
     name, rank = "timestamps", 55
     kinds = (BAD_TIMESTAMPS,)
     invariant = True
-    probes = ("reference", "replayed")
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         rules = evidence.long_form

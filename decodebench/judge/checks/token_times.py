@@ -24,7 +24,6 @@ class TokenTimes(Check):
 
     name, rank = "token-times", 505
     kinds = (BAD_TIMESTAMPS,)
-    probes = ("reference",)
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         trace: Trace | None = evidence.trace

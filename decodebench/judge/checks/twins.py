@@ -30,7 +30,6 @@ class Padding(Check):
 
     name, rank = "padding", 80
     kinds = (PADDING_SENSITIVE, NEAR_TIE, CRASH, TIMEOUT)
-    probes = ("alone", "replayed")
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         return _same_as(evidence, evidence.decode("alone"), PADDING_SENSITIVE, "the item decoded alone")
@@ -42,7 +41,6 @@ class Embeddings(Check):
 
     name, rank = "embeddings", 90
     kinds = (TOKEN_MISMATCH, NEAR_TIE, CRASH, TIMEOUT)
-    probes = ("by-ids", "replayed")
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         return _same_as(evidence, evidence.decode("by-ids"), TOKEN_MISMATCH, "the same target fed ids")
@@ -54,7 +52,6 @@ class IdleOptions(Check):
 
     name, rank = "idle-options", 75
     kinds = (OPTION_SENSITIVE, NEAR_TIE, CRASH, TIMEOUT)
-    probes = ("without-idle", "replayed")
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         name = f"the same target without {', '.join(evidence.conditions.idle_options)}"

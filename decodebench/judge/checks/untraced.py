@@ -22,10 +22,9 @@ class Untraced(Check):
 
     name, rank = "untraced", 120
     kinds = (CRASH, TIMEOUT)  # and whatever the other checks find
-    probes = ("untraced", "redrawn")
 
     def judge(self, evidence: Evidence) -> Outcome | None:
-        if "untraced" not in evidence.decodes or evidence.trace.error:
+        if evidence.decodes.keys().isdisjoint(("untraced", "redrawn")) or evidence.trace.error:
             return None
         findings, judged = [], [evidence.trace]
         for call in evidence.plain_calls("untraced"):

@@ -1,0 +1,154 @@
+"""What follows a target's first call on a batch: the reference, and a closer look where one is due."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ..errors import CannotMeasure
+from ..families.inputs import Inputs, Segment
+from ..schema import Conditions, Trace
+from . import probes
+from .bench import Bench
+from .drawing import decode_greedily, redraw
+from .keeping import Keeper
+from .locating import locate, went_astray
+from .mistakes import can_be_followed, search_wrongly
+from .own_loops import OwnLoop
+from .probing import Probing
+from .replaying import hold_to_reference, replay
+from .walks import Walk, outline, place_of, reference_windows
+
+MOST_LOCATED = 3  # a cell's items mostly go bad at the same op, and each search runs the graph many times over
+
+
+class Examiner:
+    """For one cell. It hands all that it makes to `keeper`."""
+
+    def __init__(self, bench: Bench, keeper: Keeper, conditions: Conditions) -> None:
+        self._bench, self._reference, self._keeper, self._conditions = bench, bench.reference, keeper, conditions
+        self._followed = False  # the target shows its steps when it is watched
+        self._located = 0
+        self._reference_windows: dict[str, Trace] = {}
+        self.notes: list[str] = []
+
+    def examine(self, probings: Sequence[Probing]) -> None:
+        """Many at once, so that their replays share forward passes. Whole clips come a batch at a time."""
+        if probings[0].of_whole_clips:
+            for whole in probings:
+                self._examine_clips(whole)
+            return
+        try:
+            self._probe(probings)
+        finally:  # what was decoded before the reference failed may hold a fault
+            for probing in probings:
+                self._keep(probing)
+
+    def examine_new_calls(self, probings: Sequence[Probing]) -> None:
+        """Of batches that were examined, and have since had more plain calls."""
+        if probings[0].of_whole_clips:
+            for whole in probings:
+                self._take_apart(whole)
+            return
+        replay(self._reference, probings)
+        for probing in probings:
+            self._keeper.keep(probing)
+
+    def add_reference_walk(self, inputs: Inputs, clip: Segment) -> None:
+        """The reference's own way through a clip whose windows were examined."""
+        walk = Walk(inputs, clip)
+        for _ in reference_windows(self._reference, inputs, walk, self._reference_windows):
+            pass
+        self._keeper.keep_whole(clip, {"clip-reference": [walk.whole()]})
+
+    def _probe(self, probings: Sequence[Probing]) -> None:
+        hold_to_reference(self._reference, probings)
+        for probing in _until_the_worker_is_lost(probings):
+            if probing.diagnosed or self._in_doubt(probing):
+                _diagnose(probing)
+            if probing.watched and not probing.lost_worker:
+                probes.forced(probing)
+        self._add_by_the_reference(probings)
+        if not any(each.lost_worker for each in probings):
+            self._draw([each for each in probings if "redrawn" not in each.decodes[0]])
+        for probing in probings:
+            self._add_origin(probing)
+
+    def _examine_clips(self, whole: Probing) -> None:
+        if whole.diagnosed or self._take_apart(whole):
+            _diagnose(whole)
+            self._take_apart(whole)
+
+    def _take_apart(self, whole: Probing) -> bool:
+        """The reference follows the target through each window of these clips. Returns whether one is in doubt."""
+        doubt = False
+        for clip, decodes in whole.segments():
+            loop = OwnLoop(whole.inputs, clip, decodes)
+            self._keeper.forget_windows(clip)
+            for segment, own in loop.windows():
+                window = replace(whole, batch=[segment], decodes=[own])
+                hold_to_reference(self._reference, [window])
+                doubt = doubt or (not whole.diagnosed and self._in_doubt(window))
+                self._add_by_the_reference([window])
+                self._add_origin(window)
+                self._keep(window)
+            self._keeper.keep_whole(clip, loop.wholes())
+        return doubt
+
+    def _in_doubt(self, probing: Probing) -> bool:
+        places = (self._keeper.place(segment) for segment in probing.batch)
+        return any(map(self._bench.in_doubt, places, [self._conditions] * len(probing.batch), probing.decodes))
+
+    def _add_by_the_reference(self, probings: Sequence[Probing]) -> None:
+        seen = (can_be_followed(output, each.options) for own in probings for each, output, _ in own.compared())
+        self._followed = self._followed or any(seen)
+        if self._conditions.tolerance.reduced and not self._followed:
+            search_wrongly(self._reference, probings)
+        replay(self._reference, probings)
+
+    def _draw(self, probings: Sequence[Probing]) -> None:
+        redraw(self._reference, probings)
+        if probings and self._conditions.tolerance.reduced and not any(each.lost_worker for each in probings):
+            decode_greedily(self._reference, probings)
+
+    def _keep(self, probing: Probing) -> None:
+        self._keeper.keep(probing)
+        for segment, _, expected in probing.compared() if self._conditions.long_form else ():
+            if expected:
+                self._reference_windows[place_of(segment)] = outline(expected)
+
+    def _add_origin(self, probing: Probing) -> None:
+        """Has a suspect graph call searched for its first bad op."""
+        suspect = probing.reply.get("suspect")
+        if not suspect or self._located == MOST_LOCATED:
+            return
+        astray = [went_astray(trace, expected, segment.options) for segment, trace, expected in probing.compared()]
+        if not any(astray):
+            return
+        self._located += 1
+        try:
+            origin = locate(suspect, probing.session.launch, self._bench.replies)
+        except CannotMeasure as error:
+            self.notes.append(f"the graph could not be searched for a bad op: {error}")
+            return
+        for decodes, is_astray in zip(probing.decodes, astray, strict=True):
+            if is_astray:
+                decodes["traced"] = [decodes["traced"][0].model_copy(update={"origin": origin})]
+
+
+def _diagnose(probing: Probing) -> None:
+    """Decodes a batch in each way that applies and that it has not been decoded in."""
+    probing.diagnosed = True
+    if not probing.watched:
+        probing.watch()
+    plain = () if "untraced" in probing.decodes[0] else (probes.untraced,)
+    for probe in (*plain, *((probes.alone,) if probing.of_whole_clips else probes.TWINS)):
+        if not probing.lost_worker:
+            probe(probing)
+
+
+def _until_the_worker_is_lost(probings: Sequence[Probing]) -> Iterator[Probing]:
+    """A worker that died or hung on one batch is not started again for each of the others."""
+    for probing in probings:
+        lost_before = probing.lost_worker
+        yield probing
+        if probing.lost_worker and not lost_before:
+            return

@@ -1,0 +1,51 @@
+"""Which batches are watched even if their outputs are right: a few that differ as much as the workload allows."""
+
+import math
+
+from ..families.inputs import Inputs, Segment
+from ..schema import Tolerance
+from ..schema.paths import best
+from .probing import Probing
+
+MOST_WATCHED = 8  # items, with the rest of their batches
+BY_OUTPUT = 2  # of those, chosen after all are decoded
+
+
+class Sample:
+    def __init__(self, inputs: Inputs, tolerance: Tolerance) -> None:
+        sizes: dict[str, float] = {}
+        for segment in inputs.segments():
+            sizes[segment.item.id] = segment.stretch.sound.length if segment.stretch else len(segment.prompt)
+        self._items = set(sizes if _needs_all(inputs, tolerance) else _spread(sizes, inputs.case.batch_size))
+        self._extremes: dict[str, tuple[tuple[int, bool], Probing]] = {}
+
+    def __contains__(self, batch: list[Segment]) -> bool:
+        return any(segment.item.id in self._items for segment in batch)
+
+    def note(self, probing: Probing) -> None:
+        """Of every batch, once it is examined."""
+        for segment, output in zip(probing.batch, probing.outputs, strict=True):
+            length = len(best(output, segment.options))
+            for name, size in (("furthest", len(segment.prompt) + length), ("soonest", -length)):
+                rank = size, probing.watched
+                if name not in self._extremes or rank > self._extremes[name][0]:
+                    self._extremes[name] = rank, probing
+
+    def by_output(self) -> list[Probing]:
+        """The batches that went furthest into the context and that ended soonest, unless they were watched."""
+        return [each for each in dict.fromkeys(each for _, each in self._extremes.values()) if not each.watched]
+
+
+def _needs_all(inputs: Inputs, tolerance: Tolerance) -> bool:
+    """A floor on agreement is of each item's scores, and only the steps show whether beams were used to sample."""
+    options = inputs.case.options
+    floors = tolerance.int8_cell is not None or tolerance.int8_item is not None
+    return len(inputs.case.items) <= MOST_WATCHED or floors or (options.do_sample and options.num_beams > 1)
+
+
+def _spread(sizes: dict[str, float], batch_size: int) -> list[str]:
+    """The first item, the longest, the shortest, and others from all over the list."""
+    items, count = list(sizes), max(2, math.ceil((MOST_WATCHED - BY_OUTPUT) / batch_size))
+    evenly = (items[round(share * (len(items) - 1))] for share in (1, 1 / 2, 1 / 4, 3 / 4, 1 / 8, 7 / 8))
+    by_need = [items[0], max(items, key=sizes.__getitem__), min(items, key=sizes.__getitem__), *evenly]
+    return list(dict.fromkeys(by_need))[:count]

@@ -1,0 +1,25 @@
+"""A plugin with a loop of its own that shows its steps. It takes the faults of planted.py, and logs its calls."""
+
+import json
+import runpy
+from pathlib import Path
+
+from backends.decoder import loop
+
+Model = runpy.run_path(str(Path(__file__).with_name("planted.py")))["Model"]
+
+
+class Loop:
+    def __init__(self, folder, settings):
+        self.model, self.log = Model(folder, settings["fault"], settings), settings.get("log")
+
+    def generate(self, request, recorder):
+        if self.log:
+            with Path(self.log).open("a") as log:
+                print(json.dumps({"prompts": request.prompts, "watched": recorder is not None}), file=log)
+        results = loop.decode(self.model, *request.padded(), request.options, request.seed, recorder)
+        return [hypotheses[0].tokens for hypotheses in results]
+
+
+def load(family, folder, settings):
+    return Loop(folder, settings)
