@@ -34,12 +34,13 @@ def run(
     fresh: bool = False,
     jobs: int | None = None,
     cluster: str | None = None,
+    python: str | Path | None = None,
 ) -> Run:
     """Measures a suite, stores the run and returns it. A failing cell is a result, not an exception."""
     from .runner import Means
 
     return run_suite(
-        suite if isinstance(suite, Suite) else load_suite(suite),
+        suite.run_in(python) if isinstance(suite, Suite) else load_suite(suite, python=python),
         Store(store),
         targets=_several(targets),
         workloads=_several(workloads),

@@ -30,10 +30,14 @@ def _examine(backend: Backend) -> list[str] | Obstacle:
     details = ["under QEMU"] if backend.emulated else []
     try:
         if own := backend.own_interpreter():
-            with Worker(own) as worker:
+            with Worker(backend.environment()) as worker:
                 version = worker.task("versions:version_of", module=backend.runtime_module)
                 details.append(f"{version} on {worker.hello['arch']}")
-    except CannotMeasure as error:
+        if python := backend.target.python:
+            for name in backend.exporters:
+                environments.provide(name, backend.target.pins, python)
+            return details
+    except (CannotMeasure, Unsupported) as error:
         return Obstacle(str(error), "check that the command starts a Python with NumPy and the backend's runtime")
     names = backend.exporters if own else [backend.runtime, *backend.exporters]
     try:

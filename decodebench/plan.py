@@ -92,6 +92,7 @@ class Target:
     pins: Pins  # with those of --with on top
     added: Pins  # those of them that are installed even where an environment does not hold the package
     tolerance: Tolerance
+    python: Path | None = None  # from --python: its exporters run there too
 
 
 @dataclass(frozen=True)
@@ -134,3 +135,4 @@ class Plan:
     timing: TimingPlan
     shard: str | None = None
     sampled_tokens: int | None = None  # to draw for a sampled cell; None goes by the size of its model
+    python: Path | None = None  # from --python

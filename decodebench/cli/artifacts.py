@@ -17,6 +17,7 @@ def artifacts(
     workloads: options.Workloads = None,
     items: Annotated[list[str] | None, typer.Option("--item", help="Only the file for this item.")] = None,
     pins: options.Pins = None,
+    python: options.Python = None,
     store: options.StoreFolder = DEFAULT_STORE,
     as_json: options.Json = False,
 ) -> None:
@@ -27,7 +28,7 @@ def artifacts(
     from ..suite.planning import make_plan
     from .terminal import console_on, plain
 
-    loaded = load_suite(suite)
+    loaded = load_suite(suite, python=python)
     plan = make_plan(loaded, targets=targets, workloads=workloads or (), items=items or (), pins=pins or ())
     made = hand_over(plan, {name: each.model for name, each in loaded.workloads.items()}, Store(store), out)
     console = console_on(as_json)

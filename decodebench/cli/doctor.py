@@ -11,6 +11,7 @@ def doctor(
     suite: options.SuiteArgument = None,
     targets: options.Targets = None,
     pins: options.Pins = None,
+    python: options.Python = None,
     as_json: options.Json = False,
 ) -> None:
     """Say which of a suite's targets can run here, why not, and the fix."""
@@ -23,7 +24,7 @@ def doctor(
     from ..targets.base import BACKENDS
     from .terminal import plain
 
-    loaded = load_suite(suite)
+    loaded = load_suite(suite, python=python)
     overrides = planning.overrides(loaded, pins or ())
     found = [diagnose(planning.plan_target(loaded, name, overrides)) for name in targets or loaded.default_targets]
     console, width = Console(stderr=as_json, soft_wrap=True), max(len(each.target) for each in found)

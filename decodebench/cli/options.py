@@ -16,6 +16,10 @@ Pins = Annotated[
         "--with", metavar="REQ", help="Override a pin, as in transformers==4.44.2, or by a folder. Repeatable."
     ),
 ]
+Python = Annotated[
+    str | None,
+    typer.Option("--python", metavar="PATH", help="Run every worker in this interpreter. Install and fetch nothing."),
+]
 Label = Annotated[str | None, typer.Option("--label", help="A name for the run.")]
 StoreFolder = Annotated[Path, typer.Option("--store", metavar="DIR", help="The folder of stored runs.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout, and all else on stderr.")]

@@ -17,13 +17,13 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write. No file is
     typer.echo("Next: edit decodebench.toml, run `decodebench accept` and `decodebench run`, and commit.")
 
 
-def accept(suite: options.SuiteArgument = None, as_json: options.Json = False) -> None:
+def accept(suite: options.SuiteArgument = None, python: options.Python = None, as_json: options.Json = False) -> None:
     """Freeze the reference: write its pins and tokens beside the suite, in a file to commit."""
     from ..history import accepting
     from ..suite import load_suite
     from ..suite.accepted import path_of
 
-    loaded = load_suite(suite)
+    loaded = load_suite(suite, python=python)
     result = accepting.accept(loaded)
     counts = f"{len(result.pins)} pins and {len(result.decodes)} decodes"
     typer.echo(f"Wrote {path_of(loaded).name} with {counts}. Read its texts, then commit it.", err=as_json)

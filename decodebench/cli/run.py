@@ -14,6 +14,7 @@ def run(
     workloads: options.Workloads = None,
     items: Annotated[list[str] | None, typer.Option("--item", help="Only this item and its batch. Repeatable.")] = None,
     pins: options.Pins = None,
+    python: options.Python = None,
     label: options.Label = None,
     shard: Annotated[
         str | None, typer.Option("--shard", metavar="I/N", help="Only the I-th of N parts of the cells, from 1.")
@@ -41,7 +42,7 @@ def run(
     from .matrix import print_run
 
     result = run_suite(
-        load_suite(suite),
+        load_suite(suite, python=python),
         Store(store),
         targets=targets or (),
         workloads=workloads or (),

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from .. import environments
 from ..environments import requirements
+from ..environments.packages import packages_in
 from ..errors import CannotMeasure, UsageError
 from ..families.inputs import Inputs, Segment
 from ..measure import provenance
@@ -24,6 +26,7 @@ from ..suite.items import read_items
 from ..suite.models import find_model
 from ..suite.planning import plan_target
 from ..suite.target_keys import read_targets
+from ..support.folders import Tree
 from ..targets.base import Launch
 from ..targets.launcher import Launcher
 from .alternation import Sample
@@ -94,6 +97,7 @@ class Rebuilder:
     def __init__(self, store: Store, scratch: Path, suite: Suite | None = None) -> None:
         self._store, self._scratch, self._suite = store, scratch, suite
         self._snapshots: dict[tuple[Path, str], Path] = {}
+        environments.look_again()
 
     def rebuild(self, side: Sighting) -> Rebuilt:
         problems = []
@@ -137,7 +141,7 @@ class Rebuilder:
         return by_store if by_store.is_file() or not here.is_file() else here
 
     def _from_suite(self, suite: Suite, side: Sighting) -> Rebuilt:
-        cell = side.cell
+        cell, suite = side.cell, self._in_its_interpreter(suite, side)
         keys = read_targets({cell.target: {"backend": cell.backend, **cell.settings}}, "the stored run")[cell.target]
         for written in filter(None, (getattr(keys, key) for key in keys.paths)):
             if not suite.path(written).exists():
@@ -156,6 +160,19 @@ class Rebuilder:
             for name in (name for name, digest in own.items() if digest not in cell.artifacts.values()):
                 raise CannotMeasure(f"{name} is no longer the file that was measured")
         return Rebuilt(side, keys.timeout, inputs, work)
+
+    def _in_its_interpreter(self, suite: Suite, side: Sighting) -> Suite:
+        """An interpreter of the team's own cannot be put back as it was, so it must not have changed."""
+        info, footprint = side.run.suite, side.cell.footprint
+        suite = suite.model_copy(update={"python": None}).run_in(info.python)
+        if suite.python and environments.existing(suite.python).key != info.python_key:
+            raise CannotMeasure(f"the packages of {info.python} are no longer those that were measured")
+        tree = Tree((suite.file if self._suite or info.built_in else self._suite_file(side.run)).parent)
+        for site, digests in footprint.installed.items() if footprint else ():
+            now = {package.name: package for package in packages_in(tree.path(site))}
+            for name in (name for name in digests if name not in now or now[name].digest != digests[name]):
+                raise CannotMeasure(f"the target's interpreter no longer has the {name} that was measured")
+        return suite
 
     def _case(self, suite: Suite, cell: Cell) -> Case:
         if cell.workload not in suite.workloads:

@@ -7,12 +7,13 @@ from .installs import (
     Lock,
     default_pins,
     ensure,
-    existing,
     held_packages,
     remote,
     resolve,
     uv,
+    uv_program,
 )
+from .interpreters import existing, key_of, look_again, provide
 from .nvidia import gpus, require_driver_for
 from .reference import for_reference, reference_key, reference_pins
 
@@ -27,10 +28,14 @@ __all__ = [
     "for_reference",
     "gpus",
     "held_packages",
+    "key_of",
+    "look_again",
+    "provide",
     "reference_key",
     "reference_pins",
     "remote",
     "require_driver_for",
     "resolve",
     "uv",
+    "uv_program",
 ]

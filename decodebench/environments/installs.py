@@ -9,7 +9,6 @@ from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from uv import find_uv_bin
 
 from ..errors import CannotMeasure, Unsupported
 from ..plan import Pins
@@ -48,6 +47,11 @@ def default_pins(name: str) -> Pins:
     return requirements.read(PINS / f"{name}.txt")
 
 
+def named_pins(name: str) -> Pins:
+    """Without their dependencies."""
+    return requirements.read(PINS / f"{name}.in")
+
+
 def held_packages() -> set[str]:
     return {package for path in PINS.glob("*.txt") for package in default_pins(path.stem)}
 
@@ -74,16 +78,6 @@ def ensure(name: str, pins: Pins | None = None, extra: Pins | None = None, cuda:
     return Environment((str(folder / "venv/bin/python"),), lock.key)
 
 
-def existing(python: Path) -> Environment:
-    """A user's own interpreter."""
-    listing = "import importlib.metadata as m; print(sorted((d.name, d.version) for d in m.distributions()))"
-    try:
-        listed = processes.run([python, "-c", listing])
-    except OSError as error:
-        raise CannotMeasure(f"cannot start {python}: {error.strerror}") from error
-    return Environment((str(python),), cache.digest(str(python), listed.stdout), isolated=False)
-
-
 def remote(command: list[str]) -> Environment:
     return Environment(tuple(command), "remote", remote=True, isolated=False)
 
@@ -106,8 +100,8 @@ def resolve(name: str, pins: Pins, extra: Pins, cuda: bool = False) -> Lock:
     defaults = default_pins(name)
     changed = {package: pin for package, pin in pins.items() if package in defaults} | extra
     changed = {package: requirements.installable(pin) for package, pin in changed.items()}
-    _require_in_range(name, changed)
-    named = requirements.read(PINS / f"{name}.in")
+    require_in_range(name, changed)
+    named = named_pins(name)
     changed = {package: requirements.with_extras_of(named.get(package), pin) for package, pin in changed.items()}
     wanted = list((named | changed).values())
 
@@ -125,7 +119,7 @@ def resolve(name: str, pins: Pins, extra: Pins, cuda: bool = False) -> Lock:
         found = cache.memo("locks", key, compile_lock)
     else:
         found = compile_lock()  # what a range means changes as releases appear
-    _require_in_range(name, found["pins"])
+    require_in_range(name, found["pins"])
     return Lock(found["pins"], _torch_sources(cuda)[found["source"]])
 
 
@@ -164,18 +158,26 @@ def _torch_sources(cuda: bool) -> list[list[str]]:
     return [links, cpu_index, links] if links else [cpu_index, []]
 
 
-def _require_in_range(name: str, pins: Pins) -> None:
+def require_in_range(name: str, pins: Pins) -> None:
     for package, (accepted, why) in RANGES.get(name, {}).items():
         version = requirements.exact_version(pins[package]) if package in pins else None
         if version and not SpecifierSet(accepted).contains(version, prereleases=True):
             raise Unsupported(f"needs {package}{accepted}, not {Requirement(pins[package])}: {why}")
 
 
+def uv_program() -> str:
+    try:
+        from uv import find_uv_bin
+    except ImportError:
+        raise CannotMeasure("installing an environment needs uv; `pip install uv`, or give --python") from None
+    return find_uv_bin()
+
+
 def uv(*arguments: str) -> str:
     variables = dict(os.environ)
     if index := os.environ.get("PIP_INDEX_URL"):  # uv reads none of pip's settings
         variables.setdefault("UV_DEFAULT_INDEX", index)
-    done = processes.run([find_uv_bin(), "--quiet", *arguments], cwd=PINS, env=variables)
+    done = processes.run([uv_program(), "--quiet", *arguments], cwd=PINS, env=variables)
     if done.returncode:
         raise CannotMeasure(f"the environment could not be installed: {processes.last_words(done.stderr)}")
     return done.stdout

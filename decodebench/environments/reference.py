@@ -1,20 +1,46 @@
 """The reference's environment."""
 
-from ..plan import ReferencePlan
-from .installs import Environment, default_pins, ensure, existing, resolve
+from ..errors import CannotMeasure
+from ..plan import Pins, ReferencePlan
+from . import requirements
+from .installs import Environment, default_pins, ensure, named_pins, resolve
+from .interpreters import contents_of, existing, require_pins
 
 
 def for_reference(plan: ReferencePlan, cuda: bool) -> Environment:
-    return existing(plan.python) if plan.python else ensure("reference", extra=plan.pins, cuda=cuda)
+    if plan.python is None:
+        return ensure("reference", extra=plan.pins, cuda=cuda)
+    environment = existing(plan.python)
+    if missing := sorted(_libraries().keys() - contents_of(environment).libraries):
+        raise CannotMeasure(f"the reference's interpreter has no {' or '.join(missing)}; install that there")
+    whose = "the reference's interpreter"
+    if plan.accepted:
+        whose += f", to which {plan.accepted_name} applies until `decodebench accept` is run with it,"
+    require_pins(environment, plan.pins, whose)
+    return environment
 
 
 def reference_key(plan: ReferencePlan, cuda: bool) -> str:
     """The key of that environment. Nothing is installed."""
-    return (existing(plan.python) if plan.python else resolve("reference", {}, plan.pins, cuda)).key
+    return (for_reference(plan, cuda) if plan.python else resolve("reference", {}, plan.pins, cuda)).key
 
 
 def reference_pins(plan: ReferencePlan, cuda: bool) -> list[str]:
     """Exact, but without what ties them to one kind of machine: torch's build, and its CUDA libraries."""
-    lock = resolve("reference", {}, plan.pins, cuda)
-    named = default_pins("reference") | plan.pins
-    return sorted(pin.partition("+")[0] if "==" in pin else pin for name, pin in lock.pins.items() if name in named)
+    if plan.python:
+        versions = contents_of(for_reference(plan, cuda)).versions
+        exact = {package: f"{package}=={version}" for package, version in versions.items()}
+        named = _libraries() | plan.pins
+    else:
+        exact, named = resolve("reference", {}, plan.pins, cuda).pins, default_pins("reference") | plan.pins
+    return sorted(pin.partition("+")[0] if "==" in pin else pin for name, pin in exact.items() if name in named)
+
+
+def without_dependencies(lock: Pins, wanted: Pins) -> Pins:
+    """Of an accepted file's pins, those that a user's interpreter is held to: the libraries, and the suite's own."""
+    return {package: pin for package, pin in lock.items() if package in _libraries() | wanted}
+
+
+def _libraries() -> Pins:
+    """Those whose release decides what the reference computes."""
+    return {package: pin for package, pin in named_pins("reference").items() if requirements.exact_version(pin)}

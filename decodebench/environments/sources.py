@@ -15,7 +15,7 @@ from ..support.folders import Tree, digest_of, is_litter
 from ..support.git import git
 from ..support.scratch import scratch_folder
 from ..support.validation import suggest
-from . import installs
+from . import installs, interpreters
 from .requirements import SOURCE, WHEELS, Pins, parse
 
 KEY_LENGTH = 20
@@ -33,6 +33,24 @@ def overrides(given: Iterable[str], named_by_targets: Iterable[str] = ()) -> Pin
         hint = suggest(package, UNDER_TEST)
         raise UsageError(f"--with: no environment holds {package}, so the pin would test nothing; {hint}")
     return pins
+
+
+def overrides_met_by(python: Path, given: Iterable[str]) -> Pins:
+    """All that `--with` was given beside `--python`, where it can only state what the interpreter has."""
+    pins: Pins = {}
+    for text in given:
+        if _is_source(Path(text).expanduser()):
+            raise UsageError(f"--with: --python installs nothing; install {text} into that interpreter")
+        pins |= parse([text])
+    try:
+        interpreters.require_pins(interpreters.existing(python), pins)
+    except CannotMeasure as error:
+        raise UsageError(f"--python: {error}") from None
+    return pins
+
+
+def _is_source(path: Path) -> bool:
+    return (path.suffix == ".whl" and path.is_file()) or _is_project(path)
 
 
 def as_pin(text: str) -> str:

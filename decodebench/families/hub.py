@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
 from ..errors import CannotMeasure
@@ -9,24 +10,44 @@ from ..support import progress
 
 
 def download(
-    repository: str, patterns: list[str], revision: str | None = None, is_whole: Callable[[Path], object] | None = None
+    repository: str,
+    patterns: list[str],
+    revision: str | None = None,
+    is_whole: Callable[[Path], object] | None = None,
+    offline: bool = False,
 ) -> Path:
-    """On any error, a cached copy will do if it `is_whole`: by default, if it has a file for each pattern."""
+    """The folder that holds the files. `offline`, or on any error, a cached copy will do if it `is_whole`.
+
+    By default it is whole if it has a file for each pattern.
+    """
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
     from huggingface_hub.utils import disable_progress_bars
 
+    def cached(at: str | None) -> Path | None:
+        if not isinstance(config := try_to_load_from_cache(repository, "config.json", revision=at), str):
+            return None
+        folder = Path(config).parent
+        whole = is_whole(folder) if is_whole else all(any(folder.glob(each)) for each in patterns)
+        return folder if whole else None
+
+    if offline:
+        if folder := cached(revision):
+            return folder
+        raise CannotMeasure(
+            f"{repository} is not in the hub's cache, and --python uses no network; "
+            f"fetch it with `hf download {repository}`, or give a folder as the model's source"
+        )
     try:
-        with progress.bar(f"Fetching {repository}"), disable_progress_bars():
+        with disable_progress_bars():
             # As in transformers, the commit is that of config.json: a mirror's index may name one that it lacks.
             commit = Path(hf_hub_download(repository, "config.json", revision=revision)).parent.name
-            return Path(snapshot_download(repository, revision=commit, allow_patterns=patterns))
+            with nullcontext() if cached(commit) else progress.bar(f"Fetching {repository}"):
+                return Path(snapshot_download(repository, revision=commit, allow_patterns=patterns))
     except Exception as error:  # the hub's errors and its HTTP client's share no base
         status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
         why = f"refused {repository} (HTTP {status})" if status else f"could not be reached for {repository}"
-        if isinstance(config := try_to_load_from_cache(repository, "config.json", revision=revision), str):
-            folder = Path(config).parent
-            if is_whole(folder) if is_whole else all(any(folder.glob(each)) for each in patterns):
-                progress.notice(f"The hub {why}. Going on with the copy in its cache.")
-                return folder
+        if folder := cached(revision):
+            progress.notice(f"The hub {why}. Going on with the copy in its cache.")
+            return folder
         raise CannotMeasure(f"The hub {why}") from error

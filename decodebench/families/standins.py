@@ -34,11 +34,11 @@ _BLOCK = {
 Weights = dict[str, np.ndarray]
 
 
-def build(name: str) -> Path:
+def build(name: str, offline: bool = False) -> Path:
     def convert(out: Path) -> None:
         source = SOURCES[name.removeprefix("standin:").partition("-")[0]]
-        gpt2 = hub.download(source, ["config.json", "vocab.json", "model.safetensors"])
-        roberta = hub.download(VOCABULARY_SOURCE, ["vocab.json", "merges.txt"])
+        gpt2 = hub.download(source, ["config.json", "vocab.json", "model.safetensors"], offline=offline)
+        roberta = hub.download(VOCABULARY_SOURCE, ["vocab.json", "merges.txt"], offline=offline)
         with progress.bar(f"Building {name}"):
             config = _read(gpt2 / "config.json")
             weights = _as_opt(gpt2, roberta, config["n_layer"])

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+from .. import environments
 from ..errors import CannotMeasure, UsageError
 from ..families.inputs import Inputs, Segment
 from ..measure.reference import Reference
@@ -17,6 +18,7 @@ from ..support.scratch import scratch_folder
 def accept(suite: Suite) -> Accepted:
     if suite.built_in:
         raise UsageError(f"{suite.name} is a built-in suite; `decodebench init` writes one of your own to accept")
+    environments.look_again()
     cases, unavailable = planning.plan_cases(suite, {name: read_items(suite, name) for name in suite.workloads})
     for reason in unavailable.values():
         raise CannotMeasure(reason)

@@ -26,6 +26,7 @@ def catalog_of(plan: Plan, selection: str) -> Catalog:
         plan.suite_digest,
         [_outside_the_suite(target) for target in plan.targets.values()],
         accepted and accepted.model_dump(),
+        *([environments.existing(plan.reference.python).key] if plan.reference.python else []),
         provenance.this_machine().id,
         [_content(path) for path in (WORKER_CODE, PACKAGE / "judge", PACKAGE / "measure", environments.PINS)],
     )

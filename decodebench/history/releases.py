@@ -10,7 +10,6 @@ from itertools import pairwise
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
-from uv import find_uv_bin
 
 from .. import environments
 from ..errors import CannotMeasure, UsageError
@@ -21,7 +20,8 @@ BRANCH = "releases"
 
 def published(package: str) -> list[Version]:
     """Oldest first, from the index that pip is set to use. pip leaves out yanked releases and pre-releases."""
-    pip = [sys.executable, "-m", "pip"] if importlib.util.find_spec("pip") else [find_uv_bin(), "tool", "run", "pip"]
+    has_pip = importlib.util.find_spec("pip")
+    pip = [sys.executable, "-m", "pip"] if has_pip else [environments.uv_program(), "tool", "run", "pip"]
     done = processes.run([*pip, "index", "versions", package, "--python-version", environments.PYTHON])
     listed = re.search(r"^Available versions: (.+)$", done.stdout, re.MULTILINE)
     if not listed:

@@ -109,6 +109,7 @@ class _Judging:
         if item is not None:
             options.append(("--item", item))
         options += [("--with", pin) for pin in self._evidence.pins]
+        options += [("--python", self._evidence.python)] if self._evidence.python else []
         reproduce = command("run", self._evidence.suite, options=options)
         self._findings.append(finding.model_copy(update=place | {"reproduce": reproduce}))
 

@@ -125,7 +125,7 @@ class Examiner:
             return
         self._located += 1
         try:
-            origin = locate(suspect, probing.session.launch, self._bench.replies)
+            origin = locate(suspect, probing.session.launch, self._bench.replies, self._bench.plan.python)
         except CannotMeasure as error:
             self.notes.append(f"the graph could not be searched for a bad op: {error}")
             return

@@ -5,6 +5,7 @@ from typing import Any
 
 from .. import environments
 from ..environments.workers import Worker, code_digest
+from ..errors import CannotMeasure, Unsupported
 from ..schema import Options, Origin, Trace
 from ..schema.paths import best
 from ..support import cache, progress
@@ -23,13 +24,16 @@ def went_astray(trace: Trace, expected: Trace | None, options: Options) -> bool:
     return bool(other_prefix) or best(trace, options) != best(expected, options)
 
 
-def locate(suspect: dict[str, Any], launch: Launch, replies: Replies) -> Origin | None:
+def locate(suspect: dict[str, Any], launch: Launch, replies: Replies, python: Path | None = None) -> Origin | None:
     """Always on this machine, and for TFLite on LiteRT: tflite-runtime does not keep a graph's inner tensors."""
     name = Path(suspect["path"]).name
     places = (value for value in launch.settings.values() if isinstance(value, Path))
     path = next(file for place in places for file in (place, place / name) if file.name == name and file.is_file())
     runtime, module = ("onnxruntime", "onnx_graph") if path.suffix == ".onnx" else ("litert", "tflite_graph")
-    environment = environments.ensure(runtime)
+    try:
+        environment = environments.provide(runtime, {}, python)
+    except Unsupported as error:
+        raise CannotMeasure(str(error)) from error
     call = {"inputs": suspect["inputs"], "signature": suspect["signature"]}
 
     def search() -> Any:

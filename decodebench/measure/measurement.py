@@ -73,6 +73,7 @@ class Measurement:
             conditions=self._conditions,
             suite=plan.suite.name,
             pins=list(plan.pins.values()),
+            python=plan.suite.python,
             items=[item_facts(self._inputs, each, plan.suite_file.parent) for each in case.items if each.id in decoded],
             segments=self._keeper.segments,
             notes=[*map(self._keeper.shareable, notes), *self._bench.reference.notes],

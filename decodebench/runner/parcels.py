@@ -38,7 +38,7 @@ def can_travel(plan: Plan, place: Place) -> bool:
     target = plan.targets[place[1]]
     backend = backend_of(target)
     on_this_disk = any(" @ file:" in pin for pin in _pins(plan, target))
-    return not (backend.runs_theirs or backend.unseen_parts or on_this_disk)
+    return not (backend.runs_theirs or backend.unseen_parts or on_this_disk or plan.reference.python)
 
 
 def pack(plan: Plan, place: Place, fresh: bool) -> Parcel:

@@ -94,9 +94,8 @@ def reusable(
                 facts = evidence.facts.model_copy(
                     update={"footprint": footprint, "reused_from": cell.reused_from or run.id}
                 )
-                yield evidence.model_copy(
-                    update={"facts": facts, "suite": plan.suite.name, "pins": list(plan.pins.values())}
-                )
+                command = {"suite": plan.suite.name, "pins": list(plan.pins.values()), "python": plan.suite.python}
+                yield evidence.model_copy(update={"facts": facts, **command})
 
 
 def _is_settled(cell: Cell) -> bool:

@@ -102,8 +102,9 @@ class Stop(Record):
 class CellEvidence(Record):
     facts: CellFacts
     conditions: Conditions
-    suite: str  # with `pins`, for the command that reproduces a finding
+    suite: str  # with `pins` and `python`, for the command that reproduces a finding
     pins: list[str] = []
+    python: str | None = None
     items: list[ItemFacts] = []
     segments: list[SegmentEvidence] = []
     notes: list[str] = []

@@ -37,6 +37,8 @@ class SuiteInfo(Record):
     items: dict[str, dict[str, str]] = {}  # workload → id → digest of all its items, whatever --item chose
     timed_items: int | None = None  # of each workload, at most
     tolerances: dict[str, int | float] | None = None  # those that the suite writes
+    python: str | None = None  # from --python, with ~ for the home folder
+    python_key: str | None = None  # changes with that interpreter's packages
 
 
 class MaskResult(Record):

@@ -1,6 +1,7 @@
 """Suite files: what to decode, and where. docs/suites.md describes every key."""
 
 import os
+import shutil
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -83,6 +84,7 @@ class Suite(SuiteFile):
     targets: dict[str, SerializeAsAny[Keys]] = {}
     file: Path
     built_in: bool
+    python: Path | None = None  # from --python: every worker runs in it, and nothing is installed or fetched
 
     @property
     def name(self) -> str:
@@ -100,11 +102,20 @@ class Suite(SuiteFile):
         suite = self
         if self.reference.device == "cpu":  # stored digests leave it out, as they do "auto"
             suite = self.model_copy(update={"reference": self.reference.model_copy(update={"device": "auto"})})
-        return cache.digest(suite.model_dump(exclude={"file", "built_in", "signoff"}, exclude_defaults=True))
+        return cache.digest(suite.model_dump(exclude={"file", "built_in", "python", "signoff"}, exclude_defaults=True))
 
     @property
     def default_targets(self) -> dict[str, Keys]:
         return self.targets or default_targets()
+
+    def run_in(self, python: str | Path | None) -> Self:
+        """The suite as `--python` runs it. `python` is a path from the current folder, or a command on PATH."""
+        if python is None:
+            return self
+        found = shutil.which(os.path.expanduser(python))  # noqa: PTH111 (a Path would drop a leading ./)
+        if found is None:
+            raise UsageError(f"--python: {str(python)!r} is not a program; name an interpreter, as in .venv/bin/python")
+        return self.model_copy(update={"python": Path(os.path.normpath(Path(found).absolute()))})
 
     def path(self, written: str) -> Path:
         # Not resolved: a virtual environment's python is a link that must not be followed.
@@ -125,8 +136,11 @@ def built_in_names() -> list[str]:
     return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
 
 
-def load_suite(name: str | Path | None = None, *, to_run: bool = True) -> Suite:
-    """A file or a built-in name. By default decodebench.toml, else `quick`. Only a run needs targets' files."""
+def load_suite(name: str | Path | None = None, *, to_run: bool = True, python: str | Path | None = None) -> Suite:
+    """A file or a built-in name. By default decodebench.toml, else `quick`. Only a run needs targets' files.
+
+    `python` takes the place of every interpreter, those that the suite names too.
+    """
     if name is None:
         name = DEFAULT_FILE if Path(DEFAULT_FILE).exists() else "quick"
     built_in = not Path(name).is_file() and name in built_in_names()
@@ -139,7 +153,7 @@ def load_suite(name: str | Path | None = None, *, to_run: bool = True) -> Suite:
         raise UsageError(f"{name} is not valid TOML: {error}") from None
     tables = dict(validated(SuiteFile, table, str(name)))
     tables["targets"] = read_targets(tables["targets"], str(name))
-    suite = Suite(**tables, file=path, built_in=built_in)
+    suite = Suite(**tables, file=path, built_in=built_in).run_in(python)
     if problems := _cross_check(suite, to_run):
         raise UsageError("\n".join(f"{name}: {problem}" for problem in problems))
     return suite
@@ -156,11 +170,11 @@ def _cross_check(suite: Suite, to_run: bool) -> list[str]:
     for name, target in suite.targets.items():
         for unknown in sorted(set(target.workloads or ()) - set(suite.workloads)):
             problems.append(f"targets.{name}.workloads: no workload {unknown!r}; {suggest(unknown, suite.workloads)}")
-        for key in target.paths:
+        for key in (key for key in target.paths if not (key == "python" and suite.python)):
             if to_run and (written := getattr(target, key)) and not suite.path(written).exists():
                 problems.append(f"targets.{name}.{key}: {written} does not exist; paths are relative to the suite file")
         requirements.parse(target.pins, f"targets.{name}.with")
-    if to_run and (written := suite.reference.python) and not suite.path(written).exists():
+    if to_run and not suite.python and (written := suite.reference.python) and not suite.path(written).exists():
         problems.append(f"reference.python: {written} does not exist; paths are relative to the suite file")
     requirements.parse(suite.reference.pins, "reference.with")
     return problems

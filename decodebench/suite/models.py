@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 from ..errors import CannotMeasure, UsageError
 from ..families import hub, standins
@@ -39,14 +40,14 @@ def find_model(suite: Suite, name: str) -> Family:
 
 
 def _locate(suite: Suite, name: str, model: Model) -> Checkpoint:
-    source = model.source
+    source, offline = model.source, suite.python is not None
     is_hub = not source.startswith("standin:") and not suite.path(source).is_dir()
     if model.revision and not is_hub:
         raise UsageError(f"models.{name}.revision: only a hub model has one; remove it")
     if source.startswith("standin:"):
         if source not in standins.NAMES:
             raise UsageError(f"models.{name}.source: no {source}; {suggest(source, standins.NAMES)}")
-        return Checkpoint(source, standins.build(source))
+        return Checkpoint(source, standins.build(source, offline))
     if not is_hub:
         return Checkpoint(source, suite.path(source))
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
@@ -55,7 +56,14 @@ def _locate(suite: Suite, name: str, model: Model) -> Checkpoint:
         )
     for weights in WEIGHTS:
         patterns = [*(f"*{suffix}" for suffix in SETTINGS), *weights]
-        folder = hub.download(source, patterns, model.revision, lambda cached: Checkpoint(source, cached).weights)
+        folder = hub.download(source, patterns, model.revision, _has_its_weights, offline)
         if Checkpoint(source, folder).weights:
             break
     return Checkpoint(source, folder)
+
+
+def _has_its_weights(folder: Path) -> bool:
+    """A download that was cut short leaves only some of the shards."""
+    weights = Checkpoint(folder.name, folder).weights
+    shards = re.search(r"-of-(\d+)\.", weights[0].name) if weights else None
+    return len(weights) >= (int(shards[1]) if shards else 1)

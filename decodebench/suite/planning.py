@@ -1,9 +1,11 @@
 """From a suite, and what was chosen of it, to a plan."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from .. import environments
 from ..environments import requirements, sources
+from ..environments.reference import without_dependencies
 from ..errors import CannotMeasure, UsageError
 from ..families.base import Family
 from ..plan import Case, Item, Pins, Plan, ReferencePlan, Target, TimingPlan
@@ -31,6 +33,7 @@ def make_plan(
     shard: str | None = None,
 ) -> Plan:
     """Checks every input, and fetches the models."""
+    environments.look_again()
     cells, pinned = choose_cells(suite, targets, workloads), overrides(suite, pins)
     chosen = _read_inputs(suite, cells, items)
     digests = {name: item_digests(read_items(suite, name) if items else own) for name, own in chosen.items()}
@@ -53,6 +56,7 @@ def make_plan(
         timing=plan_timing(suite),
         shard=shard,
         sampled_tokens=suite.tolerances.sampled_tokens,
+        python=suite.python,
     )
 
 
@@ -76,6 +80,8 @@ def choose_cells(suite: Suite, targets: Sequence[str] = (), workloads: Sequence[
 
 
 def overrides(suite: Suite, pins: Sequence[str]) -> Pins:
+    if suite.python:
+        return sources.overrides_met_by(suite.python, pins)
     return sources.overrides(pins, (name for target in suite.targets.values() for name in suite.target_pins(target)))
 
 
@@ -88,41 +94,49 @@ def suite_info(suite: Suite, item_digests: dict[str, dict[str, str]]) -> SuiteIn
         items=item_digests,
         timed_items=suite.timing.items,
         tolerances=suite.tolerances.model_dump(exclude_unset=True, exclude_none=True),
+        python=_from_home(suite.python) if suite.python else None,
+        python_key=environments.existing(suite.python).key if suite.python else None,
     )
 
 
 def plan_target(suite: Suite, name: str, pinned: Pins) -> Target:
     keys = suite.target(name)
     own_pins = suite.target_pins(keys)
-    if BACKENDS[keys.backend].own_code or keys.features:
+    on_a_board = getattr(keys, "launch", None)
+    if BACKENDS[keys.backend].own_code or keys.features or keys.python or suite.python or on_a_board:
         added = set(own_pins)
     else:
         added = requirements.parse(keys.pins).keys() - environments.held_packages()
     pins = own_pins | pinned
     paths = {key: str(suite.path(written)) for key in keys.paths if (written := getattr(keys, key))}
+    written = keys.model_dump(exclude_unset=True, by_alias=True)
+    if suite.python and not on_a_board:
+        paths["python"], written["python"] = str(suite.python), _from_home(suite.python)
     return Target(
         name=name,
         backend=keys.backend,
         keys=keys.model_dump(by_alias=True) | paths,
-        written=keys.model_dump(exclude_unset=True, by_alias=True),
+        written=written,
         pins=pins,
         added={package: pin for package, pin in pins.items() if package in added},
         tolerance=suite.tolerances.of(keys.computes_in, keys.coarse),
+        python=suite.python,
     )
 
 
 def plan_reference(suite: Suite, file: Accepted | None) -> ReferencePlan:
     wanted = requirements.parse(suite.reference.pins, "reference.with")
     pins = requirements.parse(file.pins) if file else wanted
+    python = suite.python or (suite.path(suite.reference.python) if suite.reference.python else None)
     return ReferencePlan(
-        pins=pins,
+        pins=wanted | without_dependencies(pins, wanted) if python else pins,
         device=suite.reference.device,
         timeout=suite.reference.timeout,
         tie=suite.tolerances.fp32,
         accepted=file,
         accepted_name=accepted.path_of(suite).name,
         overruled_pins=any(requirements.exact_version(pin) and pins.get(name) != pin for name, pin in wanted.items()),
-        python=suite.path(suite.reference.python) if suite.reference.python else None,
+        python=python,
     )
 
 
@@ -149,6 +163,11 @@ def plan_cases(suite: Suite, items: dict[str, list[Item]]) -> tuple[dict[str, Ca
         else:
             unavailable[name] = str(model)
     return cases, unavailable
+
+
+def _from_home(path: Path) -> str:
+    """A store is for sharing, and the home folder names its user."""
+    return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)
 
 
 def _read_inputs(suite: Suite, planned: list[tuple[str, str]], wanted: Sequence[str]) -> dict[str, list[Item]]:

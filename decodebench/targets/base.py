@@ -8,8 +8,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from .. import environments
-from ..environments import Environment
-from ..errors import Unsupported
+from ..environments import Environment, interpreters
 from ..families.base import Family
 from ..families.inputs import Inputs, Segment
 from ..plan import Case, Pins, Target
@@ -111,7 +110,7 @@ class Backend(Registered, ABC):
 
     @property
     def runtime_module(self) -> str:
-        """What `doctor` imports to show that an interpreter of the team's own has the runtime."""
+        """The module that shows that an interpreter of the team's own has the runtime."""
         return self.runtime.replace("-", "_")
 
     @property
@@ -180,12 +179,17 @@ class Backend(Registered, ABC):
         own = self.own_interpreter()
         if own is None:
             return self.install(self.target.pins)
-        # Nothing is installed into a user's interpreter, and a pin must not seem to have been tested.
-        exported = {package for name in self.exporters for package in environments.default_pins(name)}
-        only_there = set(environments.default_pins(self.runtime)) - (exported - {self.runtime_module.replace("_", "-")})
-        if stuck := sorted(pin for package, pin in self.target.pins.items() if package in only_there):
-            raise Unsupported(f"{', '.join(stuck)} cannot be applied to the target's own interpreter; install it there")
+        interpreters.require_pins(own, self._pins_for_own_interpreter(), "the target's interpreter")
+        if self.target.python and not (self.own_code or own.remote):
+            interpreters.require_packages(own, self.runtime, [self.runtime_module])
         return own
+
+    def _pins_for_own_interpreter(self) -> Pins:
+        """All that reach the target, but for those that only its exporters take."""
+        exported = {package for name in self.exporters for package in environments.default_pins(name)}
+        only_exported = exported - {*environments.default_pins(self.runtime), self.runtime_module.replace("_", "-")}
+        pins = self.target.pins
+        return {package: pins[package] for package in pins if self.uses(package) and package not in only_exported}
 
     def install(self, pins: Pins) -> Environment:
         if self.device == "cuda":
@@ -200,7 +204,7 @@ class Backend(Registered, ABC):
     def environment_keys(self) -> list[str]:
         """They change with any package that the target would run on. Nothing is installed."""
         pins = self.target.pins
-        keys = [environments.resolve(name, pins, {}).key for name in self.exporters]
+        keys = [environments.key_of(name, pins, self.target.python) for name in self.exporters]
         runtime = self.own_interpreter() or environments.resolve(
             self.runtime, self.runtime_pins(pins), self.target.added, self.needs_cuda_torch
         )

@@ -50,6 +50,7 @@ class Exporter:
     family: Family
     pins: Pins
     before_export: Callable[[], None]  # lets the caller free memory
+    python: Path | None = None  # in place of every exporter's environment
 
     @property
     def model(self) -> dict[str, Any]:
@@ -81,7 +82,7 @@ class Exporter:
             arguments = {key: str(value) if isinstance(value, Path) else value for key, value in settings.items()}
             if source:
                 arguments["source"] = str(source.folder)
-            environment = environments.ensure(export.environment, pins)
+            environment = environments.provide(export.environment, pins, self.python)
             with progress.bar(f"Exporting {checkpoint.name} to {what}"), Worker(environment) as worker:
                 try:
                     return dict(worker.task(f"exporters.{export.task}", out=str(out), **arguments))
@@ -89,7 +90,7 @@ class Exporter:
                     raise CannotMeasure(f"the export to {what} failed: {error}") from error
 
         code = code_digest(f"exporters/{export.task.partition(':')[0]}.py", *export.also_reads)
-        made_by = (environments.resolve(export.environment, pins, {}).key, export.task, code)
+        made_by = (environments.key_of(export.environment, pins, self.python), export.task, code)
         made_of = source.folder.name if source else checkpoint.digest
         values = {key: value for key, value in settings.items() if not isinstance(value, Path)}
         folder, versions = cache.folder("artifacts", cache.digest(made_by, made_of, values), build)

@@ -31,7 +31,7 @@ class Launcher:
             if case.obstacle and case is not inputs.case:  # a cell that is skipped differs in nothing
                 case = replace(inputs.case, obstacle=case.obstacle)
         self.inputs = inputs if case is inputs.case else Inputs(case, inputs.scratch, family)
-        self._exporter = Exporter(inputs.family, target.pins, before_export)
+        self._exporter = Exporter(inputs.family, target.pins, before_export, target.python)
         self._made = {} if launches is None else launches
 
     @property
@@ -46,6 +46,8 @@ class Launcher:
         if baked not in self._made:
             if obstacle := self.backend.obstacle():
                 raise Unsupported(obstacle.why)
+            if self.backend.own_interpreter():
+                self.backend.environment()  # an unfit one is refused before any export
             launch = self.backend.launch(self._exporter, self.inputs, batch)
             keys = self.backend.keys
             front_end = Path(keys.features) if keys.features and self.inputs.family.has_encoder else None

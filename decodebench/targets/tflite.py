@@ -171,7 +171,8 @@ class TFLite(Backend):
                 f"the weights take {size / 2**30:.1f} GiB, and a whole-generate graph holds 2 at most; "
                 'use graph = "steps"'
             )
-        environments.resolve(TO_WHOLE_GRAPH.environment, exporter.pins, {})  # a pin that it cannot take spares the rest
+        # A pin that it cannot take spares the rest.
+        environments.key_of(TO_WHOLE_GRAPH.environment, exporter.pins, exporter.python)
         artifact = exporter.make(
             TO_WHOLE_GRAPH,
             "whole-generate TFLite",

@@ -46,6 +46,11 @@ class TFLiteArm(TFLite):
     def emulated(self) -> bool:
         return not (self.keys.launch or self.keys.python or arm.is_native())
 
+    def obstacle(self) -> Obstacle | None:
+        if self.target.python and not (self.keys.launch or arm.is_native()):
+            return Obstacle("this machine is not ARM, and --python installs no emulator", "run it without --python")
+        return super().obstacle()
+
     def setup_obstacle(self) -> Obstacle | None:
         if self.emulated and (why := arm.obstacle(self._sysroot)):
             return Obstacle(why, "set the target's `launch` to reach a board, or install QEMU and set its `sysroot`")
@@ -82,7 +87,8 @@ class TFLiteArm(TFLite):
         if (self.keys.encoder or usual) == "arm":
             return None
         settings = launch.settings | {"force_fp16": False, "emulated": False}
-        return replace(launch, environment=environments.ensure(self.runtime, self.target.pins), settings=settings)
+        environment = environments.provide(self.runtime, self.target.pins, self.target.python)
+        return replace(launch, environment=environment, settings=settings)
 
     @property
     def _sysroot(self) -> Path | None:

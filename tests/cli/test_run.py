@@ -60,7 +60,7 @@ def test_an_existing_interpreter_is_used_and_never_pretends_to_take_a_pin(projec
     suite = SUITE + f'own = {{ backend = "torch-cpu", python = "{environments.ensure("torch").command[0]}" }}'
     assert [cell.status for cell in project.run(suite, targets=["own"]).values()] == ["pass"]
     (cell,) = project.run(suite, targets=["own"], pins=["transformers==4.28.1"]).values()
-    assert cell.status == "skipped" and "own interpreter" in cell.reason
+    assert cell.status == "error" and "transformers==4.28.1" in cell.reason
 
 
 @pytest.mark.slow

@@ -15,11 +15,13 @@ HELD, LACKED = "a" * 40, "b" * 40
 FILES = {"config.json": b'{"model_type": "opt"}', "model.safetensors": b"weights"}
 DOWNLOAD = """
 from decodebench.families import hub
-print(sorted(path.name for path in hub.download("team/model", ["*"]).iterdir()))
+print(sorted(path.name for path in hub.download("team/model", ["*.json", "*.safetensors"]).iterdir()))
 """
 FIND = """
+import sys
 from decodebench.suite import load_suite, models
-print(models.find_model(load_suite("suite.toml"), "m").checkpoint.weights[0].name)
+suite = load_suite("suite.toml", python=next(iter(sys.argv[1:]), None))
+print(models.find_model(suite, "m").checkpoint.weights[0].name)
 """
 
 
@@ -30,6 +32,7 @@ class Mirror(BaseHTTPRequestHandler):
         self.wfile.write(self.do_HEAD())
 
     def do_HEAD(self):
+        self.server.requests += 1
         tree = [{"type": "file", "path": name, "size": len(data), "oid": name} for name, data in FILES.items()]
         pages = {f"/team/model/resolve/{at}/{name}": data for name, data in FILES.items() for at in ("main", HELD)}
         pages[f"/api/models/team/model/tree/{HELD}"] = json.dumps(tree).encode()
@@ -46,7 +49,7 @@ class Mirror(BaseHTTPRequestHandler):
 @pytest.fixture
 def mirror():
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
-        server.refusing, server.status = False, 403
+        server.refusing, server.status, server.requests = False, 403, 0
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -57,7 +60,9 @@ def test_a_model_comes_from_the_commit_that_the_mirror_holds_and_outlasts_a_refu
         variables = {"HF_ENDPOINT": f"http://127.0.0.1:{mirror.server_port}", "HF_HUB_CACHE": str(tmp_path / home)}
         return processes.run([sys.executable, "-c", DOWNLOAD], env=os.environ | variables | {"HF_HUB_OFFLINE": "0"})
 
-    assert download("used").stdout.strip() == str(sorted(FILES))
+    first, again = download("used"), download("used")
+    assert first.stdout.strip() == again.stdout.strip() == str(sorted(FILES))
+    assert "Fetching" in first.stderr and "Fetching" not in again.stderr
     mirror.refusing = True
     assert download("used").stdout.strip() == str(sorted(FILES))
     assert "The hub refused team/model (HTTP 403)" in download("new").stderr
@@ -76,3 +81,18 @@ def test_a_cached_model_is_used_whatever_the_hub_answers(mirror, tmp_path, statu
     assert find() == "model.safetensors"
     mirror.refusing, mirror.status = True, status
     assert find() == "model.safetensors"
+
+
+def test_with_an_interpreter_a_model_comes_from_the_cache_and_the_hub_is_never_asked(mirror, tmp_path):
+    variables = {"HF_ENDPOINT": f"http://127.0.0.1:{mirror.server_port}", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    (tmp_path / "suite.toml").write_text(
+        'models.m.source = "team/model"\nworkloads.w = { model = "m", prompts = ["a"] }'
+    )
+
+    def find(*python):
+        return processes.run([sys.executable, "-c", FIND, *python], cwd=tmp_path, env=os.environ | variables)
+
+    assert "CannotMeasure: team/model is not in the hub's cache" in find(sys.executable).stderr
+    assert mirror.requests == 0
+    fetched, asked = find().stdout, mirror.requests
+    assert (find(sys.executable).stdout, mirror.requests) == (fetched, asked) and fetched
