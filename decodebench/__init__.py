@@ -1,15 +1,11 @@
 """Does every backend still decode the same tokens, as fast as before?"""
 
-import logging
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .api import UsageError, judge_again, load_suite, read_store, run, sign_off
 
 __all__ = ["UsageError", "judge_again", "load_suite", "read_store", "run", "sign_off"]
-
-# The host needs only tokenizers, so the warning would mislead.
-logging.getLogger("transformers").addFilter(lambda record: "PyTorch was not found" not in str(record.msg))
 
 
 def __getattr__(name: str) -> object:

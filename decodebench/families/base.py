@@ -12,6 +12,7 @@ from ..schema import LongForm, Options
 from ..support.registry import Registered, Registry
 from .checkpoints import Checkpoint
 from .sounds import Sound
+from .tokenizing import Tokenizer
 
 TOKENIZERS = ("tokenizer.json", "vocab.json", "tokenizer.model")
 
@@ -125,20 +126,20 @@ class Family(Registered, ABC):
         return any((self.checkpoint.folder / name).exists() for name in TOKENIZERS)
 
     @cached_property
-    def tokenizer(self) -> Any:
+    def tokenizer(self) -> Tokenizer | None:
         """None for a checkpoint without one, which takes token ids alone."""
-        return self.checkpoint.load(self.tokenizer_class) if self.has_tokenizer else None
+        return Tokenizer(self.checkpoint, self.tokenizer_class) if self.has_tokenizer else None
 
     def text(self, tokens: list[int]) -> str:
         if self.tokenizer is None:
             return ""
         known = [token for token in tokens if 0 <= token < self.vocabulary]
-        return str(self.tokenizer.decode(known, clean_up_tokenization_spaces=False))
+        return self.tokenizer.decode(known)
 
     def pieces(self, tokens: set[int]) -> dict[int, str]:
         """Each token as byte-level BPE spells it."""
         known = sorted(token for token in tokens if 0 <= token < self.vocabulary)
-        spelled = self.tokenizer.convert_ids_to_tokens(known) if self.tokenizer else []
+        spelled = self.tokenizer.pieces(known) if self.tokenizer else []
         return {token: piece for token, piece in zip(known, spelled, strict=False) if piece is not None}
 
 

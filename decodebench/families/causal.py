@@ -5,8 +5,8 @@ from typing import Any
 
 from ..plan import Case, Item
 from ..schema.spelling import as_piece
+from . import library
 from .base import FAMILIES, Family
-from .checkpoints import from_transformers
 
 ANY_LENGTH = 2**20  # the context of a model that has no positions to run out of
 CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len")
@@ -24,8 +24,7 @@ class Causal(Family):
     @classmethod
     def claims(cls, config: dict[str, Any]) -> bool:
         """BERT and BART have a causal class too, which is not the one that their checkpoints were trained as."""
-        classes = from_transformers("models.auto.modeling_auto", "MODEL_FOR_CAUSAL_LM_MAPPING_NAMES")
-        own = classes.get(str(config.get("model_type")))
+        own = library.recall("causal_classes").get(str(config.get("model_type")))
         saved_as = config.get("architectures") or [own]
         generates = any(name == own or str(name).endswith("ForCausalLM") for name in saved_as)
         return bool(own) and generates and not config.get("is_encoder_decoder")
@@ -33,8 +32,7 @@ class Causal(Family):
     @cached_property
     def _sizes(self) -> dict[str, Any]:
         """Under their usual names: GPT-2 calls its context n_positions."""
-        config = self.checkpoint.load("AutoConfig").get_text_config()
-        return {key: getattr(config, key, None) for key in ("vocab_size", *CONTEXT_KEYS)}
+        return dict(self.checkpoint.recall("text_sizes", "AutoConfig", ("vocab_size", *CONTEXT_KEYS)))
 
     @property
     def vocabulary(self) -> int:
@@ -50,28 +48,27 @@ class Causal(Family):
         elif self.tokenizer is None:
             raise ValueError(f"{self.checkpoint.name} has no tokenizer; give token ids")
         elif item.messages:
-            # The template writes the special tokens itself, so a BOS from the tokenizer would be a second one.
-            ids = self.tokenizer(self._chat_text(item.messages), add_special_tokens=False).input_ids
+            ids = self._chat_ids(self.tokenizer.whole, item.messages)
         else:
-            ids = self.tokenizer(item.prompt).input_ids or [self._bos_for_an_empty_prompt()]
+            ids = self.tokenizer.encode(item.prompt or "") or [self._bos_for_an_empty_prompt()]
         if outside := [token for token in ids if not 0 <= token < self.vocabulary]:
             raise ValueError(f"token {outside[0]} is outside the vocabulary of {self.vocabulary}")
         return [*ids], None
 
-    def _chat_text(self, messages: list[dict[str, Any]]) -> str:
+    def _chat_ids(self, tokenizer: Any, messages: list[dict[str, Any]]) -> list[int]:
         """As in transformers' pipeline, a last message of the assistant is continued, and any other is answered."""
         name, continued = self.checkpoint.name, messages[-1]["role"] == "assistant"
-        if not self.tokenizer.chat_template:
+        if not tokenizer.chat_template:
             raise ValueError(f"{name} has no chat template; give a `prompt`, or use a model that is tuned for chat")
         try:
-            text = self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=not continued, continue_final_message=continued
+            ids = tokenizer.apply_chat_template(
+                messages, add_generation_prompt=not continued, continue_final_message=continued, return_dict=False
             )
-        except Exception as error:  # a template is a program, and may raise anything
+        except library.LibraryError as error:
             raise ValueError(f"the chat template of {name} raised: {' '.join(str(error).split()):.300}") from None
-        if not text:
+        if not ids:
             raise ValueError(f"the chat template of {name} makes no text of these messages")
-        return str(text)
+        return list(ids)
 
     def _bos_for_an_empty_prompt(self) -> int:
         if (bos := self.checkpoint.config.get("bos_token_id")) is None:
@@ -86,13 +83,9 @@ class Causal(Family):
 
     def pieces(self, tokens: set[int]) -> dict[int, str]:
         pieces = super().pieces(tokens)
-        if not pieces or self._is_byte_level:
+        if self.tokenizer is None or self.tokenizer.is_byte_level:
             return pieces
         return {token: as_piece(_sentence_piece_bytes(piece)) for token, piece in pieces.items()}
-
-    @cached_property
-    def _is_byte_level(self) -> bool:
-        return bool(self.tokenizer.convert_tokens_to_string(["aĠb"]) == "a b")
 
 
 def _sentence_piece_bytes(piece: str) -> bytes:

@@ -1,8 +1,8 @@
 """A model's files: its configuration and weights."""
 
-import importlib
 import json
-import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,15 +11,10 @@ from typing import Any
 from ..errors import UsageError
 from ..support import cache
 from ..support.validation import read_text
+from . import library
 
 WEIGHTS = (("model.safetensors", "model-*-of-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*-of-*.bin"))
 SETTINGS = (".json", ".txt", ".model", ".jinja")
-_importing = threading.Lock()  # transformers finds its classes lazily, and not safely for two threads at once
-
-
-def from_transformers(module: str, name: str) -> Any:
-    with _importing:
-        return getattr(importlib.import_module(f"transformers.{module}"), name)
 
 
 @dataclass(frozen=True)
@@ -73,11 +68,22 @@ class Checkpoint:
         )
 
     def load(self, kind: str) -> Any:
-        """By class name. No code of the checkpoint's own is run."""
-        try:
-            with _importing:
-                import transformers
+        """Its tokenizer or feature extractor, by the name of transformers' class. No code of its own is run."""
+        with self._source(kind) as source:
+            return library.Remote(source)
 
-                return getattr(transformers, kind).from_pretrained(self.folder, trust_remote_code=False)
-        except Exception as error:  # the tokenizers package raises plain Exception
-            raise UsageError(f"{self.name}: cannot load its {kind}: {error}") from error
+    def recall(self, function: str, kind: str, *arguments: Any) -> Any:
+        """What that function of library_process.py says of the object that `load` gives, from the cache if it can."""
+        with self._source(kind) as source:
+            return library.recall(function, *arguments, source=source)
+
+    @cached_property
+    def _settings_digest(self) -> str:
+        return cache.files_digest(self.settings)
+
+    @contextmanager
+    def _source(self, kind: str) -> Iterator[library.Source]:
+        try:
+            yield kind, str(self.folder.absolute()), self._settings_digest
+        except (library.LibraryError, OSError) as error:
+            raise UsageError(f"{self.name}: cannot load its {kind}: {error}") from None

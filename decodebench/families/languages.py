@@ -2,15 +2,15 @@
 
 import re
 
+from . import library
+
 
 def language_code(written: str) -> str:
     """From a code, a locale, an English name or Whisper's token."""
     name = written.strip().lower().strip("<|>")
     if len(first := re.split("[-_]", name)[0]) == 2:
         return first
-    from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE  # slow
-
-    return str(TO_LANGUAGE_CODE.get(name, first))
+    return str(library.recall("language_codes").get(name, first))
 
 
 def falls_under(written: str | None, wanted: str) -> bool:

@@ -55,4 +55,4 @@ def _opened(path: Path) -> np.ndarray:
 
 def _features(extractor: Any, audio: np.ndarray, **options: Any) -> np.ndarray:
     made = extractor(audio, sampling_rate=extractor.sampling_rate, return_tensors="np", **options)
-    return np.asarray(made["input_features"][0], np.float32)
+    return np.asarray(made.input_features[0], np.float32)

@@ -151,7 +151,7 @@ class Whisper(Family):
             raise ValueError("it has a `prompt`, and the workload has prompt_ids; remove one")
         if self.tokenizer is None:
             raise ValueError(f"{self.checkpoint.name} has no tokenizer; give prompt_ids in place of `prompt`")
-        return [int(token) for token in self.tokenizer.get_prompt_ids(item.prompt)]
+        return [int(token) for token in self.tokenizer.whole.get_prompt_ids(item.prompt)]
 
     @cached_property
     def _extractor(self) -> Any:

@@ -1,9 +1,12 @@
 """What text is reduced to before its errors are counted. No checkpoint has a say, so that any two compare."""
 
 import re
+import runpy
 import unicodedata
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 _ENGLISH = re.compile(r"(<\|)?(en([-_].*)?|english)(\|>)?", re.IGNORECASE)
@@ -35,9 +38,11 @@ def _without_symbols(text: str) -> str:
 
 @cache
 def _whisper_normalisers() -> tuple[Any, Any]:
-    from transformers.models.whisper.english_normalizer import BasicTextNormalizer, EnglishTextNormalizer  # slow
-
-    basic = BasicTextNormalizer()
+    # The file stands alone, and importing its package would import torch wherever that is installed.
+    package = find_spec("transformers")
+    assert package and package.origin
+    classes = runpy.run_path(str(Path(package.origin).parent / "models/whisper/english_normalizer.py"))
+    basic = classes["BasicTextNormalizer"]()
     # Its own cleaner also turns marks into spaces, and Indic, Thai and Arabic vowels are marks.
     basic.clean = lambda text: _without_symbols(unicodedata.normalize("NFKC", text))
-    return EnglishTextNormalizer({}), basic
+    return classes["EnglishTextNormalizer"]({}), basic

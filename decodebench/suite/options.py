@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError
 
+from ..families import library
 from ..plan import COUNT_OF
 from ..schema import OPTION_NAMES, Options
 from ..support.validation import Table, explain, suggest
@@ -73,7 +74,7 @@ def check_generate(generate: dict[str, Any], where: str) -> list[str]:
     for key in generate:
         if key in OUTPUT_OPTIONS:
             problems.append(f"{where}.{key}: decodebench sets this itself; remove it")
-        elif key not in known and key not in _library_option_names():
+        elif key not in known and key not in library.recall("option_names"):
             problems.append(f"{where}.{key}: unknown option; {suggest(key, known)}")
     if (
         not problems
@@ -82,12 +83,6 @@ def check_generate(generate: dict[str, Any], where: str) -> list[str]:
     ):
         problems.append(f"{where}.num_return_sequences: cannot exceed num_beams; raise num_beams or set do_sample")
     return problems
-
-
-def _library_option_names() -> set[str]:
-    from transformers import GenerationConfig
-
-    return set(vars(GenerationConfig()))
 
 
 def _greedy_if_cold(generate: dict[str, Any]) -> dict[str, Any]:

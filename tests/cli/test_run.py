@@ -89,7 +89,7 @@ def test_only_a_built_in_suite_goes_on_with_a_stand_in(tmp_path, monkeypatch):
     quick = load_suite("quick")
     stand_in = find_model(quick, "opt")
     assert (stand_in.checkpoint.name, stand_in.checkpoint.replaces) == ("standin:distilgpt2", "facebook/opt-125m")
-    assert stand_in.tokenizer("Hello").input_ids[0] == 2
+    assert stand_in.tokenizer.encode("Hello")[0] == 2
     (tmp_path / "own.toml").write_text(quick.file.read_text())
     with pytest.raises(CannotMeasure):
         find_model(load_suite(tmp_path / "own.toml"), "opt")

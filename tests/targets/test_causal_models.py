@@ -45,7 +45,7 @@ def test_an_architecture_that_cannot_be_taken_skips_the_cell_and_says_why(projec
 def test_sentence_pieces_are_spelled_as_text(causal):
     for name in ("gemma", "qwen"):
         family = Causal(Checkpoint(name, causal / name))
-        tokens = family.tokenizer("é 雪\n", add_special_tokens=False).input_ids
+        tokens = family.tokenizer.encode("é 雪\n", add_special_tokens=False)
         assert spell(tokens, family.pieces(set(tokens))) == "é 雪\n"
 
 
