@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import threading
 import zipfile
+from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache as once
@@ -54,7 +55,9 @@ def code_digest(*patterns: str) -> str:
 
 
 class Worker:
-    def __init__(self, environment: Environment, threads: int | None = None) -> None:
+    def __init__(
+        self, environment: Environment, threads: int | None = None, variables: Mapping[str, str] | None = None
+    ) -> None:
         self.environment = environment
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
         arguments = ["-i", "-q"] if environment.remote else [str(WORKER_CODE / "launch.py")]
@@ -64,7 +67,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                env=variables_for(environment, threads),
+                env={**variables_for(environment, threads), **(variables or {})},
             )
         except OSError as error:
             self._log.close()

@@ -1,12 +1,15 @@
 """A model's files: its configuration and weights."""
 
 import json
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from safetensors import SafetensorError, safe_open
 
 from ..errors import UsageError
 from ..support import cache
@@ -15,6 +18,12 @@ from . import library
 
 WEIGHTS = (("model.safetensors", "model-*-of-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*-of-*.bin"))
 SETTINGS = (".json", ".txt", ".model", ".jinja")
+
+
+def _count_in(path: Path) -> int:
+    with safe_open(path, "numpy") as file:
+        names = file.keys()
+        return sum(math.prod(file.get_slice(name).get_shape()) for name in names)
 
 
 @dataclass(frozen=True)
@@ -49,9 +58,11 @@ class Checkpoint:
     def weight_bytes(self) -> int:
         return sum(path.stat().st_size for path in self.weights)
 
-    @property
+    @cached_property
     def parameters(self) -> int:
-        """About how many it has."""
+        """How many it has, by the headers of its safetensors. Of other files, about how many their size allows."""
+        with suppress(SafetensorError, OSError, MemoryError):  # whoever loads a damaged file reports it
+            return sum(map(_count_in, self.weights))
         halved = (self.config.get("dtype") or self.config.get("torch_dtype")) in ("float16", "bfloat16")
         return self.weight_bytes // (2 if halved else 4)
 

@@ -60,7 +60,7 @@ class Reference:
     def info(self) -> ReferenceInfo:
         """Accepting what the reference gives anyway does not change its identity."""
         tokens = [(each.prefix, each.sequences) for each in self.overruled.values()]
-        identity = cache.digest(*self._workers.key, *tokens)
+        identity = cache.digest(*self._workers.key_for(self), *tokens)
         return ReferenceInfo(id=identity, versions=self._versions)
 
     def exact_pins(self) -> list[str]:

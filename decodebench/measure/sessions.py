@@ -1,8 +1,9 @@
-"""A launch made live: a worker that starts on first need, holds its model, and is started again if it dies."""
+"""A launch made live: a worker that starts on first need, holds its model, and is started again if it is lost."""
 
 import math
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..environments import nvidia
+from ..environments.memory import Reservation
 from ..environments.workers import START_TIMEOUT_S, Worker, code_digest
 from ..errors import CannotMeasure, Fault, Unsupported
 from ..support import cache
@@ -41,7 +43,7 @@ class Session:
     def __init__(self, launch: Launch, timeout: float, replies: Replies | None = None) -> None:
         self.launch, self._timeout, self._replies = launch, timeout, replies
         self._asking = threading.Lock()  # threads share the reference
-        self._worker: Worker | None = None
+        self._reservation = Reservation(launch.need)
         self._encoder = Session(launch.encoder, timeout) if launch.encoder else None
         self.facts: dict[str, Any] = {}  # arch, device, load_s and versions, of the worker that last answered
         self.fresh_replies = 0
@@ -52,29 +54,34 @@ class Session:
         theirs = launch.adapter == plugin.ADAPTER or launch.front_end or not environment.isolated
         self._watched = bool(theirs) and not environment.remote
 
+    @property
+    def went_cold(self) -> bool:
+        """Whether it has lost its worker, which may have died or been closed to make room for another."""
+        worker = self._reservation.worker
+        return self.starts > 0 and not (worker and worker.alive)
+
     def close(self) -> None:
-        if self._worker:
-            self._worker.close()
-            self._worker = None
+        self._reservation.close()
         if self._encoder:
             self._encoder.close()
 
     def call(self, op: str, request: dict[str, Any], **arguments: Any) -> Any:
         def ask() -> dict[str, Any]:
-            worker = self._loaded()
             sent = request
             if self._encoder:
+                self._load()  # a file that does not load fails before the encoder's work
                 sent = {**request, "features": None, "encoded": self._encoder.call("encode", request)}
-            self.fresh_replies += 1
-            try:
-                reply = worker.call(op, self._timeout * _windows_in(request), request=sent, **arguments)
-            except (Fault, Unsupported):
+            with self._worker() as worker:
+                self.fresh_replies += 1
+                try:
+                    reply = worker.call(op, self._timeout * _windows_in(request), request=sent, **arguments)
+                except (Fault, Unsupported):
+                    self._note_touched(worker)
+                    raise
                 self._note_touched(worker)
-                raise
-            self._note_touched(worker)
-            if op == "time" and self.facts["device"] != "cpu" and not reply.get("peak_gpu_memory"):
-                # A runtime that keeps no count has an arena that never shrinks, so what it holds is its peak.
-                reply["peak_gpu_memory"] = nvidia.memory_held_by(worker.pid)
+                if op == "time" and self.facts["device"] != "cpu" and not reply.get("peak_gpu_memory"):
+                    # A runtime that keeps no count has an arena that never shrinks, so what it holds is its peak.
+                    reply["peak_gpu_memory"] = nvidia.memory_held_by(worker.pid)
             return {"reply": reply, "facts": self.facts}
 
         if self._replies:
@@ -84,28 +91,42 @@ class Session:
         self.facts = answer["facts"]
         return answer["reply"]
 
+    def load_for(self, work: str) -> None:
+        """Loads the model ahead of its first call, unless the replies to the work of that name are remembered."""
+        assert self._replies
+        self._replies.get(cache.digest(_identity(self.launch), "load", work), self._load, self._asking)
+
     def has_own_loop(self) -> bool:
         if self.launch.own_loop is not None:
             return self.launch.own_loop
-        with suppress(Fault):  # the first decode meets it again, and reports it
-            self._loaded()
+        if "own_loop" not in self.facts:
+            with suppress(Fault):  # the first decode meets it again, and reports it
+                self._load()
         return bool(self.facts.get("own_loop"))
 
     def features(self, audio: np.ndarray, rate: int) -> np.ndarray:
         """From the launch's front end."""
         assert self.launch.front_end
-        worker = self._loaded()
-        try:
-            path = worker.share(self.launch.front_end)
-            return np.asarray(worker.call("features", self._timeout, path=path, audio=audio, sample_rate=rate))
-        finally:
-            self._note_touched(worker)
+        with self._worker() as worker:
+            try:
+                path = worker.share(self.launch.front_end)
+                return np.asarray(worker.call("features", self._timeout, path=path, audio=audio, sample_rate=rate))
+            finally:
+                self._note_touched(worker)
 
-    def _loaded(self) -> Worker:
-        if self._worker and self._worker.alive:
-            return self._worker
-        self.close()
-        worker = self._worker = Worker(self.launch.environment, self.launch.threads)
+    def _load(self) -> None:
+        with self._worker():
+            pass
+
+    @contextmanager
+    def _worker(self) -> Iterator[Worker]:
+        """The loaded worker, which nothing closes meanwhile."""
+        with self._reservation.in_use():
+            worker = self._reservation.worker
+            yield worker if worker and worker.alive else self._started()
+
+    def _started(self) -> Worker:
+        worker = self._reservation.start(self.launch.environment, self.launch.threads, self.launch.variables)
         self.starts += 1
         try:
             try:

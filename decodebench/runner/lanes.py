@@ -5,36 +5,37 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from ..errors import CannotMeasure, Unsupported
+from ..environments import memory
+from ..environments.memory import HOST, Need
+from ..errors import CannotMeasure, Fault, Unsupported
 from ..families.inputs import Inputs
 from ..judge.reading import in_doubt
 from ..measure.bench import Bench
 from ..measure.reference import Reference
 from ..measure.reference_workers import ReferenceWorkers
 from ..measure.replies import Replies
-from ..measure.walks import reference_decodes
 from ..plan import Plan
 from ..store import Store
-from ..support import capacity
+from ..support import cache, capacity
 from ..support.processes import Children
 from ..support.turns import Cores
-from ..targets.base import backend_of
+from ..targets.base import Backend, backend_of
 from .measuring import Measured, Place, Unmeasured, measure
 
 LANES_A_JOB = 3  # a lane that waits to be timed leaves its core to another
-# What a lane may need at its worst, which is an export.
-BYTES_A_LANE, COPIES_OF_WEIGHTS = 2**30, 6
+BYTES_A_LANE = 2**30  # besides its model
+COPIES_IN_AN_EXPORT = 6  # of the weights in fp32, at the worst
 WINDING_DOWN_S = 5
 
 
 @dataclass(frozen=True)
 class _Lane:
     work: Callable[[Bench], None]
-    memory: int
+    places: list[Place] = field(default_factory=list)  # the cells that it measures
     emulated: bool = False
 
 
@@ -45,63 +46,93 @@ class Lanes:
         self._plan, self._store, self._inputs = plan, store, inputs
         self._jobs, self._theirs_in_turn = jobs or capacity.cores(), jobs is None
         self._cores, self._replies = Cores(self._jobs), Replies(fresh)
-        self._references = ReferenceWorkers(plan.reference, self._replies)
+        self._references = ReferenceWorkers(plan.reference, self._replies, self._jobs)
         self._children = Children()
         self._running: dict[Future[None], _Lane] = {}
-        self._left: list[Place] = []
 
     def measure(self, places: list[Place], finish: Callable[[Place, Measured | Unmeasured], None]) -> None:
         """`finish` is called in the lanes' threads. Whatever it raises ends them all."""
-        self._left, self._finish = list(places), finish
-        free = capacity.free_memory()
+        self._finish, self._free = finish, capacity.free_memory()
+        cases = {self._model_of(place): self._plan.cases[place[0]] for place in places}
+        self._reference_needs = {model: self._references.need(case) for model, case in cases.items()}
         try:
-            for lane in self._lanes(places):
-                while self._running and not self._has_room(lane, free):
+            for lane in self._lanes([place for place in places if not self._refused(place)]):
+                while self._running and not self._has_room(lane):
                     self._wait_for_one()
                 self._start(lane)
-            while self._running:
+            while any(lane.places for lane in self._running.values()):
                 self._wait_for_one()
         finally:
             self._children.stop()
             wait(self._running, WINDING_DOWN_S)
+            for model in self._reference_needs:
+                self._references.release(model)
             self._references.close_idle()
 
+    def _refused(self, place: Place) -> bool:
+        """Finishes a cell whose reference cannot fit, before its target has done any work."""
+        try:
+            if self._can_run(place):
+                memory.require(self._reference_needs[self._model_of(place)])
+        except CannotMeasure as error:
+            self._finish(place, Unmeasured(str(error)))
+            return True
+        return False
+
     def _lanes(self, places: list[Place]) -> list[_Lane]:
-        if self._jobs == 1:
-            return [_Lane(partial(self._measure_cells, places), 0)]
         groups: dict[object, list[Place]] = defaultdict(list)
         for place in places:
             groups[self._lane_of(place)].append(place)
-        lanes = [
-            _Lane(partial(self._measure_cells, own), self._memory(own), self._is_emulated(own))
-            for own in groups.values()
-        ]
-        # Where a core is to spare, the reference works while the targets are installed, exported and loaded.
+        lanes = [_Lane(partial(self._measure_cells, own), own, self._is_emulated(own)) for own in groups.values()]
+        return lanes + self._early_starts(places)[: max(0, self._jobs - len(lanes))]
+
+    def _early_starts(self, places: list[Place]) -> list[_Lane]:
+        """For cores to spare: each loads a reference while its targets are installed, exported and loaded."""
         by_model: dict[Path, list[Place]] = defaultdict(list)
-        for place in places:
-            by_model[self._plan.cases[place[0]].folder].append(place)
-        ahead = [_Lane(partial(self._decode_reference, own), 0) for own in by_model.values()]
-        return lanes + ahead[: max(0, self._jobs - len(lanes))]
+        needs = set()
+        for place in filter(self._can_run, places):
+            by_model[self._model_of(place)].append(place)
+            needs |= {self._need_of_target(place), self._reference_needs[self._model_of(place)]}
+        if not memory.fit_together(*needs):
+            return []
+        return [_Lane(partial(self._start_reference, own)) for own in by_model.values()]
 
     def _lane_of(self, place: Place) -> object:
-        workload, target = place
-        backend = backend_of(self._plan.targets[target])
-        # A device's memory is not ours to share out, and two copies of a plugin may want one file or port.
-        if backend.device != "cpu" or self._plan.reference.device == "cuda":
+        backend = self._backend_of(place)
+        # A GPU or a board runs one target at a time, and two copies of a plugin may want one file or port.
+        if self._jobs == 1 or backend.device != "cpu" or (backend.runs_theirs and self._theirs_in_turn):
             return "in turn"
-        if backend.runs_theirs and self._theirs_in_turn:
-            return "in turn"
-        return target, self._plan.cases[workload].folder
+        return place[1], self._model_of(place)
 
-    def _memory(self, places: list[Place]) -> int:
-        largest = max(self._inputs[workload].family.checkpoint.weight_bytes for workload, _ in places)
-        return BYTES_A_LANE + COPIES_OF_WEIGHTS * largest
+    def _model_of(self, place: Place) -> Path:
+        return self._plan.cases[place[0]].folder
+
+    def _backend_of(self, place: Place) -> Backend:
+        return backend_of(self._plan.targets[place[1]])
+
+    def _can_run(self, place: Place) -> bool:
+        return not (self._plan.cases[place[0]].obstacle or self._backend_of(place).obstacle())
+
+    def _need_of_target(self, place: Place) -> Need:
+        return self._backend_of(place).need(self._inputs[place[0]].family.checkpoint)
+
+    def _memory(self, lanes: list[_Lane]) -> int:
+        """What they may take of the host's at once: each its largest target or export, and the references."""
+
+        def peak(place: Place) -> int:
+            need = self._need_of_target(place)
+            exported = COPIES_IN_AN_EXPORT * 4 * need.parameters if self._backend_of(place).exporters else 0
+            return BYTES_A_LANE + max(need.weights if HOST in need.places else 0, exported)
+
+        models = {self._model_of(place) for lane in lanes for place in lane.places}
+        references = sum(self._reference_needs[model].wanted(HOST) for model in models)
+        return references + sum(max(map(peak, lane.places), default=0) for lane in lanes)
 
     def _is_emulated(self, places: list[Place]) -> bool:
-        return all(backend_of(self._plan.targets[target]).emulated for _, target in places)
+        return all(self._backend_of(place).emulated for place in places)
 
-    def _has_room(self, lane: _Lane, free: int) -> bool:
-        if sum(each.memory for each in self._running.values()) + lane.memory > free:
+    def _has_room(self, lane: _Lane) -> bool:
+        if lane.places and self._memory([*self._running.values(), lane]) > self._free:
             return False
         # Timed lanes may all wait minutes for one emulated decode, and only another can then use the spare cores.
         alike = sum(each.emulated == lane.emulated for each in self._running.values())
@@ -141,22 +172,12 @@ class Lanes:
         for place in places:
             workload, target = place
             self._finish(place, measure(bench, self._inputs[workload], self._plan.targets[target]))
-            self._left.remove(place)
+            self._references.release(self._model_of(place))
             bench.turns.give_way()
 
-    def _decode_reference(self, places: list[Place], bench: Bench) -> None:
-        """Its replies are remembered. So is nothing that fails, which the cell then meets and reports."""
-        for place in places:
-            workload, target = place
-            inputs = self._inputs[workload]
-            if (
-                inputs.case.options.do_sample
-                or inputs.case.obstacle
-                or backend_of(self._plan.targets[target]).obstacle()
-            ):
-                continue
-            with suppress(CannotMeasure, Unsupported):
-                for segment in (segment for batch in inputs.batches() for segment in batch):
-                    decodes = reference_decodes(bench.reference, inputs, segment)
-                    while place in self._left and next(decodes, None):
-                        bench.turns.give_way()
+    def _start_reference(self, places: list[Place], bench: Bench) -> None:
+        """It stays loaded until one of these cells is done. A failure is left for that cell to meet and report."""
+        cases = [self._plan.cases[workload] for workload, _ in places]
+        work = cache.digest([case.digest for case in cases], [repr(self._plan.targets[name]) for _, name in places])
+        with suppress(CannotMeasure, Fault, Unsupported):
+            self._references.hold(cases[0].folder, cases[0]).load_for(work)

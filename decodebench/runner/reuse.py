@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from .. import environments
 from ..errors import CannotMeasure, Unsupported
 from ..measure.footprints import Footprints
+from ..measure.reference_workers import may_use_the_gpu
 from ..plan import Plan
 from ..schema import Cell, CellEvidence, Footprint, Run
 from ..store import Damaged, Store
@@ -48,7 +49,7 @@ class ReuseKeys:
     def _run_digest(self) -> str | None:
         plan, reference = self._plan, self._plan.reference
         with suppress(CannotMeasure, Unsupported):
-            key = environments.reference_key(reference, reference.device == "cuda")
+            key = environments.reference_key(reference, may_use_the_gpu(reference))
             return _digest(own_code_digest(), key, reference, plan.timing, plan.sampled_tokens)
         return None
 

@@ -9,7 +9,9 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from .. import environments
 from ..environments import Environment, interpreters
+from ..environments.memory import GPU, HOST, Need
 from ..families.base import Family
+from ..families.checkpoints import Checkpoint
 from ..families.inputs import Inputs, Segment
 from ..plan import Case, Pins, Target
 from ..support import cache
@@ -72,6 +74,8 @@ class Launch:
     encoder: "Launch | None" = None  # runs the encoder in this one's place
     threads: int = 1
     front_end: Path | None = None  # the team's own
+    variables: dict[str, str] = field(default_factory=dict)  # for the worker's environment
+    need: Need = field(default_factory=Need)
 
 
 @dataclass(frozen=True)
@@ -152,6 +156,19 @@ class Backend(Registered, ABC):
     @property
     def device(self) -> Literal["cpu", "cuda", "board"]:
         return "cpu"
+
+    @property
+    def loads_in(self) -> Precision:
+        """The precision of its weights in memory."""
+        return self.keys.precision
+
+    def need(self, checkpoint: Checkpoint) -> Need:
+        """The memory that its worker takes on this machine."""
+        places: tuple[str, ...] = {"cpu": (HOST,), "cuda": (GPU,), "board": ()}[self.device]
+        if self.own_code:  # it may load the model anywhere, or not at all
+            places = (HOST, GPU) if environments.gpus() else (HOST,)
+        what = f"{checkpoint.name} on {self.target.name}"
+        return Need(what, checkpoint.parameters, self.loads_in, places, certain=not self.own_code)
 
     @property
     def runs_theirs(self) -> bool:

@@ -6,7 +6,7 @@ from ..errors import CannotMeasure, Unsupported
 from ..families.base import Family
 from ..families.inputs import Inputs, Segment
 from ..plan import Case
-from .base import BACKENDS, Backend, Launch
+from .base import BACKENDS, Backend, Launch, Precision
 from .converted import ArtifactKeys
 from .dialects import Adapting
 from .exports import Artifact, Export, Exporter
@@ -40,6 +40,11 @@ class CTranslate2(Backend):
     def exporters(self) -> list[str]:
         return [] if self.keys.artifact else [CONVERT.environment]
 
+    @property
+    def loads_in(self) -> Precision:
+        """A processor has no fp16 arithmetic here, so only the file's weights are rounded."""
+        return "fp32" if self.keys.precision == "fp16" else self.keys.precision
+
     def adapt(self, case: Case, family: Family) -> Case:
         adapting = _whisper(case, family) if family.has_encoder else _generator(case)
         options = case.options
@@ -53,8 +58,7 @@ class CTranslate2(Backend):
         artifact = Artifact(Path(keys.artifact), {}) if keys.artifact else self._convert(exporter)
         if not (artifact.folder / "model.bin").is_file():
             raise CannotMeasure(f"{keys.artifact} is not a folder with a model.bin, as CTranslate2's converters write")
-        # A processor has no fp16 arithmetic here, so only the weights are rounded.
-        settings = {"folder": artifact.folder, "compute_type": TYPES[keys.precision].replace("float16", "float32")}
+        settings = {"folder": artifact.folder, "compute_type": TYPES[self.loads_in]}
         adapter = "adapters.ctranslate2_generator:Generator"
         if family.has_encoder:
             adapter, settings["checkpoint"] = "adapters.faster_whisper_loop:FasterWhisper", str(inputs.case.folder)

@@ -1,12 +1,14 @@
 """Exported model files. Each is made in an environment of its own and cached by all that went into it."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from .. import environments
-from ..environments.workers import Worker, code_digest
+from ..environments.memory import Need, Reservation
+from ..environments.workers import code_digest
 from ..errors import CannotMeasure
 from ..families.base import Family
 from ..plan import Pins
@@ -83,7 +85,9 @@ class Exporter:
             if source:
                 arguments["source"] = str(source.folder)
             environment = environments.provide(export.environment, pins, self.python)
-            with progress.bar(f"Exporting {checkpoint.name} to {what}"), Worker(environment) as worker:
+            room = Reservation(Need(f"the export of {checkpoint.name} to {what}", checkpoint.parameters, certain=True))
+            with progress.bar(f"Exporting {checkpoint.name} to {what}"), room.in_use(), closing(room):
+                worker = room.start(environment)
                 try:
                     return dict(worker.task(f"exporters.{export.task}", out=str(out), **arguments))
                 except CannotMeasure as error:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from ..environments import memory
 from ..errors import Unsupported
 from ..families.inputs import Inputs, Segment
 from ..plan import Target
@@ -48,8 +49,10 @@ class Launcher:
                 raise Unsupported(obstacle.why)
             if self.backend.own_interpreter():
                 self.backend.environment()  # an unfit one is refused before any export
+            need = self.backend.need(self.inputs.family.checkpoint)
+            memory.require(need)  # before anything is installed or exported for it
             launch = self.backend.launch(self._exporter, self.inputs, batch)
             keys = self.backend.keys
             front_end = Path(keys.features) if keys.features and self.inputs.family.has_encoder else None
-            self._made[baked] = replace(launch, threads=keys.threads, front_end=front_end)
+            self._made[baked] = replace(launch, threads=keys.threads, front_end=front_end, need=need)
         return self._made[baked]

@@ -70,17 +70,17 @@ def test_onnx_runtime_does_not_take_the_cpu_when_its_provider_raises(workers):
 
 
 def test_the_driver_tells_the_gpu_memory_of_a_runtime_that_keeps_no_count(project, monkeypatch, stand_in_gpus):
-    loaded = Session._loaded
+    started = Session._started
 
     def as_on_a_gpu(session):
-        worker = loaded(session)
+        worker = started(session)
         if "onnx" in session.launch.adapter:
             session.facts["device"] = "cuda"
             monkeypatch.setenv("STAND_IN_PID", str(worker.pid))
         return worker
 
     stand_in_gpus()
-    monkeypatch.setattr(Session, "_loaded", as_on_a_gpu)
+    monkeypatch.setattr(Session, "_started", as_on_a_gpu)
     cell = project.run(STORY + ON_THE_CPU, targets=["onnxruntime"])["story", "onnxruntime"]
     assert (cell.machine.gpus, cell.latency.processes[0].peak_gpu_memory) == (["Tesla T4"], 3 * 2**20)
 
