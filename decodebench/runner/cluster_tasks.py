@@ -1,11 +1,12 @@
 """What runs on a Dask worker. It keeps nothing between cells but its decodebench cache."""
 
 import shutil
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from ..environments import nvidia
 from ..environments.requirements import WHEELS
 from ..errors import CannotMeasure
 from ..judge.reading import in_doubt
@@ -18,7 +19,7 @@ from ..store import Store
 from ..store.files import TRACES
 from ..support import cache
 from ..support.scratch import scratch_folder
-from ..support.turns import MachineTurns
+from ..support.turns import MachineTurns, sole_use_of
 from ..targets.base import backend_of
 from .measuring import Measured, Unmeasured, measure, prepare_inputs
 from .parcels import Parcel, under
@@ -77,7 +78,8 @@ def measure_parcel(parcel: Parcel) -> Done | Missing:
     if parcel.code != own_code_digest():
         return Done(Unmeasured(f"a worker of the cluster {OTHER_CODE}"), [])
     turns = MachineTurns()
-    with turns.working(), scratch_folder() as scratch:
+    # The GPU comes first: a cell that waited for it while working would hold up the timing of the one that has it.
+    with _gpu_for(parcel.plan), turns.working(), scratch_folder() as scratch:
         if missing := [path for path, sha256 in parcel.files.items() if not _has(sha256)]:
             return Missing(get_worker().address, missing)
         _unpack(parcel, scratch / "sent")
@@ -86,6 +88,13 @@ def measure_parcel(parcel: Parcel) -> Done | Missing:
         segments = result.evidence.segments if isinstance(result, Measured) else []
         names = {name for segment in segments for traces in segment.decodes.values() for name in traces}
         return Done(result, [store.content(TRACES, name) or b"" for name in names])
+
+
+def _gpu_for(plan: Plan) -> AbstractContextManager[None]:
+    """Holds this worker's GPU if the cell's target or its reference may run there."""
+    (target,), gpu = plan.targets.values(), nvidia.gpu()
+    wanted = backend_of(target).device == "cuda" or plan.reference.device != "cpu"
+    return sole_use_of(gpu.uuid) if gpu and wanted else nullcontext()
 
 
 def _measure(plan: Plan, store: Store, turns: MachineTurns, replies: Replies, scratch: Path) -> Measured | Unmeasured:

@@ -4,11 +4,13 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
 from decodebench.runner import Means
+from decodebench.runner.cluster_tasks import _gpu_for
+from decodebench.suite import load_suite, planning
 from decodebench.support.turns import Cores, MachineTurns
 
 # Each copy waits in `load` until the other is there too, and notes when each of its decodes begins and ends.
@@ -79,6 +81,25 @@ def test_a_machines_workers_are_timed_alone(tmp_path, monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda seed: job(MachineTurns(), room, seed), range(4)))
     assert {each for each in room.seen if "timed" in each} == {("timed",)}
+
+
+@pytest.mark.parametrize(
+    ("backend", "reference", "at_once"), [("torch-cuda", "cpu", 1), ("torch-cpu", "auto", 1), ("torch-cpu", "cpu", 2)]
+)
+def test_a_clusters_cells_have_a_gpu_one_at_a_time(project, monkeypatch, stand_in_gpus, backend, reference, at_once):
+    monkeypatch.setattr("tempfile.tempdir", str(project.folder))
+    stand_in_gpus()
+    text = f'reference.device = "{reference}"\nworkloads.w = {{ model = "opt", prompts = [[2, 9]] }}'
+    plan = planning.make_plan(load_suite(project.write(text)), targets=[backend])
+    room, meeting = Room(), threading.Barrier(2)
+
+    def cell(_):
+        with _gpu_for(plan), room.holding("cell"), suppress(threading.BrokenBarrierError):
+            meeting.wait(0.3 if at_once == 1 else 60)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(cell, range(2)))
+    assert max(map(len, room.seen)) == at_once
 
 
 def meeting(project, monkeypatch, patience, means):
