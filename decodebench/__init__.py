@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .api import UsageError, judge_again, load_suite, read_store, run, sign_off
+    from .api import UsageError, assert_decodes, judge_again, load_suite, read_store, run, sign_off, verify
 
-__all__ = ["UsageError", "judge_again", "load_suite", "read_store", "run", "sign_off"]
+__all__ = ["UsageError", "assert_decodes", "judge_again", "load_suite", "read_store", "run", "sign_off", "verify"]
 
 
 def __getattr__(name: str) -> object:

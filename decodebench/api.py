@@ -2,7 +2,7 @@
 
 import datetime
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .runner import Means
     from .signoff.report import Report
 
-__all__ = ["UsageError", "judge_again", "load_suite", "read_store", "run", "sign_off"]
+__all__ = ["UsageError", "assert_decodes", "judge_again", "load_suite", "read_store", "run", "sign_off", "verify"]
 
 
 def run(
@@ -65,6 +65,40 @@ def run_suite(
     tree = project_tree(suite.project, suite.file, store.folder)
     sources = local_sources(choices.get("pins", ()), tree)  # before they are built, so that no edit slips between
     return run_plan(make_plan(suite, **choices), store, label, sources, means)
+
+
+def verify(
+    model: str | Path,
+    records: Iterable[Mapping[str, Any]] | Mapping[str, Any],
+    *,
+    precision: str = "fp32",
+    weights: str | Path | None = None,
+    python: str | Path | None = None,
+    **options: Any,
+) -> Cell:
+    """Judges outputs that were made elsewhere, and stores nothing. A cell that fails is a result, not an exception.
+
+    A record has `prompt`, `messages` or `audio`, and `tokens` or `text`. `options` are those of generate().
+    """
+    from . import verifying
+    from .store.memory import MemoryStore
+    from .verifying.claim import Claim
+    from .verifying.records import from_file, from_values
+
+    claim = Claim.checked(model, precision, options, weights, python)
+    read = from_file(Path(records)) if isinstance(records, str | Path) else from_values(records)
+    return verifying.verify(claim, read, MemoryStore()).model_copy(update={"evidence": None})
+
+
+def assert_decodes(model: str | Path, records: Iterable[Mapping[str, Any]] | Mapping[str, Any], **given: Any) -> Cell:
+    """As `verify`, but raises AssertionError with the findings unless the cell passes."""
+    from .verifying.assertion import explain
+
+    __tracebackhide__ = True  # pytest then points at the caller's line
+    cell = verify(model, records, **given)
+    if cell.status != "pass":
+        raise AssertionError(explain(cell))
+    return cell
 
 
 def judge_again(run: Run, *, store: str | Path = DEFAULT_STORE) -> list[Cell]:

@@ -70,6 +70,17 @@ def tied(workers, models):
 
 
 @pytest.fixture(scope="session")
+def timed(workers, models):
+    """The folder of a tiny Whisper with timestamps."""
+
+    def build(out):
+        workers("torch")("timed_whisper.py:save", out=str(out))
+
+    key = cache.digest(models.name, cache.file_digest(INSIDE / "timed_whisper.py"))
+    return cache.folder("models", f"timed-{key}", build)[0]
+
+
+@pytest.fixture(scope="session")
 def causal(workers):
     """A folder with the tiny checkpoints qwen, gemma, phi, mamba and mpt."""
 

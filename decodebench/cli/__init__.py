@@ -24,6 +24,7 @@ from . import (
     run,
     scan,
     signoff,
+    verify,
 )
 
 app = typer.Typer(
@@ -53,6 +54,7 @@ def _commands(
 
 
 app.command()(run.run)
+app.command()(verify.verify)
 app.command()(project.init)
 app.command()(project.accept)
 app.command()(history.history)

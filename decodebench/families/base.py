@@ -136,6 +136,10 @@ class Family(Registered, ABC):
         known = [token for token in tokens if 0 <= token < self.vocabulary]
         return self.tokenizer.decode(known)
 
+    def is_hidden(self, token: int) -> bool:
+        """Whether programs leave the token out of the text that they return."""
+        return self.tokenizer is None or self.tokenizer.is_special(token)
+
     def pieces(self, tokens: set[int]) -> dict[int, str]:
         """Each token as byte-level BPE spells it."""
         known = sorted(token for token in tokens if 0 <= token < self.vocabulary)

@@ -32,6 +32,10 @@ class Tokenizer:
             return str(self._plain.decode(tokens, skip_special_tokens=False))
         return str(self.whole.decode(tokens, clean_up_tokenization_spaces=False))
 
+    def is_special(self, token: int) -> bool:
+        own = self._plain or self.whole
+        return not own.decode([token], skip_special_tokens=True)
+
     def pieces(self, tokens: list[int]) -> list[str | None]:
         """Each token as the vocabulary spells it, or None if that lacks it."""
         if self._plain:

@@ -129,6 +129,9 @@ class Whisper(Family):
     def language_ids(self) -> list[int]:
         return sorted(self._languages.values())
 
+    def is_hidden(self, token: int) -> bool:
+        return token >= self._first_timestamp or super().is_hidden(token)
+
     def language_of(self, token: int) -> str | None:
         return next((name for name, own in self._languages.items() if own == token), None)
 

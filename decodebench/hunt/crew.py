@@ -24,7 +24,7 @@ from ..measure.sessions import Sessions
 from ..plan import Plan
 from ..schema import Cell, CellEvidence, CellFacts, Conditions, Finding, SegmentEvidence, Stop, Trace
 from ..store import Store
-from ..store.files import digest_of
+from ..store.memory import MemoryStore
 from ..support import capacity, progress
 from ..support.processes import Children, raise_if_stopped
 from ..support.turns import Cores
@@ -56,19 +56,6 @@ class Result:
         return self.traces.trace(segment.decodes[probe][0])
 
 
-class _Traces(Store):
-    def __init__(self) -> None:
-        super().__init__()
-        self._contents: dict[str, bytes] = {}
-
-    def add_content(self, kind: str, content: bytes) -> str:
-        self._contents[name := digest_of(content)] = content
-        return name
-
-    def content(self, kind: str, name: str) -> bytes | None:
-        return self._contents.get(name)
-
-
 class _Replies(Replies):
     """No other hunt asks the same, so they are kept for one trial."""
 
@@ -98,7 +85,7 @@ class Hand:
         raise_if_stopped()
         if trial is not self._last:
             self._replies.answers.clear()
-        self._last, traces, plan = trial, _Traces(), replace(self._plan, sampled_tokens=trial.draws)
+        self._last, traces, plan = trial, MemoryStore(), replace(self._plan, sampled_tokens=trial.draws)
         bench = Bench(plan, in_doubt, traces, self._reference, self._replies, self._cores, self._sessions[target])
         inputs = self.inputs(trial)
         try:

@@ -110,7 +110,9 @@ class _Judging:
             options.append(("--item", item))
         options += [("--with", pin) for pin in self._evidence.pins]
         options += [("--python", self._evidence.python)] if self._evidence.python else []
-        reproduce = command("run", self._evidence.suite, options=options)
+        reproduce = self._evidence.reproduce
+        if reproduce is None:
+            reproduce = command("run", self._evidence.suite, options=options)
         self._findings.append(finding.model_copy(update=place | {"reproduce": reproduce}))
 
     def _root_for(self, finding: Finding) -> int | None:

@@ -69,6 +69,12 @@ def _by_scores(evidence: Evidence) -> tuple[str, str] | None:
 
 
 def _unknown(evidence: Evidence) -> tuple[str, str]:
+    if evidence.conditions.recorded:
+        return (
+            "The model does not give this output for this input and these options.",
+            "Check that the options and precision are those that made it, and then the loop's prompt or chat template, "
+            "its defaults, its cache and its positions.",
+        )
     ruled_out = []
     if evidence.decode("alone"):
         ruled_out.append("batching, since the item is wrong alone too")

@@ -29,9 +29,9 @@ class Keeper:
             found += [first.model_copy(update={"decodes": first.decodes | self._wholes.get(item, {})}), *later]
         return found
 
-    def keep(self, decoded: Decoded) -> None:
+    def keep(self, decoded: Decoded, first_row: int = 0) -> None:
         """In place of what was kept of the same segments before."""
-        for row, (segment, decodes) in enumerate(decoded.segments()):
+        for row, (segment, decodes) in enumerate(decoded.segments(), first_row):
             kept = self.place(segment).model_copy(update={"row": row, "decodes": self._stored(decodes, segment)})
             self._segments.setdefault(segment.item.id, {})[segment.window] = kept
 

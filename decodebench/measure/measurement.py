@@ -113,7 +113,7 @@ class Measurement:
             probing = self._call(as_the_target_counts(session, self._inputs, batch), timed)
             advance(sum(segment.window == 0 for segment in batch))
             failed = any(output.error for output in probing.outputs)
-            if failed or probing.lost_worker or fill_a_replay(self._waiting):
+            if failed or probing.lost_worker or fill_a_replay(each for own in self._waiting for each in own.batch):
                 self._examine()
             return
         if session.has_own_loop():

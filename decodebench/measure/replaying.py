@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from ..families.inputs import Segment
+from ..plan import Case
 from ..schema import Trace
 from ..schema.paths import replayed_part, with_final_eos
 from .probing import Decoded, Decodes
@@ -18,9 +19,12 @@ PLAIN_CALLS = ("untraced", "redrawn")
 TOKENS_A_REPLAY = 8192  # of prompts and outputs; more would only wait in memory
 
 
-def fill_a_replay(batches: Sequence[Decoded]) -> bool:
+def can_replay(case: Case) -> bool:
+    return set(case.unjudged_options) <= REPLAYABLE
+
+
+def fill_a_replay(segments: Iterable[Segment]) -> bool:
     """Whether these are enough to be replayed together."""
-    segments = (segment for decoded in batches for segment in decoded.batch)
     return sum(len(each.prompt) + each.options.max_new_tokens for each in segments) >= TOKENS_A_REPLAY
 
 
@@ -38,7 +42,7 @@ def hold_to_reference(reference: Reference, batches: Sequence[Decoded]) -> None:
 
 def replay(reference: Reference, batches: Sequence[Decoded]) -> None:
     """Every sequence that the target returned and that has no replay yet. All batches are of one case."""
-    if not batches or not set(batches[0].inputs.case.unjudged_options) <= REPLAYABLE:
+    if not batches or not can_replay(batches[0].inputs.case):
         return
     wanted, places = [], []
     for decoded in batches:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -81,10 +82,18 @@ class Walk:
         self._windows.note_language(trace)
         if not trace.sequences:
             return
-        ended = through_eos(trace.sequences[0], segment.options)
-        decision = self._seeker.decide(ended, trace.mean_log_probability, trace.no_speech)
-        kept = sum(len(each.tokens) for each in self._seeker.advance(best(trace, segment.options), decision))
+        kept = len(self._advance(self._seeker, trace))
         self._times += [rules.seconds(segment.seek) + time for time in (trace.token_times or [])[:kept]]
+
+    def preview(self, trace: Trace) -> tuple[list[int], bool]:
+        """What `take` would keep of this decode, and whether it would end the clip."""
+        seeker = deepcopy(self._seeker)
+        return self._advance(seeker, trace), seeker.done
+
+    def _advance(self, seeker: Seeker, trace: Trace) -> list[int]:
+        options = self.clip.options
+        decision = seeker.decide(through_eos(trace.sequences[0], options), trace.mean_log_probability, trace.no_speech)
+        return [token for each in seeker.advance(best(trace, options), decision) for token in each.tokens]
 
     def whole(self) -> Trace:
         speech = self._seeker.speech
@@ -121,17 +130,22 @@ def reference_windows(
     reference: Reference, inputs: Inputs, walk: Walk, known: Mapping[str, Trace] | None = None
 ) -> Iterator[tuple[Segment, Trace]]:
     """The reference's own way through a clip. `known` has the decodes that it has made already, by `place_of`."""
-    assert inputs.case.long_form
     while not walk.done:
         segment = walk.segment
-        trace, sure = (known or {}).get(place_of(segment)) or reference.trace(inputs, segment), {}
-        if inputs.case.long_form.needs_confidence and trace.sequences:
-            output = Output(through_eos(trace.sequences[0], segment.options), trace.prefix)
-            (replayed,) = reference.replay(inputs, [Wanted(segment, [output])])
-            for replay in replayed.replays:
-                sure = replay.model_dump(include={"mean_log_probability", "no_speech"})
-        walk.take(trace.model_copy(update=sure))
+        trace = (known or {}).get(place_of(segment)) or reference.trace(inputs, segment)
+        walk.take(with_confidence(reference, inputs, segment, trace))
         yield segment, trace
+
+
+def with_confidence(reference: Reference, inputs: Inputs, segment: Segment, trace: Trace) -> Trace:
+    """A window's decode with the reference's figures for Whisper's thresholds, if those are in force."""
+    assert inputs.case.long_form
+    if not (inputs.case.long_form.needs_confidence and trace.sequences):
+        return trace
+    output = Output(through_eos(trace.sequences[0], segment.options), trace.prefix)
+    (replayed,) = reference.replay(inputs, [Wanted(segment, [output])])
+    sure = [each.model_dump(include={"mean_log_probability", "no_speech"}) for each in replayed.replays]
+    return trace.model_copy(update=sure[0]) if sure else trace
 
 
 def reference_decodes(reference: Reference, inputs: Inputs, segment: Segment) -> Iterator[tuple[Segment, Trace]]:

@@ -56,6 +56,7 @@ class Conditions(Record):
     transcribes: bool = True  # the output can be held against an item's transcript
     long_form: LongForm | None = None
     token_times: bool = False  # are asked for
+    recorded: bool = False  # the outputs were made elsewhere, so the rest is what a caller said of them
 
 
 class FeatureFit(Record):
@@ -104,6 +105,7 @@ class CellEvidence(Record):
     conditions: Conditions
     suite: str  # with `pins` and `python`, for the command that reproduces a finding
     pins: list[str] = []
+    reproduce: str | None = None  # that command, where it is not `run`
     python: str | None = None
     items: list[ItemFacts] = []
     segments: list[SegmentEvidence] = []

@@ -60,7 +60,7 @@ def repeated_ids(items: Iterable[Item]) -> list[str]:
 
 def _prompt(written: Any) -> str | list[int]:
     if isinstance(written, str):
-        _check_text(written)
+        check_text(written)
         return written
     if not isinstance(written, list | tuple) or not all(type(each) is int for each in written):
         raise ValueError("no `messages`, and no `prompt` that is text or a list of token ids")
@@ -77,7 +77,7 @@ def _messages(written: Any) -> list[dict[str, Any]]:
     messages = [_message(each, f"messages[{at}]") for at, each in enumerate(written)]
     values = (value for each in messages for key, value in each.items() if key != "role")
     try:
-        _check_text("".join(each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in values))
+        check_text("".join(each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in values))
     except TypeError as error:
         raise ValueError(f"`messages` may hold only what JSON can: {error}") from None
     return messages
@@ -103,7 +103,7 @@ def _message(written: Any, key: str) -> dict[str, Any]:
     return {"role": role, "content": content, **others}
 
 
-def _check_text(text: str) -> None:
+def check_text(text: str) -> None:
     if len(text) > LONGEST_PROMPT_CHARACTERS:
         raise ValueError(f"longer than the limit of {LONGEST_PROMPT_CHARACTERS:,} characters")
     try:

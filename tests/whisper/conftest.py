@@ -2,20 +2,6 @@ import numpy as np
 import pytest
 import soundfile
 
-from decodebench.support import cache
-from tests.conftest import INSIDE
-
-
-@pytest.fixture(scope="session")
-def timed(workers, models):
-    """The folder of a tiny Whisper with timestamps."""
-
-    def build(out):
-        workers("torch")("timed_whisper.py:save", out=str(out))
-
-    key = cache.digest(models.name, cache.file_digest(INSIDE / "timed_whisper.py"))
-    return cache.folder("models", f"timed-{key}", build)[0]
-
 
 @pytest.fixture(scope="module")
 def team(shared_project, timed):

@@ -231,6 +231,8 @@ def _visible_error(series: list[_Series], conditions: Conditions) -> float | Non
 def _why_unseen(conditions: Conditions, draws: Draws) -> str:
     if conditions.options.num_beams > 1:
         return "sampled beams are held to the tokens that they may draw, and not to their odds"
+    if conditions.recorded:
+        return f"{draws.tokens} recorded tokens show too little of the sampler's odds; give more records, as `tokens`"
     if not draws.tokens:
         return "no further tokens were drawn and replayed, so the sampler's odds were not tested"
     return f"{draws.tokens} drawn tokens show too little of the sampler's odds; raise tolerances.sampled_tokens"

@@ -1,0 +1,76 @@
+"""`verify`: the judge, for outputs that were made elsewhere. docs/verify.md is its manual."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..errors import CannotMeasure
+from ..families.inputs import Inputs
+from ..judge.cell import judge_cell
+from ..measure import provenance
+from ..schema import Cell, Run, SuiteInfo
+from ..store import Store
+from ..support import cache
+from ..support.scratch import scratch_folder
+from .claim import NAME, Claim
+from .examination import Examination
+from .loaded import Loaded, with_loaded
+from .records import Record, from_file
+
+TARGET = "recorded"  # the name of the target, and of its backend
+
+
+def verify(claim: Claim, records: list[Record], store: Store, file: Path | None = None, command: str = "") -> Cell:
+    """The records' cell. Its traces and evidence go to `store`, and its findings are reproduced by `command`."""
+    facts: dict[str, Any] = {"workload": file.stem if file else NAME, "target": TARGET, "backend": TARGET}
+    facts |= {"precision": claim.precision, "artifacts": claim.artifacts, "own_artifact": bool(claim.weights)}
+    folder = file.absolute().parent if file else Path.cwd()
+
+    def judged(loaded: Loaded) -> Cell:
+        cells = []
+        with scratch_folder() as scratch:
+            for inputs in _readings(claim, records, loaded, scratch):
+                evidence = Examination(claim, records, inputs, loaded, store, folder).evidence(facts)
+                evidence = evidence.model_copy(update={"reproduce": command})
+                cell = judge_cell(evidence, store.trace)
+                cells.append(cell.model_copy(update={"evidence": store.add_evidence(evidence)}))
+                if cell.status != "fail":
+                    break
+        return cells[-1] if cells[-1].status == "pass" else cells[0]
+
+    try:
+        return with_loaded(claim, judged)
+    except CannotMeasure as error:
+        return Cell(**facts, status="error", reason=str(error))
+
+
+def verify_file(claim: Claim, file: Path, store: Store, label: str | None, command: str) -> Run:
+    """Stores the cell as a run."""
+    records = from_file(file)
+    store.prepare()
+    cell = verify(claim, records, store, file, command)
+    suite = SuiteInfo(name=os.path.relpath(file), workloads=[cell.workload], targets=[TARGET])
+    digest = cache.digest(cell.workload_digest, claim.precision, cache.file_digest(file))
+    run = provenance.new_run(suite, provenance.revision_at(Path.cwd(), digest, {}), label, cells=[cell])
+    store.add(run)
+    return run
+
+
+def _readings(claim: Claim, records: list[Record], loaded: Loaded, scratch: Path) -> Iterator[Inputs]:
+    """The ways in which the records may have been decoded. Whisper's text does not show if it had timestamps."""
+    family = loaded.family
+    plain = Inputs(claim.case(family, records), scratch, family)
+    if not family.has_prefix or plain.case.long_form or "return_timestamps" in claim.options:
+        yield plain
+        return
+    timed = Inputs(claim.case(family, records, return_timestamps=True), scratch, family)
+    rules = timed.case.long_form
+    plain.make_features()
+    has_times = rules and any(map(rules.is_timestamp, (token for each in records for token in each.tokens or ())))
+    if has_times or any(segment.window for segment in plain.segments()):
+        yield timed
+        return
+    yield plain
+    if not timed.case.obstacle and all(each.tokens is None for each in records):
+        yield timed

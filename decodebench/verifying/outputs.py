@@ -1,0 +1,124 @@
+"""From records to the decodes that the judge takes: tokens as a loop would have returned them, EOS included."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..errors import UsageError
+from ..families.inputs import Inputs, Segment
+from ..measure.probing import Decodes
+from ..measure.reference import Output, Reference, Wanted
+from ..measure.replaying import can_replay
+from ..schema import Options, Trace
+from ..schema.paths import content
+from .records import Record
+from .spelling import BANNED, Search, carry_out
+from .texts import Lexicon, Text
+
+USUAL_LIMIT = Options().max_new_tokens  # generate()'s, where nothing names one
+
+
+@dataclass
+class Outputs:
+    """For the records of one case."""
+
+    reference: Reference
+    inputs: Inputs
+    lexicon: Lexicon
+    room_for: int | None = None  # so many new tokens are allowed, since nothing names a limit
+
+    def decodes(self, records: Sequence[Record], segments: Sequence[Segment]) -> list[tuple[Segment, Decodes]]:
+        """Of prompts, and of clips without timestamps. Each segment comes back with the limit that holds for it."""
+        segments = list(map(self._with_room, segments))
+        searches = {
+            record.item.id: self.search(segment, record.text or "")
+            for record, segment in zip(records, segments, strict=True)
+            if record.tokens is None
+        }
+        self.carry_out(list(searches.values()))
+        found = []
+        for record, segment in zip(records, segments, strict=True):
+            if search := searches.get(record.item.id):
+                decodes = self._of_text(record, search)
+            else:
+                decodes = self._of_tokens(record, segment)
+            tokens = decodes["untraced"][0].sequences[0]
+            stopped = self.room_for and len(tokens) == len(content(tokens, segment.options)) == USUAL_LIMIT
+            found.append((limited(segment, USUAL_LIMIT) if stopped else segment, decodes))
+        return found
+
+    def search(self, segment: Segment, text: str, may_stop_early: bool = False) -> Search:
+        search = Search(segment, Text(text, self.lexicon), self._limits(segment), may_stop_early)
+        options = segment.options
+        # No replay shows which beam wins, and its tokens need not be the best at each step.
+        if not options.do_sample and (options.num_beams > 1 or self.inputs.case.long_form or not self._can_replay):
+            search.start_from(next(iter(self.reference.trace(self.inputs, segment).sequences), []))
+        return search
+
+    def carry_out(self, searches: Sequence[Search]) -> None:
+        if self._can_replay:
+            carry_out(searches, self.reference, self.inputs)
+
+    def spelling(self, record: Record, search: Search) -> list[int]:
+        if (tokens := search.best) is not None:
+            return tokens
+        # Some tokenizers put characters between their tokens.
+        text, tokens = search.text.text, self.lexicon.tokenise(search.text.text)
+        if self.inputs.family.text(tokens).strip() != text.strip():
+            raise UsageError(f"{record.item.where}: no tokens of {self.inputs.case.model.name} spell its `text`")
+        return self.ended(search.segment, tokens)
+
+    def ended(self, segment: Segment, tokens: list[int], others: Sequence[int] = ()) -> list[int]:
+        """With the likeliest EOS, or one of `others`, where it stops without one. The judge then holds it to that."""
+        options, limits = segment.options, self._limits(segment)
+        ends = [*options.eos_token_id, *others]
+        if content(tokens, options) != tokens or len(tokens) in limits or len(tokens) > max(limits) or not ends:
+            return tokens
+        if len(ends) == 1 or not (self._can_replay and all(0 <= each < self._vocabulary for each in tokens)):
+            return [*tokens, ends[0]]
+        (trace,) = self.reference.replay(self.inputs, [Wanted(segment, [Output([*tokens, end]) for end in ends])])
+        scores = dict(trace.replays[0].rows[-1].top) if trace.replays else {}
+        regrets = [BANNED if each.regrets[-1] is None else each.regrets[-1] for each in trace.replays] or [0] * len(
+            ends
+        )
+        _, end = min(zip(regrets, ends, strict=True), key=lambda pair: (pair[0], -scores.get(pair[1], -BANNED)))
+        return [*tokens, end]
+
+    def _of_text(self, record: Record, search: Search) -> Decodes:
+        tokens = self.spelling(record, search)
+        decodes = {"untraced": [Trace(sequences=[tokens])]}
+        if replay := search.replays.get(tuple(tokens)):
+            decodes["replayed"] = [Trace(replays=[replay])]
+        return decodes
+
+    def _of_tokens(self, record: Record, segment: Segment) -> Decodes:
+        prefix, tokens = self.split_prefix(segment, record.tokens or [])
+        trace = Trace(sequences=[self.ended(segment, tokens)], prefix=prefix)
+        # Text does not show which of its spellings was drawn, so only tokens can test a sampler's odds.
+        drawn = segment.options.do_sample and segment.options.num_beams == 1
+        return {"untraced": [trace], "redrawn": [trace]} if drawn else {"untraced": [trace]}
+
+    def split_prefix(self, segment: Segment, tokens: list[int]) -> tuple[list[int] | None, list[int]]:
+        """Whisper's prefix, if the tokens begin with one, and what follows it."""
+        if not self.inputs.family.has_prefix or tokens[:1] != segment.prompt[:1]:
+            return None, tokens
+        return tokens[: len(segment.prompt)], tokens[len(segment.prompt) :]
+
+    def _with_room(self, segment: Segment) -> Segment:
+        room = self.inputs.family.context - len(segment.prompt)
+        return limited(segment, min(self.room_for, room)) if self.room_for else segment
+
+    def _limits(self, segment: Segment) -> set[int]:
+        return {segment.options.max_new_tokens, *([USUAL_LIMIT] if self.room_for else [])}
+
+    @property
+    def _can_replay(self) -> bool:
+        return can_replay(self.inputs.case)
+
+    @property
+    def _vocabulary(self) -> int:
+        return self.inputs.family.vocabulary
+
+
+def limited(segment: Segment, most: int) -> Segment:
+    counts = {"max_new_tokens": most, "min_new_tokens": min(segment.options.min_new_tokens, most)}
+    return replace(segment, options=segment.options.model_copy(update=counts))

@@ -1,0 +1,150 @@
+"""The tokens behind a text: of all that spell it, those with the least regret under the reference.
+
+Tokenising a text again need not give the tokens that were generated, and one wrong split has the regret of a gross
+fault. So spellings are replayed in rounds. Each replay shows what the other fitting tokens would cost at each place,
+and the next round tries the cheapest way through all that is known, counting what is unknown as free.
+"""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ..families.inputs import Inputs, Segment
+from ..measure.reference import Output, Reference, Wanted
+from ..schema import Options, Replay, Row
+from .texts import Place, Text
+
+Tokens = tuple[int, ...]
+
+ROUNDS = 10  # besides those in which the start without any regret grows
+BANNED = 100.0  # the cost of a token that no score would allow, and of going past the limit
+COUNTS_A_PLACE = 4  # ways of other lengths to one place, since only some length may reach the limit
+FULL_ROW = 12
+
+
+@dataclass
+class Search:
+    """For one segment. A spelling ends with EOS, or at one of the counts in `limits`."""
+
+    segment: Segment
+    text: Text
+    limits: Collection[int]
+    may_stop_early: bool = False  # later windows hold the rest of the text
+    prefix: list[int] | None = None
+    replays: dict[Tokens, Replay] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._options = self.segment.options
+        self._costs: dict[Place, dict[int, float]] = defaultdict(dict)
+        self._totals: dict[Tokens, float] = {}
+        self._sure: Tokens = ()  # the longest start that has no regret
+        self._rounds_left = ROUNDS
+
+    @property
+    def best(self) -> list[int] | None:
+        """None if no tokens spell the text."""
+        tokens = min(self._totals, key=self._totals.__getitem__) if self._totals else self._cheapest(())
+        return None if tokens is None else list(tokens)
+
+    def start_from(self, tokens: list[int]) -> None:
+        """Tokens that are known to have no regret, as far as they fit."""
+        place: Place | None = Place()
+        for token in tokens:
+            if place is None or token in self._options.eos_token_id or not (place := self.text.after(place, token)):
+                return
+            self._sure += (token,)
+
+    def proposals(self) -> list[Tokens]:
+        self._rounds_left -= 1
+        if self._rounds_left < 0 or 0 in self._totals.values():
+            return []
+        starts = dict.fromkeys((self._sure, ()) if self._totals else (self._sure,))
+        return [each for each in dict.fromkeys(map(self._cheapest, starts)) if each and each not in self._totals]
+
+    def take(self, tokens: Tokens, replay: Replay) -> None:
+        self.replays[tokens] = replay
+        regrets = [BANNED if each is None else each for each in replay.regrets]
+        self._totals[tokens] = sum(regrets) + BANNED * (len(tokens) > self._options.max_new_tokens)
+        place: Place | None = Place()
+        first_regret = next((step for step, regret in enumerate(regrets) if regret), None)
+        for step, (token, row) in enumerate(zip(replay.tokens, replay.rows, strict=True)):
+            assert place
+            listed = _regrets_in(row, self._options)
+            fitting = {each: cost for each, cost in listed.items() if self._fits(place, each)}
+            unlisted = max(listed.values()) if len(listed) == FULL_ROW else BANNED
+            self._costs[place] = dict.fromkeys(self._guesses(place), unlisted) | self._costs[place] | fitting
+            self._costs[place][token] = regrets[step]
+            better = next((each for each, cost in fitting.items() if not cost), None)
+            if step == first_regret and better is not None and step >= len(self._sure):
+                self._sure, self._rounds_left = (*tokens[:step], better), self._rounds_left + 1
+            place = self.text.after(place, token)
+
+    def _cheapest(self, start: Tokens) -> Tokens | None:
+        """Dijkstra's search over places and counts of tokens. Of equally cheap ways, the furthest goes first."""
+        if start and start[-1] in self._options.eos_token_id:
+            return start
+        limit, first = self._options.max_new_tokens, self.text.through(list(start))
+        assert first
+        ways: list[tuple[int, int]] = [(-1, -1)]  # each a token, after the way with that index
+        queue, counts = [(0.0, 0, 0, len(start), first, False)], defaultdict[Place, Counter[int]](Counter)
+        while queue:
+            cost, _, way, count, place, ended = heapq.heappop(queue)
+            if ended or self._stops_at(place, count):
+                return start + _tokens_to(way, ways)
+            if count in counts[place] or len(counts[place]) == COUNTS_A_PLACE:
+                continue
+            counts[place][count] += 1
+            for token, own in (self._costs.get(place) or dict.fromkeys(self._guesses(place), 0.0)).items():
+                ends = token in self._options.eos_token_id
+                if following := place if ends else self.text.after(place, token):
+                    ways.append((token, way))
+                    total = cost + own + BANNED * (count == limit)
+                    heapq.heappush(queue, (total, -following.offset, len(ways) - 1, count + 1, following, ends))
+        return None
+
+    def _stops_at(self, place: Place, count: int) -> bool:
+        limit = self._options.max_new_tokens
+        if self.text.is_end(place):
+            return count in self.limits or count > limit or not self._options.eos_token_id
+        return self.may_stop_early and count == limit
+
+    def _fits(self, place: Place, token: int) -> bool:
+        if token in self._options.eos_token_id:
+            return self.may_stop_early or self.text.is_end(place)
+        return self.text.after(place, token) is not None
+
+    def _guesses(self, place: Place) -> Iterator[int]:
+        if self.text.is_end(place):
+            yield from self._options.eos_token_id[:1]
+        elif (token := self.text.guess(place)) is not None:
+            yield token
+
+
+def carry_out(searches: Sequence[Search], reference: Reference, inputs: Inputs) -> None:
+    """Side by side, so that their replays share forward passes. A search ends if its replay fails."""
+    while proposed := [(search, spellings) for search in searches if (spellings := search.proposals())]:
+        wanted = []
+        for search, spellings in proposed:
+            limit = search.segment.options.max_new_tokens
+            wanted.append(Wanted(search.segment, [Output(list(each[:limit]), search.prefix) for each in spellings]))
+        searches = []
+        for (search, spellings), trace in zip(proposed, reference.replay(inputs, wanted), strict=True):
+            for tokens, replay in zip(spellings, trace.replays, strict=False):
+                search.take(tokens, replay)
+            searches += [search] if trace.replays else []
+
+
+def _regrets_in(row: Row, options: Options) -> dict[int, float]:
+    """Of the row's best tokens. A sampler may draw any that is listed."""
+    places = len(row.top) if options.do_sample else options.num_beams
+    last_place = min((score for _, score in row.top[:places]), default=0.0)
+    return {token: max(0.0, last_place - score) for token, score in row.top}
+
+
+def _tokens_to(way: int, ways: list[tuple[int, int]]) -> Tokens:
+    tokens = []
+    while way:
+        token, way = ways[way]
+        tokens.append(token)
+    return tuple(reversed(tokens))

@@ -1,0 +1,102 @@
+"""Which tokens can spell a text, given all that a program leaves out when it turns tokens into text."""
+
+import codecs
+from functools import cached_property
+from typing import NamedTuple
+
+from ..families.base import Family
+from ..schema.spelling import bytes_of
+
+BROKEN = "\N{REPLACEMENT CHARACTER}"  # what bytes that make no character become
+LONGEST_GUESS = 32  # characters
+
+
+class Place(NamedTuple):
+    """How far some tokens have come through a text."""
+
+    offset: int = 0  # in characters
+    pending: bytes = b""  # of a character that is not complete yet
+    last: int = -1  # the token that led here
+
+
+class Lexicon:
+    """A model's tokens as bytes."""
+
+    def __init__(self, family: Family) -> None:
+        self._family = family
+        self._known: dict[int, tuple[bytes, bool]] = {}
+
+    def read(self, token: int) -> tuple[bytes, bool]:
+        """Its bytes, and whether text usually leaves it out, as it does special tokens and timestamps."""
+        if token not in self._known:
+            pieces = self._family.pieces({token})
+            hidden = not pieces or self._family.is_hidden(token)
+            self._known[token] = bytes_of(token, pieces) if pieces else b"", hidden
+        return self._known[token]
+
+    def tokenise(self, text: str) -> list[int]:
+        assert self._family.tokenizer
+        return self._family.tokenizer.encode(text, add_special_tokens=False)
+
+    def longest_at_start(self, data: bytes) -> int | None:
+        return next((self._tokens[data[:end]] for end in range(len(data), 0, -1) if data[:end] in self._tokens), None)
+
+    @cached_property
+    def _tokens(self) -> dict[bytes, int]:
+        pieces = self._family.pieces(set(range(self._family.vocabulary)))
+        return {bytes_of(token, pieces): token for token in pieces}
+
+
+class Text:
+    """White space at either end, special tokens and a last, broken character may be missing from it."""
+
+    def __init__(self, text: str, lexicon: Lexicon) -> None:
+        self.text, self._lexicon = text, lexicon
+
+    def after(self, place: Place, token: int) -> Place | None:
+        """None if the token does not go on with the text."""
+        own, hidden = self._lexicon.read(token)
+        data = place.pending + own
+        characters, used = codecs.utf_8_decode(data, "replace", False)
+        while place.offset == 0 and characters[:1].isspace() and not self._goes_on_with(characters, 0):
+            characters = characters[1:]
+        offset, pending = min(place.offset + len(characters), len(self.text)), data[used:]
+        following = self.text[offset : offset + 1]
+        can_complete = following in ("", BROKEN) or following.encode().startswith(pending)
+        if can_complete and self._goes_on_with(characters, place.offset):
+            return Place(offset, pending, token)
+        return place._replace(last=token) if hidden else None
+
+    def through(self, tokens: list[int]) -> Place | None:
+        place: Place | None = Place()
+        for token in tokens:
+            place = place and self.after(place, token)
+        return place
+
+    def is_end(self, place: Place | None) -> bool:
+        if place is None:
+            return False
+        return place.offset == len(self.text) or (bool(place.pending) and self.text[place.offset :] == BROKEN)
+
+    def guess(self, place: Place) -> int | None:
+        """A token that goes on from here: the tokenizer's, or else the longest."""
+        if self.is_end(place):
+            return None
+        if place[:2] in self._tokenised:
+            return self._tokenised[place[:2]]
+        ahead = self.text[place.offset : place.offset + LONGEST_GUESS]
+        completes = ahead.encode().startswith(place.pending)
+        return self._lexicon.longest_at_start(ahead.encode()[len(place.pending) :] if completes else ahead[1:].encode())
+
+    @cached_property
+    def _tokenised(self) -> dict[tuple[int, bytes], int]:
+        place, found = Place(), {}
+        for token in self._lexicon.tokenise(self.text):
+            if (following := self.after(place, token)) is None:
+                break
+            found[place[:2]], place = token, following
+        return found
+
+    def _goes_on_with(self, characters: str, offset: int) -> bool:
+        left = len(self.text) - offset
+        return self.text.startswith(characters[:left], offset) and not characters[left:].strip()

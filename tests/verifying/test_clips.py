@@ -1,0 +1,57 @@
+"""verify on what transformers' Whisper gives: with and without timestamps, for one window and for several."""
+
+import numpy as np
+import pytest
+import soundfile
+
+import decodebench
+
+ENGLISH = {"language": "en", "max_new_tokens": 16}
+
+
+@pytest.fixture(scope="module")
+def heard(workers, timed, tmp_path_factory):
+    """heard(seconds, **options) is the record of a clip, with both its tokens and its text."""
+    folder = tmp_path_factory.mktemp("clips")
+
+    def record(seconds, **options):
+        random, length = np.random.default_rng(0), int(seconds * 16_000)
+        pitch = np.repeat(random.uniform(0.05, 2, length // 800 + 1), 800)[:length]
+        soundfile.write(path := folder / f"{seconds}.wav", 0.3 * np.sin(pitch.cumsum()), 16_000)
+        samples = soundfile.read(path, dtype="float32")[0]
+        return {"audio": path} | workers("torch")(
+            "own_loop.py:transcript", folder=str(timed), samples=samples, **options
+        )
+
+    return record
+
+
+def status(model, record, key, **options):
+    return decodebench.verify(model, {"audio": record["audio"], key: record[key]}, **options).status
+
+
+@pytest.mark.parametrize("key", ["tokens", "text"])
+@pytest.mark.parametrize(
+    ("seconds", "unsaid", "said"),
+    [
+        (0.8, {}, ENGLISH | {"suppress_tokens": list(range(257, 316))}),
+        (0.8, {"return_timestamps": True}, ENGLISH),
+        (3.57, {"return_timestamps": True}, ENGLISH),
+        (3.57, {}, {"return_timestamps": True, "condition_on_prev_tokens": True, "max_new_tokens": 16}),
+    ],
+    ids=["plain", "timestamps", "long", "conditioned"],
+)
+def test_a_sound_transcript_passes_and_a_spoiled_one_fails(timed, heard, key, seconds, unsaid, said):
+    record = heard(seconds, **said, **unsaid)
+    whole = record[key]
+    assert status(timed, record, key, **said) == "pass"
+    middle, word = len(whole) // 2, "xyz" if key == "text" else [70, 71]
+    spoiled = {"cut": whole[:middle], "added": whole + word, "changed": whole[:middle] + word + whole[middle + 2 :]}
+    assert {how: status(timed, record | {key: each}, key, **said) for how, each in spoiled.items()} == dict.fromkeys(
+        spoiled, "fail"
+    )
+
+
+def test_a_long_clip_is_refused_without_timestamps(timed, heard):
+    with pytest.raises(decodebench.UsageError, match=r"records\[0\]"):
+        status(timed, heard(3.57, return_timestamps=True), "text", return_timestamps=False)
