@@ -1,6 +1,7 @@
 """The `decodebench` command. Each command's module imports its heavy parts only when it runs, so --help is quick."""
 
 import io
+import os
 import signal
 import sys
 from typing import Annotated
@@ -74,6 +75,7 @@ app.add_typer(cache.app, name="cache")
 
 
 def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # here, since a library leaves its user's process alone
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console without UTF-8 must not cost the verdict
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job keeps its finished cells too

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -97,4 +98,5 @@ class Checkpoint:
         try:
             yield kind, str(self.folder.absolute()), self._settings_digest
         except (library.LibraryError, OSError) as error:
-            raise UsageError(f"{self.name}: cannot load its {kind}: {error}") from None
+            release = metadata.version("transformers")
+            raise UsageError(f"{self.name}: cannot load its {kind} with transformers {release}: {error}") from None

@@ -1,8 +1,7 @@
 """Downloads from huggingface.co, into its usual cache."""
 
-import os
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from ..errors import CannotMeasure
@@ -20,9 +19,7 @@ def download(
 
     By default it is whole if it has a file for each pattern.
     """
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
-    from huggingface_hub.utils import disable_progress_bars
 
     def cached(at: str | None) -> Path | None:
         if not isinstance(config := try_to_load_from_cache(repository, "config.json", revision=at), str):
@@ -39,7 +36,7 @@ def download(
             f"fetch it with `hf download {repository}`, or give a folder as the model's source"
         )
     try:
-        with disable_progress_bars():
+        with _without_its_bars():
             # As in transformers, the commit is that of config.json: a mirror's index may name one that it lacks.
             commit = Path(hf_hub_download(repository, "config.json", revision=revision)).parent.name
             with nullcontext() if cached(commit) else progress.bar(f"Fetching {repository}"):
@@ -51,3 +48,18 @@ def download(
             progress.notice(f"The hub {why}. Going on with the copy in its cache.")
             return folder
         raise CannotMeasure(f"The hub {why}") from error
+
+
+@contextmanager
+def _without_its_bars() -> Iterator[None]:
+    """The hub's own progress bars are off meanwhile. The setting is the whole process's, so it is put back."""
+    from huggingface_hub import utils
+
+    were_on = not utils.are_progress_bars_disabled()
+    if were_on:
+        utils.disable_progress_bars()
+    try:
+        yield
+    finally:
+        if were_on:
+            utils.enable_progress_bars()

@@ -42,6 +42,8 @@ def _loaded(source: Source) -> Any:
     import transformers
 
     kind, folder, _ = source
+    if not hasattr(transformers, "TokenizersBackend"):  # the name under which transformers 5 saves this class
+        transformers.TokenizersBackend = transformers.PreTrainedTokenizerFast
     return getattr(transformers, kind).from_pretrained(folder, trust_remote_code=False)
 
 

@@ -23,6 +23,7 @@ from ..support import cache
 from ..support.bundled import PACKAGE
 from ..support.validation import Table, read_text, suggest, validated
 from ..targets.base import Keys
+from .item_limit import check_inline_prompts
 from .options import check_generate
 from .target_keys import built_in_targets, default_targets, read_targets
 from .tolerances import Tolerances
@@ -147,8 +148,10 @@ def load_suite(name: str | Path | None = None, *, to_run: bool = True, python: s
     path = BUILT_IN / f"{name}.toml" if built_in else Path(name).absolute()
     if not path.is_file():
         raise UsageError(f"{name} is neither a file nor a built-in suite ({', '.join(built_in_names())})")
+    text = read_text(path)
+    check_inline_prompts(text, str(name))
     try:
-        table = tomllib.loads(read_text(path))
+        table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{name} is not valid TOML: {error}") from None
     tables = dict(validated(SuiteFile, table, str(name)))

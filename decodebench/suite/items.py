@@ -5,9 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 from ..errors import UsageError
 from ..families.audio import Unreadable, decoded_seconds, header_seconds
@@ -16,14 +14,12 @@ from ..plan import Item
 from ..support.validation import read_lines, suggest
 from . import manifests
 from .file import Suite, Workload
+from .item_limit import within_limit
 from .manifests import Row, json_rows
 from .prompts import LONGEST_PROMPT_CHARACTERS, prompt_item, repeated_ids
 
 __all__ = ["Item", "clip_problem", "json_rows", "prompt_item", "read_items", "repeated_ids", "within_limit"]
 
-T = TypeVar("T")
-
-MOST_ITEMS = 100_000
 INLINE_KEYS = ("id", "prompt", "messages")
 AUDIO_SUFFIXES = {
     *(".wav", ".wavex", ".w64", ".rf64", ".flac", ".aiff", ".aif", ".aifc", ".au", ".caf", ".nist", ".sph", ".voc"),
@@ -47,14 +43,6 @@ def read_items(suite: Suite, name: str) -> list[Item]:
     return items
 
 
-def within_limit(rows: Iterable[T], whose: str) -> list[T]:
-    """All the rows, or a UsageError as soon as there is one too many. `whose` names them in the message."""
-    taken = list(islice(rows, MOST_ITEMS + 1))
-    if len(taken) > MOST_ITEMS:
-        raise UsageError(f"{whose} has more than the limit of {MOST_ITEMS:,} items; split it")
-    return taken
-
-
 def _existing(suite: Suite, written: str, key: str) -> Path:
     if not suite.path(written).exists():
         raise UsageError(f"{key}: {written} does not exist; paths are relative to the suite file")
@@ -64,9 +52,9 @@ def _existing(suite: Suite, written: str, key: str) -> Path:
 def _clips(suite: Suite, name: str, workload: Workload, problems: list[str]) -> Iterator[Item]:
     path = _existing(suite, workload.inputs or "", f"workloads.{name}.inputs")
     if path.is_dir():
-        yield from _folder(path, f"workloads.{name}")
+        yield from _folder(path, f"workloads.{name}.inputs")
     elif path.suffix.lower() in (*manifests.JSON_LINES, *manifests.TABLES):
-        for row in within_limit(manifests.read_rows(path), f"workloads.{name}"):
+        for row in within_limit(manifests.read_rows(path), f"workloads.{name}.inputs"):
             audio, text, language = map(row.get, ("audio", "text", "language"))
             if row.problem or not isinstance(audio, str):
                 problems.append(f"{row.where}: {row.problem or 'no audio file is named'}")
@@ -155,7 +143,7 @@ def _prompt_rows(suite: Suite, name: str, workload: Workload) -> list[Row]:
         raise UsageError(f"{key}: prompts come from a text file, one a line, or from JSON Lines; convert {path.name}")
     else:
         rows = (Row(where, {"prompt": line}) for where, line in manifests.filled_lines(path))
-    return within_limit(rows, f"workloads.{name}")
+    return within_limit(rows, key)
 
 
 def _inline_row(where: str, written: object) -> Row:

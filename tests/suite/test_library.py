@@ -42,11 +42,9 @@ def library_processes():
 )
 def test_ids_text_and_pieces_are_those_of_transformers(models, causal, tmp_path, name, files):
     folder = copy_of(models / name if (models / name).exists() else causal / name, tmp_path / "m", **files)
-    try:
-        theirs = transformers.AutoTokenizer.from_pretrained(folder)
-    except (ValueError, AttributeError):
-        pytest.skip("this release cannot read a tokenizer that transformers 5 saved")
-    ours, tokens = Tokenizer(Checkpoint("m", folder), "AutoTokenizer"), list(range(len(theirs)))
+    kind = "PreTrainedTokenizerFast" if name == "qwen" else "AutoTokenizer"
+    theirs = getattr(transformers, kind).from_pretrained(folder)
+    ours, tokens = Tokenizer(Checkpoint("m", folder), kind), list(range(len(theirs)))
     for special in (True, False):
         assert [ours.encode(text, special) for text in TEXTS] == theirs(TEXTS, add_special_tokens=special).input_ids
     assert ours.decode(tokens) == theirs.decode(tokens, clean_up_tokenization_spaces=False)
