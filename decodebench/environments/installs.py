@@ -1,5 +1,6 @@
 """The Python environments that workers run in, made by uv from the pins in pins/."""
 
+import functools
 import os
 import platform
 import sys
@@ -52,8 +53,9 @@ def named_pins(name: str) -> Pins:
     return requirements.read(PINS / f"{name}.in")
 
 
-def held_packages() -> set[str]:
-    return {package for path in PINS.glob("*.txt") for package in default_pins(path.stem)}
+@functools.cache
+def held_packages() -> frozenset[str]:
+    return frozenset(package for path in PINS.glob("*.txt") for package in default_pins(path.stem))
 
 
 def ensure(name: str, pins: Pins | None = None, extra: Pins | None = None, cuda: bool = False) -> Environment:
