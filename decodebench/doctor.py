@@ -28,6 +28,8 @@ def diagnose(target: Target) -> Diagnosis:
 
 def _examine(backend: Backend) -> list[str] | Obstacle:
     details = ["under QEMU"] if backend.emulated else []
+    if backend.device == "cuda":
+        details += [f"on the {name}" for name in environments.gpus()]
     try:
         if own := backend.own_interpreter():
             with Worker(backend.environment()) as worker:

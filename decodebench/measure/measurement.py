@@ -145,7 +145,7 @@ class Measurement:
         # A watched decode also warms a new worker for the timed ones.
         probing.diagnosed, self._warm = batch in self._sample or session is not self._warm, session
         # Where the loop is ours, the runtime gets the same calls whether it is watched or not.
-        if probing.diagnosed or probing.emulated or not session.has_own_loop():
+        if probing.diagnosed or probing.emulated or (timed and session.went_cold) or not session.has_own_loop():
             probing.watch()
         probing.samples = self._timed.samples(probing) if timed else 0
         if not probing.lost_worker and (probing.diagnosed or probing.emulated or timed or not probing.watched):

@@ -92,6 +92,7 @@ def test_a_model_that_cannot_fit_is_refused_before_any_worker_starts(
     monkeypatch.setattr(Checkpoint, "parameters", 7 * GB)
     monkeypatch.setattr("decodebench.support.capacity.free_memory", lambda: (40 if "cuda" in target else 20) * GB)
     monkeypatch.setattr(Session, "_started", None)
+    monkeypatch.setattr(memory, "_taken", [])
     (cell,) = project.run(STORY + f'targets.t = {{ backend = "{target}", precision = "bf16" }}').values()
     assert (cell.status, cell.findings) == ("error", [])
     assert f"needs {needed}" in cell.reason
@@ -112,3 +113,21 @@ def test_a_spare_core_loads_the_reference_unless_its_replies_are_remembered(proj
         (cell,) = project.run(STORY + OWN, means=Means(fresh=fresh, jobs=2)).values()
         assert cell.status == "pass"
     assert sorted(adapters) == ["Plugin", "Plugin", "Reference"]
+
+
+def test_a_target_that_lost_its_worker_is_warmed_before_it_is_timed(project, monkeypatch):
+    call, first_ops = Session.call, {}
+
+    def then_closed(session, op, request, **arguments):
+        reply = call(session, op, request, **arguments)
+        if "plugin" in session.launch.adapter:
+            first_ops.setdefault(session.starts, op)
+            if op == "time":  # as if another model had needed its memory
+                session.close()
+        return reply
+
+    monkeypatch.setattr(Session, "call", then_closed)
+    monkeypatch.setattr("decodebench.measure.sample.Sample.__contains__", lambda *_: False)
+    (cell,) = project.run(STORY.replace("[[2, 9]]", "[[2, 9], [2, 10], [2, 11]]") + OWN).values()
+    assert (cell.status, cell.latency.items) == ("pass", 3)
+    assert [first_ops[start] for start in (1, 2, 3)] == ["trace"] * 3
