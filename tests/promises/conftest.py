@@ -1,15 +1,19 @@
-import json
-
 import pytest
 
-from tests.promises.surface import RELEASED, project_in
+from tests.promises.releases import RELEASES
 
 
-@pytest.fixture(scope="session")
-def promised():
-    return json.loads((RELEASED / "promised.json").read_text())
+@pytest.fixture(params=RELEASES)
+def release(request):
+    """Each release in turn, unless the test names one by `parametrize(..., indirect=True)`."""
+    return RELEASES[request.param]
 
 
 @pytest.fixture
-def released(tmp_path):
-    return project_in(tmp_path)
+def promised(release):
+    return release.promised
+
+
+@pytest.fixture
+def released(release, tmp_path):
+    return release.project_in(tmp_path)

@@ -1,56 +1,52 @@
-"""Writes the stored data of d5d86ae/, and promised.json. It is run with that release installed, and by no later one.
+"""Writes a release's stored data, and its promised.json. It is run with that release installed, and by no later one.
 
-python -m tests.promises.record
+Copy tests/promises into a checkout of the release, and run there: python -m tests.promises.record RELEASE
 """
 
 import json
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
 import decodebench
 from tests.promises import surface
-from tests.promises.surface import DAY, RELEASED, call
-
-WAIVER = '\n[[signoff.waivers]]\nfindings = {}\nreason = "planted"\nowner = "tests"\nexpires = 2099-12-31\n'
-
-
-def make_store(project):
-    """1.0 is signed off with waivers. 1.1 has a fault more: its release of transformers scales OPT twice."""
-    call(project, "init")
-    call(project, "accept")
-    call(project, "run --label 1.0")
-    ids = [each for reason in json.loads(call(project, "signoff --json").stdout)["reasons"] for each in reason["ids"]]
-    with (project / "decodebench.toml").open("a") as suite:
-        suite.write(WAIVER.format(json.dumps(ids)))
-    assert call(project, f"signoff 1.0 --date {DAY}").returncode == 0
-    call(project, "run --label 1.1 --with transformers==4.52.1")
-    call(project, "compare 1.0 1.1 -t model -w story --remeasure --budget 0.01")
-    call(project, "masks -t torch-cpu -w select")
-    for name in ("decodebench.toml", "decodebench.accepted.json", "asv.conf.json"):
-        shutil.copy(project / name, RELEASED)
-    shutil.copytree(project / ".decodebench", RELEASED / "store")
+from tests.promises.releases import RELEASES
+from tests.promises.surface import OPEN_OBJECTS, call
 
 
-def observe(project):
-    promised = {
-        "flags": {command: surface.flags(command) for command in surface.COMMANDS},
+def record_store(release, scratch):
+    project = release.project_in(scratch)
+    release.make_store(project)
+    call(project, "export --out cells.csv")
+    for name in ("decodebench.toml", "decodebench.accepted.json", "asv.conf.json", "cells.csv"):
+        shutil.copy(project / name, release.folder)
+    shutil.copytree(project / ".decodebench", release.folder / "store")
+
+
+def keys_of(release, words, scratch):
+    done = call(release.project_in(scratch), f"{words} --json")
+    assert done.returncode == release.calls[words], (words, done.returncode, done.stderr)
+    return " ".join(sorted(surface.key_paths(json.loads(done.stdout), OPEN_OBJECTS)))
+
+
+def observe(release, scratch):
+    project = release.project_in(scratch)
+    return {
+        "flags": {command: surface.flags(command) for command in release.commands},
         "columns": {table: surface.columns(project, table) for table in surface.TABLES},
         "verdicts": {name: surface.verdict(project, name) for name in ("1.0", "1.1")},
         "suite_digest": decodebench.load_suite(project / "every-key.toml").digest,
-        "keys": {},
+        "keys": {words: keys_of(release, words, scratch / str(at)) for at, words in enumerate(release.calls)},
+        "benchmarks": surface.asv_benchmarks(project),
     }
-    for words, code in (surface.STORE_CALLS | surface.MEASURING_CALLS).items():
-        done = call(project, f"{words} --json")
-        assert done.returncode == code, (words, done.stderr)
-        promised["keys"][words] = " ".join(sorted(surface.key_paths(json.loads(done.stdout))))
-    return promised | {"benchmarks": surface.asv_benchmarks(project)}
 
 
 if __name__ == "__main__":
+    release = RELEASES[sys.argv[1]]
     with tempfile.TemporaryDirectory() as scratch:
-        if not (RELEASED / "store").exists():
-            make_store(surface.project_in(Path(scratch, "making")))
-        promised = observe(surface.project_in(Path(scratch, "observing")))
+        if not (release.folder / "store").exists():
+            record_store(release, Path(scratch, "making"))
+        promised = observe(release, Path(scratch, "observing"))
     lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in promised.items())
-    (RELEASED / "promised.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (release.folder / "promised.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

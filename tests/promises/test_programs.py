@@ -1,4 +1,4 @@
-"""What d5d86ae offered keeps working. A release may add to it. These tests are never edited to fit a change."""
+"""What each release offered keeps working. A later one may add to it. These tests are never edited to fit a change."""
 
 import datetime
 import importlib
@@ -9,24 +9,23 @@ import pytest
 
 import decodebench
 from tests.promises import surface
-from tests.promises.surface import MEASURING_CALLS, STORE_CALLS, call
+from tests.promises.releases import RELEASES
+from tests.promises.surface import call
 
-SIGNATURES = {
-    "decodebench:load_suite": "name",
-    "decodebench:run": "suite * store targets workloads pins label shard",
-    "decodebench:read_store": "store table * runs",
-    "decodebench:sign_off": "head * base store suite out ship date record",
-    "decodebench.compare:side_named": "runs name",
-    "decodebench.compare:compare": "base head * targets workloads",
-    "decodebench.compare:compare_cells": "base_run base head_run head",
-    "decodebench.compare.remeasure:remeasure": "base head store * targets workloads budget_s suite",
-    "decodebench.compare.changes:find_changes": "values * smallest noisy",
-}
-BAD_USAGE = [
-    *("run absent.toml", "accept quick", "history transformers main", "bisect transformers 2 1", "rebuild absent"),
-    *("compare 1.0 absent", "signoff absent", "merge absent", "export absent", "scan clip.wav", "masks -w absent"),
-    *("dashboard --example --store store", "doctor -t absent", "init clip.wav", "cache prune --days -1"),
+CALLS = [
+    pytest.param(release.name, words, marks=marks)
+    for release in RELEASES.values()
+    for calls, marks in (
+        (release.store_calls, []),
+        (release.measuring_calls, [pytest.mark.runtimes]),
+        (release.slow_calls, [pytest.mark.runtimes, pytest.mark.slow]),
+    )
+    for words in calls
 ]
+SIGNATURES = [each for release in RELEASES.values() for each in release.signatures.items()]
+
+# For a promise that every release made alike, or that needs the first one's project.
+first_release = pytest.mark.parametrize("release", ["d5d86ae"], indirect=True)
 
 
 def test_every_command_keeps_its_flags(promised):
@@ -34,19 +33,19 @@ def test_every_command_keeps_its_flags(promised):
         assert set(flags) <= set(surface.flags(command)), command
 
 
-@pytest.mark.parametrize(
-    "words", [*STORE_CALLS, *(pytest.param(words, marks=pytest.mark.runtimes) for words in MEASURING_CALLS)]
-)
-def test_exit_codes_and_json_keys(released, promised, words):
+@pytest.mark.parametrize(("release", "words"), CALLS, indirect=["release"])
+def test_exit_codes_and_json_keys(release, released, promised, words):
     done = call(released, f"{words} --json")
-    assert done.returncode == (STORE_CALLS | MEASURING_CALLS)[words], done.stderr
+    assert done.returncode == release.calls[words], done.stderr
     assert set(promised["keys"][words].split()) - surface.key_paths(json.loads(done.stdout)) == set()
 
 
-def test_bad_usage_exits_with_2(released):
-    assert {words: call(released, words).returncode for words in BAD_USAGE} == dict.fromkeys(BAD_USAGE, 2)
+def test_bad_usage_exits_with_2(release, released):
+    codes = {words: call(released, words).returncode for words in release.bad_usage}
+    assert codes == dict.fromkeys(release.bad_usage, 2)
 
 
+@first_release
 def test_a_damaged_run_exits_with_3(released):
     (released / ".decodebench/runs/cut.json").write_text("{")
     for words in ("export", "compare 1.0 1.1 -w story -t model", "signoff 1.0", "merge .decodebench --store merged"):
@@ -68,10 +67,10 @@ def test_tables_keep_their_columns_in_their_places(released, promised):
         assert list(decodebench.read_store(released / "store", table))[: len(columns)] == columns
 
 
-@pytest.mark.parametrize("name", SIGNATURES)
-def test_functions_keep_their_import_paths_and_arguments(name):
+@pytest.mark.parametrize(("name", "arguments"), SIGNATURES)
+def test_functions_keep_their_import_paths_and_arguments(name, arguments):
     module, function = name.split(":")
-    positional, _, named = (part.split() for part in SIGNATURES[name].partition("*"))
+    positional, _, named = (part.split() for part in arguments.partition("*"))
     signature = inspect.signature(getattr(importlib.import_module(module), function))
     assert list(signature.parameters)[: len(positional)] == positional
     signature.bind(*positional, **dict.fromkeys(named))
@@ -100,6 +99,7 @@ def test_every_suite_key_is_taken_and_the_suite_keeps_its_identity(released, pro
 
 
 @pytest.mark.runtimes
+@first_release
 def test_plugins_of_both_kinds(released):
     suite = decodebench.load_suite(released / "decodebench.toml")
     run = decodebench.run(suite, store=released / "new", targets=["model", "loop", "raises"])
