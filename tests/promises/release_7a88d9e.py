@@ -19,8 +19,8 @@ STORE_CALLS = {
     f"signoff devices --suite devices.toml --date {DAY} --no-record": 3,
     "merge store --store merged": 0,
 }
-MEASURING_CALLS = {f"{HUNT} --only-new": 0}  # the stored hunt has found its faults
 SLOW_CALLS = {
+    f"{HUNT} --only-new": 0,  # the stored hunt has found its faults
     f"{HUNT} --store new --out faults": 1,
     f"run {ONE_CELL} --reuse --jobs 1": 0,
     f"run {ONE_CELL} --fresh": 0,
@@ -65,13 +65,13 @@ def make_store(project):
 
 
 RELEASE = Release(
-    "7a88d9e",
-    [*earlier.COMMANDS, "hunt", "artifacts"],
-    STORE_CALLS,
-    MEASURING_CALLS,
-    BAD_USAGE,
-    SIGNATURES,
-    make_store,
+    name="7a88d9e",
+    commands=[*earlier.COMMANDS, "hunt", "artifacts"],
+    store_calls=STORE_CALLS,
+    measuring_calls={},
     slow_calls=SLOW_CALLS,
+    bad_usage=BAD_USAGE,
+    signatures=SIGNATURES,
+    make_store=make_store,
     borrowed=("d5d86ae/opt", "d5d86ae/backend.py", "d5d86ae/numpy_opt.py"),
 )

@@ -25,6 +25,11 @@ BUILT_IN = {
         "whole-graph int8-old-runtime torch-cpu torch-fp16-eager",
     ),
 }
+CHECKS = (
+    "front-end finite-scores live-beams penalties vocabulary constraints timestamps beam-scores distinct-beams"
+    " idle-options padding embeddings reference regret search sampling teacher-forced language scores untraced"
+    " long-form speech returned-scores token-times options completes"
+)
 
 
 def stored_run(project, label):
@@ -54,6 +59,10 @@ def test_built_in_suites_keep_their_names(release, name):
     assert set(targets.split()) <= set(suite.targets)
 
 
+def test_checks_keep_their_names(released):
+    assert set(CHECKS.split()) <= set(json.loads(call(released, "doctor hunt.toml --json").stdout)["checks"])
+
+
 def test_every_key_of_the_policy_is_taken(released):
     done = call(released, f"signoff 1.0 --suite every-key.toml --date {DAY} --no-record --json")
     assert json.loads(done.stdout)["verdict"] in ("incomplete", "no-go")
@@ -79,6 +88,7 @@ def test_counts_are_compared_and_followed(released):
     assert [each.end for each in find_count_changes([100, 100, 102, 102], 1.01)] == [2]
 
 
+@pytest.mark.slow
 def test_asv_results_are_rebuilt_from_the_store(released):
     assert call(released, "rebuild transformers --store store --out rebuilt").returncode == 0
     assert call(released, "publish --config rebuilt/asv/transformers/asv.conf.json", module="asv").returncode == 0
@@ -163,7 +173,12 @@ def test_files_are_handed_over_and_signed_off(released):
     suite = released / "devices.toml"
     suite.write_text(suite.read_text() + '[signoff]\nrequire = ["small"]\n')
     assert call(released, "run devices.toml -t small --label release --store new").returncode == 0
-    assert call(released, "artifacts devices.toml -t small --out ship --store new").returncode == 0
+    done = call(released, "artifacts devices.toml -t small --out ship --store new --json")
+    [listed] = json.loads(done.stdout)["artifacts"]
+    assert {".versions", ".tested_in.run", ".tested_in.workload"} <= surface.key_paths(listed)
+    assert {".sha256", ".bytes", ".signatures.inputs", ".signatures.outputs"} <= surface.key_paths(
+        list(listed["files"].values())
+    )
     assert {"artifacts.json", "example.py", "config.json"} <= {each.name for each in released.glob("ship/opt/small/*")}
     assert call(released, "signoff release --ship ship/opt/small --store new").returncode == 0
 

@@ -76,6 +76,7 @@ def test_functions_keep_their_import_paths_and_arguments(name, arguments):
     signature.bind(*positional, **dict.fromkeys(named))
 
 
+@first_release
 def test_the_documented_functions_give_what_the_commands_print(released):
     from decodebench.compare import compare, compare_cells, side_named
     from decodebench.compare.changes import find_changes
