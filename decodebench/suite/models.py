@@ -1,11 +1,11 @@
-"""From a suite's [models] to their files: a folder, the hub or a stand-in."""
+"""From a suite's [models] to their files: a folder, the hub, a stand-in or a seeded model."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
 
 from ..errors import CannotMeasure, UsageError
-from ..families import hub, standins
+from ..families import hub, seeded, standins
 from ..families.base import FAMILIES, Family
 from ..families.checkpoints import SETTINGS, WEIGHTS, Checkpoint
 from ..support import progress
@@ -41,13 +41,16 @@ def find_model(suite: Suite, name: str) -> Family:
 
 def _locate(suite: Suite, name: str, model: Model) -> Checkpoint:
     source, offline = model.source, suite.python is not None
-    is_hub = not source.startswith("standin:") and not suite.path(source).is_dir()
+    is_ours = source.startswith(("standin:", "seeded:"))
+    is_hub = not is_ours and not suite.path(source).is_dir()
     if model.revision and not is_hub:
         raise UsageError(f"models.{name}.revision: only a hub model has one; remove it")
-    if source.startswith("standin:"):
-        if source not in standins.NAMES:
-            raise UsageError(f"models.{name}.source: no {source}; {suggest(source, standins.NAMES)}")
+    if source in standins.NAMES:
         return Checkpoint(source, standins.build(source, offline))
+    if source in seeded.NAMES:
+        return Checkpoint(source, seeded.build(source))
+    if is_ours:
+        raise UsageError(f"models.{name}.source: no {source}; {suggest(source, [*standins.NAMES, *seeded.NAMES])}")
     if not is_hub:
         return Checkpoint(source, suite.path(source))
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):

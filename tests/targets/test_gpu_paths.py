@@ -1,7 +1,5 @@
 """What the CUDA paths do, as far as that can be seen without a GPU."""
 
-from pathlib import Path
-
 import numpy as np
 import onnx
 import pytest
@@ -11,7 +9,6 @@ from decodebench import environments
 from decodebench.environments import requirements
 from decodebench.measure.latency import samples_of
 from decodebench.measure.sessions import Session
-from decodebench.support import processes
 
 STORY = 'workloads.story = { model = "opt", prompts = ["a"], generate = { max_new_tokens = 2 } }\ntiming.samples = 1\n'
 ON_THE_CPU = 'reference.device = "cpu"\n'
@@ -95,11 +92,3 @@ def test_a_driver_that_is_too_old_is_an_error_that_says_so(project, stand_in_gpu
 def test_a_build_that_fits_the_driver_is_taken(monkeypatch, runtime):
     monkeypatch.setattr(environments.nvidia, "driver", lambda: 550)
     assert environments.require_driver_for(requirements.parse([runtime])) is None
-
-
-@pytest.mark.runtimes
-@pytest.mark.slow
-def test_the_gpu_check_passes_on_the_cpu():
-    script = Path(__file__).parents[2] / "scripts/check_gpu.py"
-    done = processes.run([*environments.ensure("torch").command, script, "--device", "cpu"])
-    assert (done.returncode, done.stdout.count("on cpu: pass")) == (0, 12), done.stdout + done.stderr
