@@ -12,7 +12,7 @@ from decodebench.suite.planning import choose_cells
 from decodebench.support.bundled import EXAMPLE
 
 
-@pytest.mark.parametrize("name", ["quick", "release"])
+@pytest.mark.parametrize("name", ["quick", "release", "gpu"])
 def test_exactly_the_cells_that_a_suite_runs_are_required(name):
     suite = load_suite(name)
     assert set(terms_of(suite).required) == set(choose_cells(suite))
