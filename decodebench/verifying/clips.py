@@ -12,7 +12,6 @@ from ..schema import Trace
 from ..schema.paths import content
 from .outputs import Outputs, limited
 from .records import Record
-from .texts import Text
 
 
 class Clip:
@@ -21,9 +20,9 @@ class Clip:
         self._outputs, self._record, self._rules = outputs, record, outputs.inputs.case.long_form
         self._frames, self.walk = clip.stretch.frames, Walk(outputs.inputs, clip)
         self._prefix, tokens = outputs.split_prefix(clip, record.tokens or [])
-        # What no window has accounted for yet. A program may put spaces between segments.
+        # What no window has accounted for yet.
         self._tokens = content(tokens, clip.options)
-        self._text = " ".join((record.text or "").split()) if record.tokens is None else ""
+        self._text = (record.text or "").strip() if record.tokens is None else ""
 
     def windows(self) -> Iterator[tuple[Segment, Trace]]:
         while not self.walk.done:
@@ -82,7 +81,7 @@ class Clip:
     def _left_after(self, tokens: list[int]) -> tuple[str, list[int]] | None:
         """The record's text and tokens past these. None if it does not go on with them."""
         if self._record.tokens is None:
-            place = Text(self._text, self._outputs.lexicon).through(tokens)
+            place = self._outputs.text(self._text).through(tokens)
             return place and (self._text[place.offset + bool(place.pending) :].lstrip(), [])
         doubled = len(tokens) > 1 and all(map(self._rules.is_timestamp, tokens[-2:]))
         for own in (tokens, tokens[:-1]) if doubled else (tokens,):

@@ -22,7 +22,6 @@ from .clips import Clip
 from .loaded import Loaded
 from .outputs import USUAL_LIMIT, Outputs
 from .records import Record
-from .texts import Text
 
 LIMITS = ("max_new_tokens", "max_length")
 
@@ -107,7 +106,7 @@ class Examination:
             raise UsageError(f"{where}: a clip longer than one window needs return_timestamps = true")
         if record.tokens is None or record.text is None or not self._inputs.family.has_tokenizer:
             return
-        text = Text(record.text, self._lexicon)
+        text = self._outputs.text(record.text)
         tokens = self._outputs.split_prefix(segment, record.tokens)[1]
         if not any(text.is_end(text.through(each)) for each in (record.tokens, content(tokens, segment.options))):
             raise UsageError(f"{where}: its `text` is not what its `tokens` spell; keep the one that is to be judged")

@@ -46,8 +46,11 @@ class Outputs:
             found.append((limited(segment, USUAL_LIMIT) if stopped else segment, decodes))
         return found
 
+    def text(self, text: str) -> Text:
+        return Text(text, self.lexicon, in_segments=self.inputs.case.long_form is not None)
+
     def search(self, segment: Segment, text: str, may_stop_early: bool = False) -> Search:
-        search = Search(segment, Text(text, self.lexicon), self._limits(segment), may_stop_early)
+        search = Search(segment, self.text(text), self._limits(segment), may_stop_early)
         options = segment.options
         # No replay shows which beam wins, and its tokens need not be the best at each step.
         if not options.do_sample and (options.num_beams > 1 or self.inputs.case.long_form or not self._can_replay):

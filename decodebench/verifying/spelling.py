@@ -13,11 +13,13 @@ from dataclasses import dataclass, field
 from ..families.inputs import Inputs, Segment
 from ..measure.reference import Output, Reference, Wanted
 from ..schema import Options, Replay, Row
+from ..schema.paths import content
 from .texts import Place, Text
 
 Tokens = tuple[int, ...]
 
-ROUNDS = 10  # besides those in which the start without any regret grows
+ROUNDS = 10  # besides those that get further into the text without any regret
+STARTS_A_ROUND = 4
 BANNED = 100.0  # the cost of a token that no score would allow, and of going past the limit
 COUNTS_A_PLACE = 4  # ways of other lengths to one place, since only some length may reach the limit
 FULL_ROW = 12
@@ -31,54 +33,59 @@ class Search:
     text: Text
     limits: Collection[int]
     may_stop_early: bool = False  # later windows hold the rest of the text
-    prefix: list[int] | None = None
     replays: dict[Tokens, Replay] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._options = self.segment.options
         self._costs: dict[Place, dict[int, float]] = defaultdict(dict)
         self._totals: dict[Tokens, float] = {}
-        self._sure: Tokens = ()  # the longest start that has no regret
-        self._rounds_left = ROUNDS
+        # Starts that are known to have no regret, with how far into the text each comes; None once it is tried.
+        self._starts: dict[Tokens, int | None] = {}
+        self._furthest, self._rounds_left = 0, ROUNDS
 
     @property
     def best(self) -> list[int] | None:
         """None if no tokens spell the text."""
-        tokens = min(self._totals, key=self._totals.__getitem__) if self._totals else self._cheapest(())
+        untried = next(iter(self._starts), ())
+        tokens = min(self._totals, key=self._totals.__getitem__) if self._totals else self._cheapest(untried)
         return None if tokens is None else list(tokens)
 
     def start_from(self, tokens: list[int]) -> None:
         """Tokens that are known to have no regret, as far as they fit."""
-        place: Place | None = Place()
-        for token in tokens:
-            if place is None or token in self._options.eos_token_id or not (place := self.text.after(place, token)):
-                return
-            self._sure += (token,)
+        place, start = Place(), list[int]()
+        for token in content(tokens, self._options):
+            if not (following := self.text.after(place, token)):
+                break
+            place, start = following, [*start, token]
+        self._starts[tuple(start)] = place.offset
 
     def proposals(self) -> list[Tokens]:
         self._rounds_left -= 1
         if self._rounds_left < 0 or 0 in self._totals.values():
             return []
-        starts = dict.fromkeys((self._sure, ()) if self._totals else (self._sure,))
-        return [each for each in dict.fromkeys(map(self._cheapest, starts)) if each and each not in self._totals]
+        untried = {start: offset for start, offset in self._starts.items() if offset is not None}
+        starts = heapq.nlargest(STARTS_A_ROUND, untried, key=untried.__getitem__)
+        self._starts |= dict.fromkeys(starts)
+        spellings = dict.fromkeys(map(self._cheapest, [*starts, ()] if self._totals or not starts else starts))
+        return [each for each in spellings if each and each not in self._totals]
 
     def take(self, tokens: Tokens, replay: Replay) -> None:
         self.replays[tokens] = replay
         regrets = [BANNED if each is None else each for each in replay.regrets]
         self._totals[tokens] = sum(regrets) + BANNED * (len(tokens) > self._options.max_new_tokens)
-        place: Place | None = Place()
-        first_regret = next((step for step, regret in enumerate(regrets) if regret), None)
+        place, is_sure, furthest = Place(), True, self._furthest
         for step, (token, row) in enumerate(zip(replay.tokens, replay.rows, strict=True)):
-            assert place
             listed = _regrets_in(row, self._options)
-            fitting = {each: cost for each, cost in listed.items() if self._fits(place, each)}
+            fitting = {each: cost for each, cost in listed.items() if self._following(place, each)}
             unlisted = max(listed.values()) if len(listed) == FULL_ROW else BANNED
             self._costs[place] = dict.fromkeys(self._guesses(place), unlisted) | self._costs[place] | fitting
             self._costs[place][token] = regrets[step]
-            better = next((each for each, cost in fitting.items() if not cost), None)
-            if step == first_regret and better is not None and step >= len(self._sure):
-                self._sure, self._rounds_left = (*tokens[:step], better), self._rounds_left + 1
-            place = self.text.after(place, token)
+            for other in (each for each, cost in fitting.items() if is_sure and not cost and each != token):
+                offset = (self._following(place, other) or place).offset
+                self._starts.setdefault((*tokens[:step], other), offset)
+                self._furthest = max(self._furthest, offset)
+            place, is_sure = self._following(place, token) or place, is_sure and not regrets[step]
+        self._rounds_left += self._furthest > furthest
 
     def _cheapest(self, start: Tokens) -> Tokens | None:
         """Dijkstra's search over places and counts of tokens. Of equally cheap ways, the furthest goes first."""
@@ -96,8 +103,8 @@ class Search:
                 continue
             counts[place][count] += 1
             for token, own in (self._costs.get(place) or dict.fromkeys(self._guesses(place), 0.0)).items():
-                ends = token in self._options.eos_token_id
-                if following := place if ends else self.text.after(place, token):
+                if following := self._following(place, token):
+                    ends = token in self._options.eos_token_id
                     ways.append((token, way))
                     total = cost + own + BANNED * (count == limit)
                     heapq.heappush(queue, (total, -following.offset, len(ways) - 1, count + 1, following, ends))
@@ -109,10 +116,10 @@ class Search:
             return count in self.limits or count > limit or not self._options.eos_token_id
         return self.may_stop_early and count == limit
 
-    def _fits(self, place: Place, token: int) -> bool:
+    def _following(self, place: Place, token: int) -> Place | None:
         if token in self._options.eos_token_id:
-            return self.may_stop_early or self.text.is_end(place)
-        return self.text.after(place, token) is not None
+            return place if self.may_stop_early or self.text.is_end(place) else None
+        return self.text.after(place, token)
 
     def _guesses(self, place: Place) -> Iterator[int]:
         if self.text.is_end(place):
@@ -127,7 +134,7 @@ def carry_out(searches: Sequence[Search], reference: Reference, inputs: Inputs) 
         wanted = []
         for search, spellings in proposed:
             limit = search.segment.options.max_new_tokens
-            wanted.append(Wanted(search.segment, [Output(list(each[:limit]), search.prefix) for each in spellings]))
+            wanted.append(Wanted(search.segment, [Output(list(each[:limit])) for each in spellings]))
         searches = []
         for (search, spellings), trace in zip(proposed, reference.replay(inputs, wanted), strict=True):
             for tokens, replay in zip(spellings, trace.replays, strict=False):

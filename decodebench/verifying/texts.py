@@ -48,22 +48,27 @@ class Lexicon:
 
 
 class Text:
-    """White space at either end, special tokens and a last, broken character may be missing from it."""
+    """White space at either end, special tokens and a last, broken character may be missing from it.
 
-    def __init__(self, text: str, lexicon: Lexicon) -> None:
-        self.text, self._lexicon = text, lexicon
+    If it is `in_segments`, as Whisper's is with timestamps, any white space may stand between those.
+    """
+
+    def __init__(self, text: str, lexicon: Lexicon, in_segments: bool = False) -> None:
+        self.text, self._lexicon, self._in_segments = text, lexicon, in_segments
 
     def after(self, place: Place, token: int) -> Place | None:
         """None if the token does not go on with the text."""
         own, hidden = self._lexicon.read(token)
-        data = place.pending + own
+        start, data = place.offset, place.pending + own
         characters, used = codecs.utf_8_decode(data, "replace", False)
-        while place.offset == 0 and characters[:1].isspace() and not self._goes_on_with(characters, 0):
+        while start == 0 and characters[:1].isspace() and not self._goes_on_with(characters, 0):
             characters = characters[1:]
-        offset, pending = min(place.offset + len(characters), len(self.text)), data[used:]
+        if self._in_segments and self._lexicon.read(place.last)[1] and not self._goes_on_with(characters, start):
+            characters, start = characters.lstrip(), len(self.text) - len(self.text[start:].lstrip())
+        offset, pending = min(start + len(characters), len(self.text)), data[used:]
         following = self.text[offset : offset + 1]
         can_complete = following in ("", BROKEN) or following.encode().startswith(pending)
-        if can_complete and self._goes_on_with(characters, place.offset):
+        if can_complete and self._goes_on_with(characters, start):
             return Place(offset, pending, token)
         return place._replace(last=token) if hidden else None
 
@@ -86,7 +91,10 @@ class Text:
             return self._tokenised[place[:2]]
         ahead = self.text[place.offset : place.offset + LONGEST_GUESS]
         completes = ahead.encode().startswith(place.pending)
-        return self._lexicon.longest_at_start(ahead.encode()[len(place.pending) :] if completes else ahead[1:].encode())
+        wanted = [ahead.encode()[len(place.pending) :] if completes else ahead[1:].encode()]
+        wanted += [bytes([byte]) for byte in range(0x80, 0x100)] if BROKEN in ahead[:2] else []
+        tokens = map(self._lexicon.longest_at_start, wanted)
+        return next((token for token in tokens if token is not None and self._advances(place, token)), None)
 
     @cached_property
     def _tokenised(self) -> dict[tuple[int, bytes], int]:
@@ -95,7 +103,10 @@ class Text:
             if (following := self.after(place, token)) is None:
                 break
             found[place[:2]], place = token, following
-        return found
+        return {key: token for key, token in found.items() if self._advances(Place(*key), token)}
+
+    def _advances(self, place: Place, token: int) -> bool:
+        return (self.after(place, token) or place)[:2] != place[:2]
 
     def _goes_on_with(self, characters: str, offset: int) -> bool:
         left = len(self.text) - offset

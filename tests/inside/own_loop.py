@@ -40,7 +40,7 @@ def replies(folder, prompts, seed=0, **options):
     return made
 
 
-def transcript(folder, samples, **options):
+def transcript(folder, samples, options):
     model = transformers.WhisperForConditionalGeneration.from_pretrained(folder).eval()
     extractor = transformers.WhisperFeatureExtractor.from_pretrained(folder)
     whole = {"truncation": False, "padding": "longest"} if len(samples) > extractor.n_samples else {}

@@ -20,7 +20,7 @@ def heard(workers, timed, tmp_path_factory):
         soundfile.write(path := folder / f"{seconds}.wav", 0.3 * np.sin(pitch.cumsum()), 16_000)
         samples = soundfile.read(path, dtype="float32")[0]
         return {"audio": path} | workers("torch")(
-            "own_loop.py:transcript", folder=str(timed), samples=samples, **options
+            "own_loop.py:transcript", folder=str(timed), samples=samples, options=options
         )
 
     return record
@@ -37,7 +37,11 @@ def status(model, record, key, **options):
         (0.8, {}, ENGLISH | {"suppress_tokens": list(range(257, 316))}),
         (0.8, {"return_timestamps": True}, ENGLISH),
         (3.57, {"return_timestamps": True}, ENGLISH),
-        (3.57, {}, {"return_timestamps": True, "condition_on_prev_tokens": True, "max_new_tokens": 16}),
+        (
+            3.57,
+            {},
+            {"return_timestamps": True, "condition_on_prev_tokens": True, "task": "transcribe", "max_new_tokens": 16},
+        ),
     ],
     ids=["plain", "timestamps", "long", "conditioned"],
 )

@@ -9,6 +9,7 @@ import pytest
 
 import decodebench
 from decodebench.environments.workers import Worker
+from decodebench.measure.replies import Replies
 from decodebench.support import cache
 from tests.conftest import INSIDE
 from tests.judge.planting import roots
@@ -117,16 +118,12 @@ def test_arrays_are_taken_as_they_come(model, replies):
     assert decodebench.verify(model, [record], max_new_tokens=np.int64(12), top_p=None).status == "pass"
 
 
-def test_the_reference_stays_loaded_until_its_files_change(model, replies, causal, tmp_path, monkeypatch):
+def test_the_reference_stays_loaded_until_its_files_change(model, replies, tmp_path, monkeypatch):
     started, start = [], Worker.__init__
     monkeypatch.setattr(Worker, "__init__", lambda *given: started.append(1) or start(*given))
-    monkeypatch.setenv("DECODEBENCH_CACHE", str(cache.root()))
+    monkeypatch.setattr(Replies, "get", lambda _, key, ask, lock: ask())
     folder = shutil.copytree(model, tmp_path / "model")
-    # Prompts that no earlier run has left an answer to.
-    first, second = (
-        only("tokens", replies([f"{tmp_path}{end}".encode().hex().replace("6", "a")[-60:] + "b"], **NEW))
-        for end in "xy"
-    )
+    first, second = ([each] for each in only("tokens", replies(PROMPTS[:2], **NEW)))
     thread = threading.Thread(target=decodebench.assert_decodes, args=[folder, first], kwargs=NEW)
     thread.start()
     thread.join()
