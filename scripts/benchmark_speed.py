@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from speed import decoder, harness, scaling, turnaround
+from speed import decoder, harness, scaling, turnaround, verdict
 from speed.cells import Cells
 
 from decodebench.measure import provenance
@@ -21,6 +21,8 @@ PARTS = {
     "overhead": decoder.outside_the_runtime,
     "optimum": decoder.against_optimum,
     "turnaround": turnaround.measure,
+    "verdict": verdict.cpu_time,
+    "memory": verdict.memory,
     "scaling": scaling.measure,
 }
 

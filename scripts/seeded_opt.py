@@ -9,10 +9,12 @@ from safetensors.numpy import save_file
 WIDTH, INNER, VOCABULARY, POSITIONS = 128, 512, 64, 128
 
 
-def save_model(folder: Path, layers: int, inner: int = INNER) -> None:
+def save_model(
+    folder: Path, layers: int, inner: int = INNER, vocabulary: int = VOCABULARY, positions: int = POSITIONS
+) -> None:
     shapes: dict[str, tuple[int, ...]] = {
-        "embed_tokens": (VOCABULARY, WIDTH),
-        "embed_positions": (POSITIONS + 2, WIDTH),
+        "embed_tokens": (vocabulary, WIDTH),
+        "embed_positions": (positions + 2, WIDTH),
     }
     shapes["final_layer_norm"] = (WIDTH,)
     for layer in range(layers):
@@ -27,7 +29,7 @@ def save_model(folder: Path, layers: int, inner: int = INNER) -> None:
             weights[f"model.decoder.{name}.bias"] = random.normal(0, 0.01, shape[0])
     config = {
         "model_type": "opt",
-        "vocab_size": VOCABULARY,
+        "vocab_size": vocabulary,
         "hidden_size": WIDTH,
         "word_embed_proj_dim": WIDTH,
         "ffn_dim": inner,
@@ -35,7 +37,7 @@ def save_model(folder: Path, layers: int, inner: int = INNER) -> None:
         "num_attention_heads": 2,
         "activation_function": "relu",
         "do_layer_norm_before": True,
-        "max_position_embeddings": POSITIONS,
+        "max_position_embeddings": positions,
         "pad_token_id": 1,
         "bos_token_id": 2,
         "eos_token_id": 2,

@@ -90,7 +90,7 @@ class _Judging:
             logit_error=totals.logit_error,
             **accuracy.error_figures(items),
             items=items,
-            watched=len({each.item for each in self._evidence.segments if "traced" in each.decodes and not each.aside}),
+            watched=self._watched,
             findings=self._findings,
             checks=self._checks,
         )
@@ -135,8 +135,16 @@ class _Judging:
     def _note_state(self, name: str, state: CheckState) -> None:
         self._checks[name] = min(self._checks.get(name, state), state, key=WORST_FIRST.index)
 
+    @property
+    def _watched(self) -> int:
+        return len({each.item for each in self._evidence.segments if "traced" in each.decodes and not each.aside})
+
     def _verdict(self) -> dict[str, Any]:
         notes, stop = list(dict.fromkeys(self._notes + self._evidence.notes)), self._stop
+        if 0 < self._watched < len(self._evidence.items):
+            notes.append(
+                f"{self._watched} of {len(self._evidence.items)} items were watched; the rest were judged by replay"
+            )
         failures = dict.fromkeys(each.kind for each in self._findings if each.fails and each.follows is None)
         if not failures:
             return {"notes": notes} | (stop.model_dump() if stop else {"status": "pass"})

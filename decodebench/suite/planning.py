@@ -20,7 +20,7 @@ from .items import read_items
 from .models import find_model
 from .shards import item_digests, share_of
 
-SAMPLING_S = 3.0  # further samples from one process tell little; further processes do
+SAMPLING_S = 1.0  # further samples from one process tell little; further processes do
 
 
 def make_plan(

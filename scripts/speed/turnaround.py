@@ -18,7 +18,7 @@ from .pairs import ONE_THREAD
 
 WORKLOADS = ("opt-greedy", "opt-beams", "opt-penalised")  # optimum-benchmark cannot make inputs for Whisper
 TARGETS = ("torch-cpu", "onnxruntime")
-MOST_SHARE = 0.12
+MOST_SHARE = 0.08
 
 
 def measure(cells: Cells) -> Figures:

@@ -86,4 +86,4 @@ def test_quick_has_all_six_backends():
 )
 def test_slow_decodes_get_fewer_samples_unless_the_suite_names_a_count(written, expected):
     timing = plan_timing(load_suite("quick").model_copy(update={"timing": Timing(**written)}))
-    assert [timing.samples_of(seconds) for seconds in (0, 1, 1.5, 2, 60)] == expected
+    assert [timing.samples_of(seconds) for seconds in (0, 0.3, 0.5, 0.7, 60)] == expected
