@@ -10,6 +10,7 @@ import pytest
 import decodebench
 from decodebench.environments.workers import Worker
 from decodebench.measure.replies import Replies
+from decodebench.schema import Run
 from decodebench.support import cache
 from tests.conftest import INSIDE
 from tests.judge.planting import roots
@@ -149,8 +150,9 @@ def test_the_command_stores_a_run_that_is_judged_again_alike(project, model, rep
 
     sound, penalised = verify(replies(**NEW), "--weights", "a.wav", "--json"), verify(replies(**BEAMS), "--json")
     assert (sound.returncode, penalised.returncode) == (0, 1)
-    runs = [project.store.run(json.loads(each.stdout)["id"]) for each in (sound, penalised)]
+    runs = [Run.model_validate_json(each.stdout) for each in (sound, penalised)]
     assert [decodebench.judge_again(run, store=project.store.folder) for run in runs] == [run.cells for run in runs]
+    assert list(decodebench.read_store(project.store.folder).status) == ["pass", "fail"]
     assert list(runs[0].cells[0].artifacts) == ["a.wav"]
     again = runs[1].cells[0].findings[0].reproduce.split()[1:]
     assert project.command(*again).returncode == 1
