@@ -37,6 +37,8 @@ class Mirror(BaseHTTPRequestHandler):
         pages = {f"/team/model/resolve/{at}/{name}": data for name, data in FILES.items() for at in ("main", HELD)}
         pages[f"/api/models/team/model/tree/{HELD}"] = json.dumps(tree).encode()
         pages["/api/models/team/model/revision/main"] = json.dumps({"id": "team/model", "sha": LACKED}).encode()
+        about = {"id": "team/model", "sha": HELD, "siblings": [{"rfilename": name} for name in FILES]}
+        pages[f"/api/models/team/model/revision/{HELD}"] = json.dumps(about).encode()  # older clients list files by it
         body = b"" if self.server.refusing else pages.get(self.path.partition("?")[0], b"")
         self.send_response(200 if body else self.server.status)
         self.send_header("Content-Length", len(body))
