@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 class Record(BaseModel):
     """Unknown keys are ignored, so that keys can be added without a new format."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, protected_namespaces=())  # fields start with model_
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
 class Reviewed(Record):
