@@ -80,10 +80,10 @@ def test_doctor_says_why_not_and_the_fix(project):
 def test_only_a_built_in_suite_goes_on_with_a_stand_in(tmp_path, monkeypatch):
     download = hub.download
 
-    def refusing_opt(repository, *more):
+    def refusing_opt(repository, *more, **named):
         if repository.startswith("facebook/opt"):
             raise CannotMeasure("The hub refused")
-        return download(repository, *more)
+        return download(repository, *more, **named)
 
     monkeypatch.setattr(hub, "download", refusing_opt)
     quick = load_suite("quick")

@@ -4,7 +4,10 @@ import json
 import os
 import shlex
 import sys
+from pathlib import Path
 
+import numpy as np
+import onnx.parser
 import pytest
 
 import decodebench
@@ -13,11 +16,13 @@ from decodebench.compare.rebuild import Rebuilder
 from decodebench.compare.sides import Sighting
 from decodebench.environments import interpreters, requirements
 from decodebench.errors import CannotMeasure, UsageError
+from decodebench.measure.locating import locate
+from decodebench.measure.replies import Replies
 from decodebench.runner.reuse import ReuseKeys
 from decodebench.suite import load_suite
 from decodebench.suite.planning import make_plan
 from decodebench.support import processes
-from decodebench.targets.base import backend_of
+from decodebench.targets.base import Launch, backend_of
 
 STORY = """
 [workloads.story]
@@ -189,6 +194,17 @@ def test_a_wrong_interpreter_or_pin_is_refused_before_anything_runs(project, mon
     (project.folder / "pyproject.toml").touch()
     with pytest.raises(UsageError, match="--python"):
         decodebench.run(project.write(STORY), store=project.store.folder, python=python, pins=pin)
+
+
+@pytest.mark.runtimes
+def test_the_search_for_a_bad_op_runs_in_the_interpreter_or_not_at_all(tmp_path):
+    graph = '<ir_version: 10, opset_import: ["" : 21]> g (float[2] x) => (float[2] y) { y = Log(x) }'
+    onnx.save(onnx.parser.parse_model(graph), tmp_path / "graph.onnx")
+    suspect = {"path": "graph.onnx", "inputs": {"x": np.float32([1, -1])}, "signature": None}
+    launch = Launch(environments.ensure("onnxruntime"), "", {"folder": tmp_path})
+    assert "Log" in locate(suspect, launch, Replies(), Path(launch.environment.command[0])).op
+    with pytest.raises(CannotMeasure, match="has no onnxruntime"):
+        locate(suspect, launch, Replies(), Path(sys.executable))
 
 
 @pytest.mark.slow

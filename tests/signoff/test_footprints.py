@@ -9,7 +9,10 @@ import numpy as np
 import pytest
 
 import decodebench
+from decodebench.compare.rebuild import Rebuilder
+from decodebench.compare.sides import Sighting
 from decodebench.environments.sources import local_sources
+from decodebench.errors import CannotMeasure
 from decodebench.measure.footprints import Footprints
 from decodebench.measure.sessions import Touched
 from decodebench.schema import Revision
@@ -190,7 +193,7 @@ def test_a_file_that_changes_during_the_run_needs_another_run(team, tmp_path, mo
         assert why(folder) == "changed after the run: tracked.py"
 
 
-def test_the_packages_of_a_teams_own_python(tmp_path, models):
+def test_the_packages_of_a_teams_own_python(tmp_path, tmp_path_factory, models):
     import safetensors
 
     assert processes.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"]).returncode == 0
@@ -203,11 +206,16 @@ def test_the_packages_of_a_teams_own_python(tmp_path, models):
     write(site / "copied_in.py", "")
     plugin = "import kernels, copied_in\nfrom numpy_opt import load"
     make_project(tmp_path, models, 'python = "env/bin/python"', plugin)
-    assert run(tmp_path).cells[0].footprint.packages["kernels"] == "1"
+    made = run(tmp_path)
+    assert made.cells[0].footprint.packages["kernels"] == "1"
+    rebuilder = Rebuilder(Store(tmp_path / ".decodebench"), tmp_path_factory.mktemp("scratch"))
+    assert rebuilder.rebuild(Sighting(made, made.cells[0])).side.run == made
     upgrade = "Name: kernels\nVersion: 2\n"
     for path, text in (("kernels-1.dist-info/METADATA", upgrade), ("kernels.py", "# patched")):
         with edited(site / path, text):
             assert why(tmp_path) == "packages of the target's own Python changed after the run: kernels"
+            with pytest.raises(CannotMeasure, match="kernels"):
+                rebuilder.rebuild(Sighting(made, made.cells[0]))
     with edited(site / "copied_in.py"):
         assert "copied_in.py" in why(tmp_path)
     with edited(site / "unused.py"):
