@@ -34,7 +34,7 @@ from .trials import Ground, Trial
 
 T = TypeVar("T")
 WINDING_DOWN_S = 5
-BYTES_A_WORKER, COPIES_OF_WEIGHTS = 2**30, 3
+BYTES_A_WORKER, BYTES_A_PARAMETER = 2**30, 12  # three copies in fp32, as in an export
 MOST_HANDS = 6  # more would wait for the judge, which has one core
 
 
@@ -120,7 +120,7 @@ class Hand:
 
 def crew_size(ground: Ground) -> int:
     """A hand for each core, as far as memory allows."""
-    a_hand = (1 + len(ground.targets)) * (BYTES_A_WORKER + COPIES_OF_WEIGHTS * ground.family.checkpoint.weight_bytes)
+    a_hand = (1 + len(ground.targets)) * (BYTES_A_WORKER + BYTES_A_PARAMETER * ground.family.checkpoint.parameters)
     return max(1, min(capacity.cores(), MOST_HANDS, capacity.free_memory() // a_hand))
 
 

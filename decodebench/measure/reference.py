@@ -60,8 +60,8 @@ class Reference:
     def info(self) -> ReferenceInfo:
         """Accepting what the reference gives anyway does not change its identity."""
         tokens = [(each.prefix, each.sequences) for each in self.overruled.values()]
-        identity = cache.digest(*self._workers.key_for(self), *tokens)
-        return ReferenceInfo(id=identity, versions=self._versions)
+        environment, device = self._workers.key_for(self)
+        return ReferenceInfo(id=cache.digest(environment, device, *tokens), versions=self._versions, device=device)
 
     def exact_pins(self) -> list[str]:
         return self._workers.exact_pins()

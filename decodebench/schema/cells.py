@@ -155,6 +155,7 @@ class Placement(Record):
 class ReferenceInfo(Record):
     id: str
     versions: dict[str, str] = {}
+    device: str | None = None
 
 
 class CellFacts(Record):
