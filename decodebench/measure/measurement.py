@@ -67,6 +67,8 @@ class Measurement:
         except CannotMeasure as error:
             stop = Stop(status="error", reason=self._keeper.shareable(str(error)))
         self._facts["machine"] = this_machine()
+        if self._shares_the_references_code:
+            self._notes.append("the reference ran the same transformers, so a fault of its models would be in both")
         decoded, notes = set(self._keeper.items), self._notes + self._examiner.notes
         return CellEvidence(
             facts=CellFacts(**identity_of(case.name, self._target), **case_facts(case), **self._facts),
@@ -166,6 +168,14 @@ class Measurement:
             if probing.timed:
                 self._timed.add(probing)
         self._note_facts(probings[-1].session)
+
+    @property
+    def _shares_the_references_code(self) -> bool:
+        """Our own pins are known to be sound, and a team's interpreter may hold any release."""
+        own = self._facts.get("versions", {}).get("transformers")
+        return bool(own and self._bench.plan.reference.python) and own == self._facts["reference"].versions.get(
+            "transformers"
+        )
 
     def _note_facts(self, session: Session) -> None:
         launch, facts = session.launch, session.facts
