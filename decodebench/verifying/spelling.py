@@ -75,10 +75,7 @@ class Search:
         self._totals[tokens] = sum(regrets) + BANNED * (len(tokens) > self._options.max_new_tokens)
         place, is_sure, furthest = Place(), True, self._furthest
         for step, (token, row) in enumerate(zip(replay.tokens, replay.rows, strict=True)):
-            listed = _regrets_in(row, self._options)
-            fitting = {each: cost for each, cost in listed.items() if self._following(place, each)}
-            unlisted = max(listed.values()) if len(listed) == FULL_ROW else BANNED
-            self._costs[place] = dict.fromkeys(self._guesses(place), unlisted) | self._costs[place] | fitting
+            fitting = self._learn(place, row)
             self._costs[place][token] = regrets[step]
             for other in (each for each, cost in fitting.items() if is_sure and not cost and each != token):
                 offset = (self._following(place, other) or place).offset
@@ -86,6 +83,21 @@ class Search:
                 self._furthest = max(self._furthest, offset)
             place, is_sure = self._following(place, token) or place, is_sure and not regrets[step]
         self._rounds_left += self._furthest > furthest
+
+    def _learn(self, place: Place, row: Row) -> dict[int, float]:
+        """Notes the cost of the row's tokens that fit at this place, and returns them."""
+        listed, ends = _regrets_in(row, self._options), self._options.eos_token_id
+        fitting = {token: cost for token, cost in listed.items() if self._following(place, token)}
+        # Neighbouring times lead to much the same, so only the best is followed.
+        times = [token for token in (*fitting, *self._costs[place]) if self.text.is_time(token) and token not in ends]
+        unlisted = max(listed.values()) if len(listed) == FULL_ROW else BANNED
+        known = {
+            token: cost
+            for token, cost in (self._costs[place] | fitting).items()
+            if token in times[:1] or token not in times
+        }
+        self._costs[place] = dict.fromkeys(self._guesses(place), unlisted) | known
+        return fitting
 
     def _cheapest(self, start: Tokens) -> Tokens | None:
         """Dijkstra's search over places and counts of tokens. Of equally cheap ways, the furthest goes first."""

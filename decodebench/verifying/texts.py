@@ -17,6 +17,7 @@ class Place(NamedTuple):
     offset: int = 0  # in characters
     pending: bytes = b""  # of a character that is not complete yet
     last: int = -1  # the token that led here
+    closes: bool = False  # that was a timestamp after text, which another must follow
 
 
 class Lexicon:
@@ -68,9 +69,13 @@ class Text:
         offset, pending = min(start + len(characters), len(self.text)), data[used:]
         following = self.text[offset : offset + 1]
         can_complete = following in ("", BROKEN) or following.encode().startswith(pending)
+        closes = self._in_segments and hidden and not self._lexicon.read(place.last)[1]
         if can_complete and self._goes_on_with(characters, start):
-            return Place(offset, pending, token)
-        return place._replace(last=token) if hidden else None
+            return Place(offset, pending, token, closes)
+        return place._replace(last=token, closes=closes) if hidden else None
+
+    def is_time(self, token: int) -> bool:
+        return self._in_segments and self._lexicon.read(token)[1]
 
     def through(self, tokens: list[int]) -> Place | None:
         place: Place | None = Place()
@@ -87,6 +92,8 @@ class Text:
         """A token that goes on from here: the tokenizer's, or else the longest."""
         if self.is_end(place):
             return None
+        if place.closes:
+            return place.last
         if place[:2] in self._tokenised:
             return self._tokenised[place[:2]]
         ahead = self.text[place.offset : place.offset + LONGEST_GUESS]

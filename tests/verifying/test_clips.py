@@ -5,6 +5,9 @@ import pytest
 import soundfile
 
 import decodebench
+from decodebench.suite.file import BUILT_IN
+from decodebench.verifying.clips import Clip
+from decodebench.verifying.spelling import Search
 
 ENGLISH = {"language": "en", "max_new_tokens": 16}
 
@@ -59,3 +62,17 @@ def test_a_sound_transcript_passes_and_a_spoiled_one_fails(timed, heard, key, se
 def test_a_long_clip_is_refused_without_timestamps(timed, heard):
     with pytest.raises(decodebench.UsageError, match=r"records\[0\]"):
         status(timed, heard(3.57, return_timestamps=True), "text", return_timestamps=False)
+
+
+@pytest.mark.slow
+@pytest.mark.runtimes
+def test_timestamps_and_windows_are_found_in_text_that_is_not_known_to_be_the_references(tmp_path, monkeypatch):
+    parts = [soundfile.read(path) for path in sorted((BUILT_IN / "clips").glob("*.flac"))]
+    rate, once = parts[0][1], np.concatenate([samples for samples, _ in parts])
+    soundfile.write(tmp_path / "long.wav", np.resize(once, 40 * rate), rate)
+    record = {"audio": tmp_path / "long.wav", "language": "en"}
+    (expected,) = decodebench.verify("openai/whisper-tiny", record | {"tokens": []}).items
+    monkeypatch.setattr(Clip, "_as_the_reference", lambda _: None)
+    monkeypatch.setattr(Search, "start_from", lambda *_: None)
+    cell = decodebench.verify("openai/whisper-tiny", record | {"text": expected.reference_text}, precision="int8")
+    assert (cell.status, cell.items[0].tokens) == ("pass", expected.reference_tokens)
