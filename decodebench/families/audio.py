@@ -54,9 +54,17 @@ def _stated_seconds(stream: Any) -> float | None:
     return float(container.duration - (container.start_time or 0)) / 1e6 if alone else None
 
 
+def _frames(stream: Any) -> Iterator[Any]:
+    is_mp3 = stream.container.format.name == "mp3"
+    for packet in stream.container.demux(stream):
+        # Where two MP3s were joined, the tags of the second come as a packet, with its silent first frame.
+        if not (is_mp3 and packet.size and bytes(packet).startswith((b"ID3", b"TAG"))):
+            yield from packet.decode()
+
+
 def decoded_seconds(path: Path) -> float:
     with path.open("rb") as file, _audio_stream(file, path.name) as stream:
-        return float(sum(frame.samples / frame.sample_rate for frame in stream.container.decode(stream)))
+        return float(sum(frame.samples / frame.sample_rate for frame in _frames(stream)))
 
 
 def read_audio(path: Path, rate: int) -> np.ndarray:
@@ -69,17 +77,20 @@ def pieces_of(file: IO[bytes], name: str, rate: int) -> Iterator[np.ndarray]:
     _require_whole_wave(file, name)
     with _audio_stream(file, name) as stream:
         stream.codec_context.options = {"err_detect": "crccheck+explode"}
-        stated, seconds = _stated_seconds(stream), 0.0
-        for own_rate, frames in groupby(stream.container.decode(stream), lambda frame: frame.sample_rate):
+        stated, seconds, reached = _stated_seconds(stream), 0.0, 0.0
+        for own_rate, frames in groupby(_frames(stream), lambda frame: frame.sample_rate):
             resampler = soxr.ResampleStream(own_rate, rate, 1)
-            for mono in map(_mono, frames):
-                if not np.isfinite(mono).all():
+            for frame in frames:
+                if not np.isfinite(mono := _mono(frame)).all():
                     raise UsageError(f"{name} holds samples that are NaN or infinite")
                 seconds += len(mono) / own_rate
+                reached = (frame.time or 0.0) + len(mono) / own_rate
                 yield mono if own_rate == rate else resampler.resample_chunk(mono)
             yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
         if not seconds:
             raise UsageError(f"{name} holds no samples")
+        if stream.container.format.name.startswith("matroska"):  # a browser's recorder writes nothing in a pause
+            seconds = max(seconds, reached - (stream.container.start_time or 0) / 1e6)
         lossless = stream.codec_context.name.startswith(("flac", "pcm"))
         if stated and stated - seconds > (0.01 if lossless else CODEC_SLACK_S):
             raise Unreadable(name, f"it breaks off after {seconds:.2f} of its {stated:.2f} s")

@@ -54,6 +54,23 @@ def test_files_that_were_streamed_without_a_length_are_whole(tmp_path):
     assert len(read_audio(tmp_path / "x.wav", 16_000)) == 48_000
 
 
+@pytest.mark.parametrize("between", [b"", b"TAG" + bytes(125)], ids=["ID3v2", "ID3v1"])
+def test_mp3s_that_were_joined_are_read_whole(tmp_path, between):
+    one = encoded(tmp_path / "one.mp3").read_bytes()
+    (tmp_path / "two.mp3").write_bytes(one + between + one)
+    assert len(read_audio(tmp_path / "two.mp3", 16_000)) / 16_000 == pytest.approx(6, abs=0.1)
+
+
+def test_a_webm_with_a_pause_between_packets_is_read_whole(tmp_path):
+    with av.open(str(encoded(tmp_path / "x.webm"))) as source, av.open(str(tmp_path / "paused.webm"), "w") as paused:
+        stream = paused.add_stream("libopus", 48_000, layout="mono")
+        for packet in (each for each in source.demux() if each.size):
+            packet.pts = packet.dts = packet.pts + 1000 * (packet.pts > 1500)
+            packet.stream = stream
+            paused.mux(packet)
+    assert len(read_audio(tmp_path / "paused.webm", 16_000)) / 16_000 == pytest.approx(3, abs=0.05)
+
+
 def test_a_streamed_vbr_mp3_is_whole(speech):
     assert len(read_audio(speech.parent / "cases/streamed-vbr.mp3", 16_000)) / 16_000 == pytest.approx(8.8, abs=0.06)
 
