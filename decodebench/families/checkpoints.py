@@ -17,7 +17,7 @@ from ..support import cache
 from ..support.validation import read_text
 from . import library
 
-WEIGHTS = (("model.safetensors", "model-*-of-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*-of-*.bin"))
+WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # each may be in shards, which NAME.index.json lists
 SETTINGS = (".json", ".txt", ".model", ".jinja")
 
 
@@ -52,8 +52,18 @@ class Checkpoint:
 
     @cached_property
     def weights(self) -> list[Path]:
-        kinds = ([path for pattern in patterns for path in self.folder.glob(pattern)] for patterns in WEIGHTS)
-        return next(filter(None, kinds), [])
+        """The files that transformers would load. There are none if a shard is missing."""
+        kinds = ([self.folder / name for name in self.files_of(kind)] for kind in WEIGHTS)
+        return next((files for files in kinds if files and all(map(Path.is_file, files))), [])
+
+    def files_of(self, kind: str) -> list[str]:
+        """The names of the files that hold weights of this kind, whether they are there or not."""
+        if (self.folder / kind).exists() or not (self.folder / f"{kind}.index.json").exists():
+            return [kind]
+        places = self._json(f"{kind}.index.json").get("weight_map")
+        if not isinstance(places, dict) or any(Path(str(name)).name != name for name in places.values()):
+            raise UsageError(f"{self.name}: the weight_map of {kind}.index.json should name files beside it")
+        return sorted(set(places.values()))
 
     @property
     def weight_bytes(self) -> int:

@@ -1,5 +1,6 @@
 """Downloads from huggingface.co, into its usual cache."""
 
+import errno
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -42,12 +43,15 @@ def download(
             with nullcontext() if cached(commit) else progress.bar(f"Fetching {repository}"):
                 return Path(snapshot_download(repository, revision=commit, allow_patterns=patterns))
     except Exception as error:  # the hub's errors and its HTTP client's share no base
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left" in str(error):
+            raise CannotMeasure(f"the disk has no room for {repository}; free some, or set HF_HOME") from error
         status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
         why = f"refused {repository} (HTTP {status})" if status else f"could not be reached for {repository}"
         if folder := cached(revision):
             progress.notice(f"The hub {why}. Going on with the copy in its cache.")
             return folder
-        raise CannotMeasure(f"The hub {why}") from error
+        hint = "; if it is gated or private, accept its terms there and set HF_TOKEN" if status in (401, 403) else ""
+        raise CannotMeasure(f"The hub {why}{hint}") from error
 
 
 @contextmanager

@@ -64,6 +64,8 @@ def effects_of(
     active = {key: value for key, value in in_force.items() if value != _IDLE.get(key)}
     if not options.do_sample and active.get("temperature") == 0:
         del active["temperature"]  # a way to write "do not sample"
+    if "cache_implementation" not in generate and active.get("cache_implementation") != "quantized":
+        active.pop("cache_implementation", None)  # how transformers keeps this model's cache, which changes no token
     why_not = _without_effect(family, in_force, active, options, shortest_prompt)
     if long_form and len(long_form.temperatures) > 1:
         for key in ("compression_ratio_threshold", "logprob_threshold", "temperature", "top_k", "top_p"):

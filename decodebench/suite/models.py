@@ -29,7 +29,9 @@ def find_model(suite: Suite, name: str) -> Family:
         )
         checkpoint = replace(_locate(suite, name, Model(source=stand_in)), replaces=model.source)
     if not (checkpoint.folder / "config.json").exists() or not checkpoint.weights:
-        raise UsageError(f"models.{name}.source: {model.source} needs a config.json, and safetensors or .bin weights")
+        raise UsageError(
+            f"models.{name}.source: {model.source} needs a config.json, and all of its safetensors or .bin weights"
+        )
     for family in FAMILIES.values():
         if family.claims(checkpoint.config):
             return family(checkpoint)
@@ -57,16 +59,18 @@ def _locate(suite: Suite, name: str, model: Model) -> Checkpoint:
         raise UsageError(
             f"models.{name}.source: {source} is neither a folder nor a hub name such as openai/whisper-tiny"
         )
-    for weights in WEIGHTS:
-        patterns = [*(f"*{suffix}" for suffix in SETTINGS), *weights]
-        folder = hub.download(source, patterns, model.revision, _has_its_weights, offline)
-        if Checkpoint(source, folder).weights:
+    settings = [f"*{suffix}" for suffix in SETTINGS]
+
+    def fetch(names: list[str]) -> Checkpoint:
+        def is_whole(folder: Path) -> object:
+            return Checkpoint(source, folder).weights
+
+        return Checkpoint(source, hub.download(source, [*settings, *names], model.revision, is_whole, offline))
+
+    for kind in WEIGHTS:
+        checkpoint = fetch([kind])  # or its index, which is among the settings
+        if not checkpoint.weights and (shards := checkpoint.files_of(kind)) != [kind]:
+            checkpoint = fetch(shards)
+        if checkpoint.weights:
             break
-    return Checkpoint(source, folder)
-
-
-def _has_its_weights(folder: Path) -> bool:
-    """A download that was cut short leaves only some of the shards."""
-    weights = Checkpoint(folder.name, folder).weights
-    shards = re.search(r"-of-(\d+)\.", weights[0].name) if weights else None
-    return len(weights) >= (int(shards[1]) if shards else 1)
+    return checkpoint

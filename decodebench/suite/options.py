@@ -98,6 +98,11 @@ def options_in_force(defaults: dict[str, Any], generate: dict[str, Any], tempera
     merged = {key: value for key, value in (defaults | generate).items() if value is not None}
     if temperature_samples and "temperature" in generate:
         merged["do_sample"] = True
+    # Published checkpoints write these for "none", and transformers takes them so.
+    if merged.get("temperature") == 0 and not merged.get("do_sample"):
+        del merged["temperature"]
+    if merged.get("pad_token_id") == -1:
+        del merged["pad_token_id"]
     _HostOptions.model_validate({key: merged[key] for key in COUNT_OF if key in merged})
     options = Options.model_validate(merged | {"dialect": None})
     if "pad_token_id" not in merged and options.eos_token_id:

@@ -1,5 +1,6 @@
 """Downloads, from a mirror on loopback."""
 
+import errno
 import hashlib
 import json
 import os
@@ -9,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from decodebench.errors import CannotMeasure
+from decodebench.families import hub
 from decodebench.support import processes
 
 HELD, LACKED = "a" * 40, "b" * 40
@@ -67,7 +70,8 @@ def test_a_model_comes_from_the_commit_that_the_mirror_holds_and_outlasts_a_refu
     assert "Fetching" in first.stderr and "Fetching" not in again.stderr
     mirror.refusing = True
     assert download("used").stdout.strip() == str(sorted(FILES))
-    assert "The hub refused team/model (HTTP 403)" in download("new").stderr
+    refused = download("new").stderr
+    assert "The hub refused team/model (HTTP 403)" in refused and "HF_TOKEN" in refused
 
 
 @pytest.mark.parametrize("status", [404, 418])
@@ -98,3 +102,35 @@ def test_with_an_interpreter_a_model_comes_from_the_cache_and_the_hub_is_never_a
     assert mirror.requests == 0
     fetched, asked = find().stdout, mirror.requests
     assert (find(sys.executable).stdout, mirror.requests) == (fetched, asked) and fetched
+
+
+def test_shards_are_found_through_their_index_whatever_their_names(mirror, tmp_path, monkeypatch):
+    index = json.dumps({"weight_map": {"a": "part_1.safetensors", "b": "part_2.safetensors"}}).encode()
+    monkeypatch.delitem(FILES, "model.safetensors")
+    for name, data in {
+        "model.safetensors.index.json": index,
+        "part_1.safetensors": b"1",
+        "part_2.safetensors": b"2",
+    }.items():
+        monkeypatch.setitem(FILES, name, data)
+    variables = {"HF_ENDPOINT": f"http://127.0.0.1:{mirror.server_port}", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    (tmp_path / "suite.toml").write_text(
+        'models.m.source = "team/model"\nworkloads.w = { model = "m", prompts = ["a"] }'
+    )
+
+    def find():
+        return processes.run([sys.executable, "-c", FIND], cwd=tmp_path, env=os.environ | variables).stdout.strip()
+
+    assert find() == "part_1.safetensors"
+    next((tmp_path / "hub").rglob("part_2.safetensors")).unlink()
+    mirror.refusing = True
+    assert find() == ""
+
+
+def test_a_full_disk_is_named(monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", full)
+    with pytest.raises(CannotMeasure, match="HF_HOME"):
+        hub.download("team/model", ["*.json"])
