@@ -178,6 +178,6 @@ class Lanes:
     def _start_reference(self, places: list[Place], bench: Bench) -> None:
         """It stays loaded until one of these cells is done. A failure is left for that cell to meet and report."""
         cases = [self._plan.cases[workload] for workload, _ in places]
-        work = cache.digest([case.digest for case in cases], [repr(self._plan.targets[name]) for _, name in places])
+        work = cache.digest(sorted({case.digest for case in cases}))  # sound targets all need the same replies
         with suppress(CannotMeasure, Fault, Unsupported):
             self._references.hold(cases[0].folder, cases[0]).load_for(work)

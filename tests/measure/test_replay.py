@@ -44,7 +44,7 @@ def test_the_reference_decodes_only_what_no_replay_shows(project, monkeypatch):
         return call(session, op, request, **arguments)
 
     monkeypatch.setattr(Session, "call", logged)
-    cells = project.run(workload("w", prompts=PROMPTS) + target("runner-up", settings={"prompt": PROMPTS[3]}), jobs=1)
+    cells = project.run(workload("w", prompts=PROMPTS) + target("runner-up", settings={"prompt": PROMPTS[3]}))
     cell = cells["w", "runner-up"]
     assert asked == [("replay", PROMPTS), ("trace", [PROMPTS[3]])]
     assert [item.tokens == item.reference_tokens for item in cell.items] == [True, True, True, False, True]
