@@ -7,8 +7,7 @@ from ..schema import Tolerance
 from ..schema.paths import best
 from .probing import Probing
 
-MOST_WATCHED = 8  # items, with the rest of their batches
-BY_OUTPUT = 2  # of those, chosen after all are decoded
+MOST_WATCHED = 8  # a workload with no more items is watched whole
 
 
 class Sample:
@@ -44,8 +43,8 @@ def _needs_all(inputs: Inputs, tolerance: Tolerance) -> bool:
 
 
 def _spread(sizes: dict[str, float], batch_size: int) -> list[str]:
-    """The first item, the longest, the shortest, and others from all over the list."""
-    items, count = list(sizes), max(2, math.ceil((MOST_WATCHED - BY_OUTPUT) / batch_size))
-    evenly = (items[round(share * (len(items) - 1))] for share in (1, 1 / 2, 1 / 4, 3 / 4, 1 / 8, 7 / 8))
-    by_need = [items[0], max(items, key=sizes.__getitem__), min(items, key=sizes.__getitem__), *evenly]
-    return list(dict.fromkeys(by_need))[:count]
+    """The first item, the longest, the shortest, the last and the middle one. Fewer where each brings a batch."""
+    items = list(sizes)
+    by_need = [items[0], max(items, key=sizes.__getitem__), min(items, key=sizes.__getitem__)]
+    by_need = list(dict.fromkeys([*by_need, items[-1], items[len(items) // 2]]))
+    return by_need[: max(2, math.ceil(len(by_need) / batch_size))]
