@@ -172,10 +172,10 @@ class Measurement:
     @property
     def _shares_the_references_code(self) -> bool:
         """Our own pins are known to be sound, and a team's interpreter may hold any release."""
-        own = self._facts.get("versions", {}).get("transformers")
-        return bool(own and self._bench.plan.reference.python) and own == self._facts["reference"].versions.get(
-            "transformers"
-        )
+        if not (self._bench.plan.reference.python and "reference" in self._facts):
+            return False
+        own, theirs = self._facts["versions"], self._facts["reference"].versions
+        return "transformers" in own and own["transformers"] == theirs.get("transformers")
 
     def _note_facts(self, session: Session) -> None:
         launch, facts = session.launch, session.facts

@@ -76,10 +76,12 @@ def test_a_run_installs_nothing_and_skips_what_the_interpreter_lacks(project, to
     assert done.returncode == 0, done.stderr
     cells = {cell["target"]: cell for cell in json.loads(done.stdout)["cells"]}
     assert cells["torch-cpu"]["status"] == "pass" and cells["torch-cpu"]["reference"]["versions"]
+    assert any("same transformers" in note for note in cells["torch-cpu"]["notes"])
     assert {cells[name]["status"] for name in ("tensorflow", "onnxruntime", "tflite-x86", "tflite-arm")} == {"skipped"}
     assert not {"environments", "locks", "sysroots"} & {path.name for path in cache.iterdir()}
 
 
+@pytest.mark.slow
 def test_cells_are_reused_and_rebuilt_only_while_the_interpreter_is_unchanged(project, torch_python, site, tmp_path):
     def run():
         choices = {"store": project.store.folder, "targets": "torch-cpu", "python": torch_python, "reuse": True}
@@ -102,6 +104,7 @@ def test_cells_are_reused_and_rebuilt_only_while_the_interpreter_is_unchanged(pr
         rebuilt()
 
 
+@pytest.mark.slow
 def test_a_finding_is_reproduced_in_the_same_interpreter(project, torch_python):
     (project.folder / "broken.py").write_text("def load(*arguments, **more):\n    raise ValueError('planted')")
     suite = project.write(STORY + '[targets.own]\nbackend = "plugin"\nplugin = "broken.py"')

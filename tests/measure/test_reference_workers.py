@@ -115,6 +115,7 @@ def test_a_spare_core_loads_the_reference_unless_its_replies_are_remembered(proj
     assert sorted(adapters) == ["Plugin", "Plugin", "Reference"]
 
 
+@pytest.mark.slow
 def test_a_target_that_lost_its_worker_is_warmed_before_it_is_timed(project, monkeypatch):
     call, first_ops = Session.call, {}
 

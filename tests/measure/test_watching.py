@@ -37,6 +37,7 @@ def test_a_sound_loop_is_called_once_for_each_item_and_watched_on_a_few(project)
 @pytest.mark.parametrize(
     ("fault", "kind"), [("runner-up", "token-mismatch"), ("nan", "non-finite"), ("raises", "crash")]
 )
+@pytest.mark.slow_after(2)
 def test_an_item_outside_the_sample_is_watched_when_it_fails(project, fault, kind):
     planted = own_loop(fault, settings={"prompt": PROMPTS[HIDDEN]})
     (cell,) = project.run(ONCE + workload("w", prompts=PROMPTS) + planted).values()
@@ -50,6 +51,7 @@ def test_a_fault_that_only_scores_show_is_found_in_the_sample(project):
     assert roots(cell) == {"score-mismatch"} and cell.watched <= 8
 
 
+@pytest.mark.slow
 def test_the_item_that_ends_soonest_is_watched(project):
     (sound,) = project.run(ONCE + workload("w", prompts=PROMPTS) + own_loop("none")).values()
     firsts = Counter(item.tokens[0] for item in sound.items)

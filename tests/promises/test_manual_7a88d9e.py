@@ -121,6 +121,7 @@ def test_init_writes_a_workflow_and_overwrites_nothing(release, released):
 
 
 @pytest.mark.runtimes
+@pytest.mark.slow
 def test_plugins_for_causal_models_whisper_and_long_clips_and_a_front_end(released):
     run = decodebench.run(released / "decodebench.toml", store=released / "new", targets=["steps", "ear", "long"])
     now = outcomes(run.cells)

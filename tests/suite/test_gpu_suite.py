@@ -30,6 +30,7 @@ def test_without_a_gpu_every_cell_is_skipped_and_the_run_is_no_success(tmp_path,
 
 
 @pytest.mark.runtimes
+@pytest.mark.slow
 def test_the_seeded_llama_passes_with_a_static_cache(tmp_path):
     found = statuses_on_the_cpu(tmp_path, targets="cuda-bf16", workloads="llama-static")
     assert found == {("llama-static", "bf16"): ("pass", [])}
