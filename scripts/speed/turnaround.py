@@ -32,17 +32,14 @@ def measure(cells: Cells) -> Figures:
     ours = Run.model_validate_json(output).cells
     counts = [len(cell.latency.processes[0].total_s) for cell in ours if cell.latency]
     yield f"decodebench takes {ours_s:.0f} s, with {counts} samples", True
-    equal = [{"iterations": count, "duration": 0, "warmup_runs": 1} for count in counts]
-    for name, scenarios in (("its defaults", [{}] * len(ours)), ("our sample counts", equal)):
-        listed = [_cell(cells, cell.workload, cell.target, own) for cell, own in zip(ours, scenarios, strict=True)]
-        script = INSIDE / "optimum_benchmark_cells.py"
-        theirs_s, output = _timed([*cells.peers.command, script, json.dumps(listed)], cells.folder)
-        samples = list(map(int, re.findall(r"^samples: (\d+)", output, re.MULTILINE)))
-        text = f"optimum-benchmark takes {theirs_s:.0f} s with {name}, {samples}; ours is {ours_s / theirs_s:.2f} of it"
-        yield text, scenarios is equal or ours_s / theirs_s <= MOST_SHARE
+    listed = json.dumps([_cell(cells, cell.workload, cell.target) for cell in ours])
+    theirs_s, output = _timed([*cells.peers.command, INSIDE / "optimum_benchmark_cells.py", listed], cells.folder)
+    samples = list(map(int, re.findall(r"^samples: (\d+)", output, re.MULTILINE)))
+    text = f"optimum-benchmark takes {theirs_s:.0f} s, with {samples} samples; ours is {ours_s / theirs_s:.2f} of it"
+    yield text, ours_s / theirs_s <= MOST_SHARE
 
 
-def _cell(cells: Cells, name: str, target: str, scenario: dict[str, int]) -> dict[str, Any]:
+def _cell(cells: Cells, name: str, target: str) -> dict[str, Any]:
     workload = cells.plan.cases[name]
     inputs = Inputs(workload, cells.folder)
     request = inputs.request(next(inputs.batches()))
@@ -51,7 +48,7 @@ def _cell(cells: Cells, name: str, target: str, scenario: dict[str, int]) -> dic
         "target": target,
         "folder": str(workload.folder if target == "torch-cpu" else cells.optimum_export(name)),
         "task": TASKS[workload.family],
-        "scenario": {"input_shapes": shapes, "generate_kwargs": request["generate"], **scenario},
+        "scenario": {"input_shapes": shapes, "generate_kwargs": request["generate"]},
     }
 
 
