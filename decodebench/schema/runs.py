@@ -31,6 +31,7 @@ class Revision(Record):
 class SuiteInfo(Record):
     name: str  # a built-in name, or a path from where the run was made
     built_in: bool = False
+    recorded: bool = False  # it is a log that `verify` judged, and part of no release
     workloads: list[str] = []  # all of the suite's, whatever this run chose
     targets: list[str] = []
     from_store: str | None = None  # the suite file's path from the store that the run was made into

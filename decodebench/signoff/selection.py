@@ -40,7 +40,8 @@ class Selection:
     """It chooses among the listing's heads, which have no cells. Only a candidate's runs are read."""
 
     def __init__(self, listing: Listing) -> None:
-        self._listing, self._runs, self._store = listing, listing.heads, listing.store
+        self._listing, self._store = listing, listing.store
+        self._runs = [run for run in listing.heads if not run.suite.recorded]
         self._measuring = [run for run in self._runs if listing.has_cells(run) or not (run.masks or run.remeasurements)]
         self._file = remember(lambda *written: suite_file(listing.store, *written))
 

@@ -55,7 +55,7 @@ def summary_of(name: str, content: bytes) -> RunFile:
 def head_of(run: Run) -> Run:
     """What the run was of: no cells, and of masks and remeasurements only enough to tell its kind."""
     return Run(
-        suite=SuiteInfo(name=run.suite.name, built_in=run.suite.built_in, from_store=run.suite.from_store),
+        suite=SuiteInfo(**run.suite.model_dump(include={"name", "built_in", "recorded", "from_store"})),
         masks=run.masks[:1],
         remeasurements=[each.model_copy(update={"pairs": []}) for each in run.remeasurements[:1]],
         **{key: getattr(run, key) for key in HEAD_KEYS},

@@ -9,7 +9,7 @@ from ..errors import CannotMeasure
 from ..families.inputs import Inputs
 from ..judge.cell import judge_cell
 from ..measure import provenance
-from ..schema import Cell, Run, SuiteInfo
+from ..schema import Cell, Revision, Run, SuiteInfo
 from ..store import Store
 from ..support import cache
 from ..support.scratch import scratch_folder
@@ -46,13 +46,13 @@ def verify(claim: Claim, records: list[Record], store: Store, file: Path | None 
 
 
 def verify_file(claim: Claim, file: Path, store: Store, label: str | None, command: str) -> Run:
-    """Stores the cell as a run."""
+    """Stores the cell as a run. It has no commit, since a log does not say what code made it."""
     records = from_file(file)
     store.prepare()
     cell = verify(claim, records, store, file, command)
-    suite = SuiteInfo(name=os.path.relpath(file), workloads=[cell.workload], targets=[TARGET])
+    suite = SuiteInfo(name=os.path.relpath(file), recorded=True, workloads=[cell.workload], targets=[TARGET])
     digest = cache.digest(cell.workload_digest, claim.precision, cache.file_digest(file))
-    run = provenance.new_run(suite, provenance.revision_at(Path.cwd(), digest, {}), label, cells=[cell])
+    run = provenance.new_run(suite, Revision(id=digest, suite_digest=digest), label, cells=[cell])
     store.add(run)
     return run
 

@@ -13,7 +13,7 @@ from decodebench.measure.replies import Replies
 from decodebench.schema import Run
 from decodebench.support import cache
 from tests.conftest import INSIDE
-from tests.judge.planting import roots
+from tests.judge.planting import PROMPT, roots, target, workload
 
 PROMPTS = [f"{first}{second} {third}" for first in "ab" for second in "abé" for third in ("a", "bb")]
 NEW = {"max_new_tokens": 12}
@@ -157,3 +157,10 @@ def test_the_command_stores_a_run_that_is_judged_again_alike(project, model, rep
     again = runs[1].cells[0].findings[0].reproduce.split()[1:]
     assert project.command(*again).returncode == 1
     assert project.command("verify", "log.jsonl", "--model", model, "--option", "beams").returncode == 2
+
+
+def test_a_verified_log_is_no_part_of_a_release(project, models):
+    run = decodebench.run(project.write(workload("w") + target("none")), store=project.store.folder)
+    (project.folder / "log.jsonl").write_text(json.dumps({"prompt": PROMPT, "tokens": run.cells[0].items[0].tokens}))
+    done = project.command("verify", "log.jsonl", "--model", models / "opt", "--option", "max_new_tokens=6")
+    assert (done.returncode, decodebench.sign_off(store=project.store.folder, record=False).verdict) == (0, "go")
