@@ -130,7 +130,8 @@ class Search:
 
     def _following(self, place: Place, token: int) -> Place | None:
         if token in self._options.eos_token_id:
-            return place if self.may_stop_early or self.text.is_end(place) else None
+            is_shown = self.text.is_end(self.text.after(place, token))
+            return place if self.may_stop_early or is_shown or self.text.is_end(place) else None
         return self.text.after(place, token)
 
     def _guesses(self, place: Place) -> Iterator[int]:

@@ -96,6 +96,13 @@ def test_an_eos_that_is_left_out_is_allowed_for_whichever_it_was(model, replies,
     assert decodebench.verify(model, bare, **ends).status == cell.status == "pass"
 
 
+def test_text_may_show_its_eos(model, replies):
+    ended = [each for each in replies(**NEW) if each["tokens"][-1] == 0 and each["again"] != each["tokens"][:-1]]
+    shown = [{"prompt": each["prompt"], "text": each["text"] + "<|endoftext|>"} for each in ended]
+    cell = decodebench.verify(model, shown, **NEW)
+    assert (cell.status, [item.tokens for item in cell.items]) == ("pass", [each["tokens"][:-1] for each in ended])
+
+
 def test_records_of_tokens_test_a_samplers_odds(model, replies):
     said = {"max_new_tokens": 20, "min_new_tokens": 20, "do_sample": True, "top_k": 0}
     sound, cold = (only("tokens", replies(PROMPTS * 2, **said, temperature=each)) for each in (1.0, 0.4))
