@@ -15,7 +15,7 @@ from .mistakes import can_be_followed, search_wrongly
 from .own_loops import OwnLoop
 from .probing import Probing
 from .replaying import hold_to_reference, replay
-from .walks import Walk, outline, place_of, reference_windows
+from .walks import outline, place_of, reference_clip
 
 MOST_LOCATED = 3  # a cell's items mostly go bad at the same op, and each search runs the graph many times over
 
@@ -54,10 +54,8 @@ class Examiner:
 
     def add_reference_walk(self, inputs: Inputs, clip: Segment) -> None:
         """The reference's own way through a clip whose windows were examined."""
-        walk = Walk(inputs, clip)
-        for _ in reference_windows(self._reference, inputs, walk, self._reference_windows):
-            pass
-        self._keeper.keep_whole(clip, {"clip-reference": [walk.whole()]})
+        whole = reference_clip(self._reference, inputs, clip, self._reference_windows)
+        self._keeper.keep_whole(clip, {"clip-reference": [whole]})
 
     def _probe(self, probings: Sequence[Probing]) -> None:
         hold_to_reference(self._reference, probings)

@@ -116,7 +116,7 @@ class Reference:
     def _replay_together(self, inputs: Inputs, wanted: list[Wanted]) -> list[Trace]:
         outputs = [asdict(output) | {"item": item} for item, each in enumerate(wanted) for output in each.outputs]
         try:
-            reply = self.call("replay", inputs, [each.segment for each in wanted], wanted[0].changes, outputs=outputs)
+            reply = self._call("replay", inputs, [each.segment for each in wanted], wanted[0].changes, outputs=outputs)
         except (Fault, Unsupported) as error:
             if len(wanted) > 1:  # one item must not cost the others their replays
                 return [trace for each in wanted for trace in self._replay_together(inputs, [each])]
@@ -127,18 +127,18 @@ class Reference:
     def results_with(self, inputs: Inputs, segment: Segment, changes: dict[str, Any]) -> list[list[int]]:
         """Under other options. There are none if the library refuses those."""
         try:
-            return self.call("trace", inputs, [segment], changes, along=None)["items"][0]["sequences"]
+            return self._call("trace", inputs, [segment], changes, along=None)["items"][0]["sequences"]
         except (Fault, Unsupported):
             return []
 
     def _decode(self, inputs: Inputs, segment: Segment, along: list[int] | None) -> Trace:
         try:
-            reply = self.call("trace", inputs, [segment], along=along and [along])
+            reply = self._call("trace", inputs, [segment], along=along and [along])
         except (Fault, Unsupported) as error:
             raise CannotMeasure(f"the reference could not decode item {segment.item.id}: {error}") from error
         return Trace(**reply["items"][0])
 
-    def call(
+    def _call(
         self, op: str, inputs: Inputs, batch: list[Segment], changes: dict[str, Any] | None = None, **arguments: Any
     ) -> Any:
         """A message to its worker, with the checkpoint's own features and none of the idle options."""

@@ -137,6 +137,16 @@ def reference_windows(
         yield segment, trace
 
 
+def reference_clip(
+    reference: Reference, inputs: Inputs, clip: Segment, known: Mapping[str, Trace] | None = None
+) -> Trace:
+    """What the reference makes of a whole clip."""
+    walk = Walk(inputs, clip)
+    for _ in reference_windows(reference, inputs, walk, known):
+        pass
+    return walk.whole()
+
+
 def with_confidence(reference: Reference, inputs: Inputs, segment: Segment, trace: Trace) -> Trace:
     """A window's decode with the reference's figures for Whisper's thresholds, if those are in force."""
     assert inputs.case.long_form

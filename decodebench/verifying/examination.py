@@ -12,7 +12,7 @@ from ..measure.mistakes import search_wrongly
 from ..measure.probing import Decoded
 from ..measure.provenance import this_machine
 from ..measure.replaying import fill_a_replay, hold_to_reference
-from ..measure.walks import Walk, reference_windows
+from ..measure.walks import reference_clip
 from ..schema import CellEvidence, CellFacts, Stop
 from ..schema.paths import content
 from ..store import Store
@@ -87,10 +87,7 @@ class Examination:
             self._examine([Decoded(self._inputs, [segment], [{"untraced": [trace]}])])
         self._keeper.keep_whole(whole, {"clip": [clip.walk.whole()]})
         if not whole.options.do_sample:
-            walk = Walk(self._inputs, whole)
-            for _ in reference_windows(self._reference, self._inputs, walk):
-                pass
-            self._keeper.keep_whole(whole, {"clip-reference": [walk.whole()]})
+            self._keeper.keep_whole(whole, {"clip-reference": [reference_clip(self._reference, self._inputs, whole)]})
 
     def _examine(self, batches: list[Decoded]) -> None:
         hold_to_reference(self._reference, batches)

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..families.inputs import Inputs, Segment
+from ..judge.drift import FULL_ROW
 from ..measure.reference import Output, Reference, Wanted
 from ..schema import Options, Replay, Row
 from ..schema.paths import content
@@ -22,7 +23,6 @@ ROUNDS = 10  # besides those that get further into the text without any regret
 STARTS_A_ROUND = 4
 BANNED = 100.0  # the cost of a token that no score would allow, and of going past the limit
 COUNTS_A_PLACE = 4  # ways of other lengths to one place, since only some length may reach the limit
-FULL_ROW = 12
 
 
 @dataclass
