@@ -190,7 +190,7 @@ class _Item:
                     "score": _rounded(row.score),
                     **_ranked(usable[-1]),
                     "unmasked": tokens[row.scores[tokens] > recorder._masked][:MOST_LISTED].tolist(),
-                    "unpenalised": row.awaiting_penalty[:MOST_LISTED].tolist(),
+                    "unpenalised": _highest(row, None if index == 0 else MOST_LISTED),
                 }
             )
         if recorder._beams > 1:
@@ -220,6 +220,12 @@ class _Item:
         row = self.rows[parent]
         eos = token in recorder.request.options.eos_token_id
         return {"parent": parent, "token": token, "score": _rounded(row.score + float(row.scores[token])), "eos": eos}
+
+
+def _highest(row: _Row, count: int | None) -> list[int]:
+    """Of the tokens that the penalty passed over, those likeliest to change the output."""
+    tokens = row.awaiting_penalty
+    return list(tokens[np.argsort(-row.scores[tokens], kind="stable")][:count].tolist())
 
 
 def _ranked(usable: np.ndarray) -> dict[str, Any]:

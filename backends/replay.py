@@ -42,8 +42,7 @@ def describe(
     for step, (token, row) in enumerate(zip(tokens, logits, strict=False)):
         raw = row.log_softmax(0) if options.normalises_first else row
         scores = usable(process(step, raw))
-        # Some releases return the first EOS id, whichever one ended the beam.
-        ambiguous = (beams or any_stop) and rivals is None and token in options.eos_token_id
+        ambiguous = any_stop and rivals is None and token in options.eos_token_id
         own = {choice: float(scores[choice]) for choice in (options.eos_token_id if ambiguous else [token])}
         regrets.append(_regret(raw, scores, max(own, key=own.__getitem__), partial(process, step), options))
         totals = [totals[0] + score for score in own.values()]

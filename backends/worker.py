@@ -98,6 +98,18 @@ class Session:
     def replay(self, request: dict[str, Any], outputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return self.adapter.replay(self._accepted(request), outputs)  # type: ignore[attr-defined]
 
+    def ranges(self, request: dict[str, Any], outputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return self.adapter.ranges(self._accepted(request), outputs)  # type: ignore[attr-defined]
+
+    def as_twin(
+        self, precision: str, weights: str | None, altered: dict[str, Any], call: str | None, **arguments: Any
+    ) -> Any:
+        """Another of the reference's messages, answered by a twin. Without one, what it found in the weights."""
+        reference: Any = self.adapter
+        if call is None:
+            return reference.twin(precision, weights).facts()
+        return reference.as_twin(precision, weights, altered, lambda: getattr(self, call)(**arguments))
+
     def features(self, path: str, audio: Any, sample_rate: int) -> Any:
         return front_end.features(path, audio, sample_rate)
 

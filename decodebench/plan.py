@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .schema import InForce, LongForm, ModelInfo, Options, OptionSource, SuiteInfo, Tolerance
+from .schema import InForce, LongForm, ModelInfo, Options, OptionSource, SuiteInfo
 from .schema.accepted import Accepted
 
 Pins = dict[str, str]  # package name → requirement
@@ -69,6 +69,7 @@ class Case:
     adapted: bool = False  # to a runtime that gives other tokens by design, so accepted ones do not hold
     idle_options: list[str] = field(default_factory=list)  # of `library_options`: they must not change the tokens
     by_text: str | None = None  # why the target's clips cannot be replayed, so that only their text is judged
+    blurs_stops: bool = False  # its target's beams may end on the first EOS id, whichever they chose
 
     @property
     def unjudged_options(self) -> list[str]:
@@ -85,10 +86,9 @@ class Target:
     written: dict[str, Any]
     pins: Pins  # with those of --with on top
     added: Pins  # those of them that are installed even where an environment does not hold the package
-    tolerance: Tolerance
+    tolerances: dict[str, float]  # those that the suite writes
     project: Path  # as in Plan
     python: Path | None = None  # from --python: its exporters run there too
-    coarser: dict[str, Tolerance] = field(default_factory=dict)  # by precision, should the runtime turn out to use it
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,10 +17,16 @@ from ..errors import CannotMeasure, under_test
 from ..recorder import Recorder
 from ..replay import describe
 from ..request import Output, Request
+from ..twin.model import Twin
+from ..twin.ranges import watching_ranges
 from .library import watching
 from .pytorch import PyTorch
 from .pytorch_steps import PyTorchSteps
+from .reference_encodings import Encodings
 from .reference_logits import Logits, Path
+
+TWO_TWINS_FIT = 5 * 10**8  # parameters
+MOST_RANGES = 4
 
 
 class _Begun(CannotMeasure):
@@ -56,6 +63,29 @@ class Reference(PyTorch):
         # TF32 would round fp32 products to ten bits.
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
         super().__init__(*arguments, **named)
+        self._twins: dict[tuple[str, str | None], Twin] = {}
+        self._encodings = Encodings(self.model)
+
+    def as_twin(self, precision: str, weights: str | None, altered: dict[str, Any], call: Callable[[], Any]) -> Any:
+        """The result of a call that is made with the twin in the model's place."""
+        twin = self.twin(precision, weights)
+        with twin.in_place(**altered), self._encodings.under(repr([precision, weights, altered])):
+            return call()
+
+    @torch.no_grad()
+    def twin(self, precision: str, weights: str | None) -> Twin:
+        """Cells that are measured side by side take turns, so the latest two are kept if they are small."""
+        twin = self._twins.pop((precision, weights), None) or Twin(self.model, precision, weights)
+        others = list(self._twins.items())[-1:] if self.model.num_parameters() < TWO_TWINS_FIT else []
+        self._twins = dict([*others, ((precision, weights), twin)])
+        return twin
+
+    def ranges(self, request: Request, outputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The ops that come to the largest values in a replay, the largest first."""
+        with watching_ranges(self.model) as largest, self._encodings.under(None):
+            self.replay(request, outputs)
+        ranked = sorted(largest.items(), key=lambda pair: -pair[1])[:MOST_RANGES]
+        return [{"place": place, "op": op, "value": value} for (place, op), value in ranked]
 
     def decode(self, request: Request, recorder: Recorder | None = None, clock: Clock | None = None) -> list[Output]:
         if request.options.searches != Dialect():
@@ -67,6 +97,7 @@ class Reference(PyTorch):
         """The fields of a stored Replay for each output. `request` has any number of prompts, or one clip.
 
         An output has its `item` in the request, its `tokens`, a `prefix` that may be None, and `with_rows`.
+        A rival's may have what the model is `fed` in place of the prompt, its `positions`, and what is `hidden`.
         """
         starts = [self.start(replace(request, prompts=[prompt])) for prompt in request.prompts]
         logits, replays = Logits(self.model, starts[0].encoded), list[dict[str, Any]]([{}] * len(outputs))
@@ -75,8 +106,7 @@ class Reference(PyTorch):
             listening = logits if other is None else Logits(self.model, self._encoded(replace(request, features=other)))
             begun = [with_language(starts[each["item"]].request, listening, each["prefix"]) for each in outputs]
             paths = [
-                Path(prompt, each["tokens"], starts[each["item"]].mask)
-                for (prompt, _), each in zip(begun, outputs, strict=True)
+                _path(prompt, starts[each["item"]].mask, each) for (prompt, _), each in zip(begun, outputs, strict=True)
             ]
             for index, rows in logits.along(paths):
                 output, (prompt, language_regret) = outputs[index], begun[index]
@@ -119,6 +149,12 @@ class Reference(PyTorch):
 
     def _encoded(self, request: Request) -> torch.Tensor:
         return PyTorchSteps(self.model).encode(request)[0]
+
+
+def _path(prompt: list[int], mask: list[int] | None, output: dict[str, Any]) -> Path:
+    if fed := output.get("fed"):
+        return Path(fed, output["tokens"])
+    return Path(prompt, output["tokens"], mask, output.get("positions"), output.get("hidden"))
 
 
 def with_language(request: Request, logits: Logits, prefix: list[int] | None) -> tuple[list[int], float]:

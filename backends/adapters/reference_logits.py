@@ -24,6 +24,8 @@ class Path:
     prompt: list[int]
     tokens: list[int]
     mask: list[int] | None = None  # of the prompt, if generate() made one
+    positions: list[int] | None = None  # of what is fed, where they do not simply count
+    hidden: list[tuple[int, int]] | None = None  # for each that is fed, a range of earlier ones that it cannot see
 
     @property
     def fed(self) -> list[int]:
@@ -74,7 +76,7 @@ class Logits:
             return torch.cat([states[row, len(path.prompt) - 1 : len(path.fed)] for row, path in enumerate(paths)])
 
         with self._taking_states(wanted) as states:
-            logits = self._forward(ids, mask, self._encoded)
+            logits = self._forward(ids, _with_hidden(mask, paths), self._encoded, _positions(paths, ids.shape[1]))
         # A few models use the output layer's weights without calling it.
         return self._from_states(states[0]) if states else iter(wanted(logits).float())
 
@@ -122,12 +124,34 @@ class Logits:
         """While the result is entered, the output layer gets `change(hidden states)`."""
         return self._head.register_forward_pre_hook(lambda _, arguments: (change(arguments[0]),))
 
-    def _forward(self, ids: torch.Tensor, mask: torch.Tensor, encoded: torch.Tensor | None) -> torch.Tensor:
-        ids = ids.to(self._model.device)
-        inputs: dict[str, Any] = {"input_ids": ids, "attention_mask": mask.to(ids.device)}
+    def _forward(
+        self, ids: torch.Tensor, mask: torch.Tensor, encoded: torch.Tensor | None, positions: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        given = {"input_ids": ids, "attention_mask": mask, "position_ids": positions}
+        inputs: dict[str, Any] = {name: each.to(self._model.device) for name, each in given.items() if each is not None}
         if encoded is not None:
-            inputs = {"decoder_input_ids": ids, "encoder_outputs": (encoded.expand(len(ids), -1, -1),)}
+            inputs = {f"decoder_{name}": each for name, each in inputs.items()}
+            inputs["encoder_outputs"] = (encoded.expand(len(ids), -1, -1),)
         return self._model(**inputs, use_cache=False).logits
+
+
+def _with_hidden(mask: torch.Tensor, paths: list[Path]) -> torch.Tensor:
+    """An additive mask for each pair of tokens, if some path hides any."""
+    if not any(path.hidden for path in paths):
+        return mask
+    places = torch.arange(mask.shape[1])
+    visible = (places[:, None] >= places) & (mask[:, None] > 0)
+    for row, path in enumerate(paths):
+        for place, (start, end) in enumerate(path.hidden or ()):
+            visible[row, place, start:end] = False
+    return torch.where(visible[:, None], 0.0, torch.finfo(torch.float32).min)
+
+
+def _positions(paths: list[Path], width: int) -> torch.Tensor | None:
+    if not any(path.positions for path in paths):
+        return None
+    rows = (path.positions or list(range(len(path.fed))) for path in paths)
+    return torch.tensor([row + [0] * (width - len(row)) for row in rows])
 
 
 def steady_length(config: Any) -> float:

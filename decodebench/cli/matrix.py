@@ -9,6 +9,7 @@ from rich.text import Text
 
 from ..compare import wording
 from ..schema import Cell, Finding, Latency, Run
+from ..schema.twins import RANGE_NOTE
 from ..support.text import MARKS, seconds
 from .terminal import MOST_SHOWN, console_on, plain
 
@@ -103,7 +104,7 @@ def _remarks(run: Run) -> list[Text]:
     """Each remark once, with the cells that it is true of."""
     remarks: dict[tuple[str, str], list[str]] = defaultdict(list)
     for cell in run.cells:
-        texts = list(cell.notes)
+        texts = [note for note in cell.notes if not note.startswith(RANGE_NOTE)]
         if cell.status in ("error", "skipped"):
             texts.append(f"{cell.status}: {cell.reason}")
         if wording.unobserved(cell):
@@ -120,6 +121,8 @@ def _remarks(run: Run) -> list[Text]:
             remarks[cell.target, text].append(cell.workload)
     totals = Counter(cell.target for cell in run.cells)
     lines = []
+    if any(cell.token_accuracy is not None and cell.token_accuracy < 1 for cell in run.cells):
+        lines.append("% token accuracy against the fp32 checkpoint; one near-tie can lower it, and it is no verdict")
     if any(cell.latency and cell.latency.emulated for cell in run.cells):
         lines.append(f"{EMULATED_MARK} emulated: says nothing of a device's speed")
     if any(cell.latency and _worth(cell.latency) == BUSY_MARK for cell in run.cells):
@@ -129,6 +132,10 @@ def _remarks(run: Run) -> list[Text]:
             lines.append(f"{target}: {text}")
         else:
             lines.append(f"{target} ({', '.join(workloads)}): {text}")
+    ranges = {
+        cell.model.name: note for cell in run.cells if cell.model for note in cell.notes if note.startswith(RANGE_NOTE)
+    }
+    lines += [f"{model}: {note}" for model, note in ranges.items()]
     lines += dict.fromkeys(cell.model.caveat for cell in run.cells if cell.model and cell.model.caveat)
     return [plain(line, "dim") for line in lines]
 
@@ -138,7 +145,10 @@ def _figures(run: Run) -> list[Text]:
     for cell in run.cells:
         if figures := wording.approximation(cell):
             figures += [f"{name} {rate}" for name, rate in wording.error_rates(cell).items()]
-            lines.append(plain(f"{cell.workload} on {cell.target}: {'; '.join(figures)}"))
+            what = ", cost of rounding" if cell.twin else ""
+            lines.append(plain(f"{cell.workload} on {cell.target}{what}: {'; '.join(figures)}"))
+        if twin := [f"{name} {value}" for name, value in wording.against_the_twin(cell).items()]:
+            lines.append(plain(f"  judged against its twin: {'; '.join(twin)}", "dim"))
     return lines
 
 

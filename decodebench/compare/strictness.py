@@ -1,27 +1,30 @@
 """Where the head was held to less than the base, so that its pass may mean less."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from ..schema import Tolerance
-from ..suite.tolerances import Tolerances, key_of
+from ..precisions import FINEST_FIRST, key_of, tolerance_for, written_regret
+from ..schema import Cell, Tolerance
 from .sides import Sighting, worst
 
 
 def loosened(base: Sequence[Sighting], head: Sequence[Sighting]) -> list[str]:
-    """Both sides are read with today's defaults, so that a new calibration is no change of the team's."""
     if not (base and head):
         return []
     old, new = worst(base), worst(head)
     if not (old.measured and new.measured):
         return []
     precision = new.cell.precision_in_force
-    if Tolerances().of(precision).worst_regret > Tolerances().of(old.cell.precision_in_force).worst_regret:
+    if FINEST_FIRST.index(precision) > FINEST_FIRST.index(old.cell.precision_in_force):
         return [f"precision {old.cell.precision_in_force} → {precision}"]
     before, after = old.run.suite.tolerances, new.run.suite.tolerances
     if before is None or after is None:  # older runs hold none
         return []
-    was, now = (Tolerances.model_validate(each).of(precision) for each in (before, after))
-    keys = _looser_keys(was, now, key_of(precision))
+    keys = [key_of(precision)] * _is_looser(new.cell, before, after)
+    keys += [
+        key
+        for key in ("int8_cell", "int8_item")
+        if after.get(key, 0) < before.get(key, 0) and key_of(precision) == "int8"
+    ]
     if old.cell.draws and new.cell.draws and new.cell.draws.tokens < old.cell.draws.tokens:
         keys.append("sampled_tokens")
     return [
@@ -33,14 +36,13 @@ def loosened(base: Sequence[Sighting], head: Sequence[Sighting]) -> list[str]:
 
 def eased(measured: Sighting) -> str | None:
     """The written tolerance of the cell's precision, if it is above the default."""
-    precision, written = key_of(measured.cell.precision_in_force), measured.run.suite.tolerances or {}
-    usual = Tolerances().of(precision).worst_regret
-    if written.get(precision, usual) <= usual:
-        return None
-    return f"tolerances.{precision} is {written[precision]:g}, not {usual:g}"
+    key, written = key_of(measured.cell.precision_in_force), measured.run.suite.tolerances or {}
+    return f"tolerances.{key} is {written[key]:g}" if _is_looser(measured.cell, {}, written) else None
 
 
-def _looser_keys(before: Tolerance, after: Tolerance, precision: str) -> list[str]:
-    keys = [precision] if after.worst_regret > before.worst_regret else []
-    floors = ("int8_cell", "int8_item")
-    return keys + [key for key in floors if (getattr(after, key) or 0) < (getattr(before, key) or 0)]
+def _is_looser(cell: Cell, before: Mapping[str, float], after: Mapping[str, float]) -> bool:
+    """Where the cell has no measured noise, any tolerance that is written counts as the looser."""
+    precision = cell.precision_in_force
+    usual = tolerance_for(precision, {}, cell.twin.noise).worst_regret if cell.twin else Tolerance().worst_regret
+    was, now = (written_regret(precision, each) for each in (before, after))
+    return (usual if now is None else now) > (usual if was is None else was)

@@ -41,12 +41,28 @@ def closeness(cell: Cell) -> dict[str, str]:
         if regret.mean_interval:
             found["mean regret"] += " ({:.2g} to {:.2g})".format(*regret.mean_interval)
         found["worst regret"] = f"{regret.worst:.3g}"
+        if regret.banned:
+            found["banned tokens"] = f"{regret.banned} of {regret.tokens}"
     if cell.kl_divergence is not None:
         found["KL divergence"] = f"{cell.kl_divergence:.2g}"
     if draws := cell.draws:
         found["draws"] = counted(draws.tokens, "token")
         if draws.visible_temperature_error is not None:
             found["draws"] += f", enough to show a temperature {percent(draws.visible_temperature_error)} off"
+    return found
+
+
+def against_the_twin(cell: Cell) -> dict[str, str]:
+    """What the verdict of a cell in reduced precision rests on, by name."""
+    twin = cell.twin
+    if twin is None:
+        return {}
+    weights = f"the checkpoint's, rounded to {cell.precision}"
+    if twin.weights and twin.weights.read:
+        weights = f"{twin.weights.read} of {twin.weights.read + twin.weights.unread} matrices from the file"
+    found = {"weights": weights, "noise": f"{twin.noise.gap:.2g}"}
+    if regret := twin.regret:
+        found |= {"top-1": percent(regret.top1), "worst regret": f"{regret.worst:.3g} (tolerance {twin.tolerance:g})"}
     return found
 
 

@@ -4,6 +4,7 @@ They have no tokenizer. With so few tokens, EOS, repeats and bans happen all the
 """
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..support import cache
 WIDTH, INNER, LAYERS, HEADS = 32, 64, 1, 2
 TOKENS, POSITIONS = 32, 64  # of the language models
 LLAMA_LAYERS, LLAMA_HEADS, LLAMA_KEY_HEADS = 2, 4, 2
+WINDOW, ROTARY_CHANGE, LONG_POSITIONS = 48, 96, 512  # of the two that are for long contexts
 WORDS, MELS, FRAMES, WHISPER_POSITIONS = 24, 16, 50, 48  # Whisper's window is 1 s long
 LANGUAGES, TASKS = ("en", "zh", "de"), ("translate", "transcribe")
 SPECIALS = ("endoftext", "startoftranscript", *LANGUAGES, *TASKS, "startofprev", "nospeech", "notimestamps")
@@ -53,8 +55,8 @@ def _save_opt(folder: Path) -> None:
     _save_language_model(folder, weights, config)
 
 
-def _save_llama(folder: Path) -> None:
-    """It has what OPT lacks: rotary positions, grouped keys, and a second layer."""
+def _save_llama(folder: Path, **others: Any) -> None:
+    """It has what OPT lacks: rotary positions, grouped keys, and a second layer. `others` go into its config."""
     keys = WIDTH * LLAMA_KEY_HEADS // LLAMA_HEADS
     block: Shapes = {
         "input_layernorm": (WIDTH,),
@@ -81,7 +83,23 @@ def _save_llama(folder: Path) -> None:
         "max_position_embeddings": POSITIONS,
         "tie_word_embeddings": False,
     }
-    _save_language_model(folder, weights, config)
+    _save_language_model(folder, weights, config | others)
+
+
+def _save_window(folder: Path) -> None:
+    _save_llama(folder, model_type="mistral", sliding_window=WINDOW, max_position_embeddings=LONG_POSITIONS)
+
+
+def _save_longrope(folder: Path) -> None:
+    """Its rotary factors change once a sequence passes ROTARY_CHANGE."""
+    pairs = WIDTH // LLAMA_HEADS // 2
+    rotary: dict[str, Any] = {
+        "rope_type": "longrope",
+        "short_factor": [1.0] * pairs,
+        "long_factor": [2.0 + at for at in range(pairs)],
+    }
+    rotary |= {"original_max_position_embeddings": ROTARY_CHANGE, "factor": LONG_POSITIONS / ROTARY_CHANGE}
+    _save_llama(folder, rope_scaling=rotary, max_position_embeddings=LONG_POSITIONS)
 
 
 def _save_language_model(folder: Path, weights: dict[str, np.ndarray], config: dict[str, Any]) -> None:
@@ -173,5 +191,10 @@ def _save(folder: Path, weights: dict[str, np.ndarray], **settings: dict[str, An
         (folder / f"{name}.json").write_text(json.dumps(content, indent=1))
 
 
-_SAVERS = {"seeded:opt": _save_opt, "seeded:llama": _save_llama, "seeded:whisper": _save_whisper}
+_SAVERS: dict[str, Callable[[Path], None]] = {
+    "seeded:opt": _save_opt,
+    "seeded:llama": _save_llama,
+    "seeded:whisper": _save_whisper,
+}
+_SAVERS |= {"seeded:window": _save_window, "seeded:longrope": _save_longrope}
 NAMES = list(_SAVERS)

@@ -10,7 +10,6 @@ from ..environments import Environment
 from ..errors import UsageError
 from ..families.inputs import Inputs
 from ..judge.cell import judge_cell
-from ..judge.reading import in_doubt
 from ..measure.bench import Bench
 from ..measure.describing import identity_of
 from ..measure.measurement import Measurement
@@ -19,6 +18,7 @@ from ..measure.reference_workers import ReferenceWorkers
 from ..measure.replies import Replies
 from ..measure.sessions import Sessions
 from ..plan import Plan
+from ..runner.measuring import JUDGE
 from ..schema import Cell, CellEvidence, CellFacts, Conditions, Finding, SegmentEvidence, Stop, Trace
 from ..schema.evidence import judged_probe
 from ..store import Store
@@ -86,7 +86,7 @@ class Hand:
         if trial is not self._last:
             self._replies.answers.clear()
         self._last, traces, plan = trial, MemoryStore(), replace(self._plan, sampled_tokens=trial.draws)
-        bench = Bench(plan, in_doubt, traces, self._reference, self._replies, self._cores, self._sessions[target])
+        bench = Bench(plan, JUDGE, traces, self._reference, self._replies, self._cores, self._sessions[target], False)
         inputs = self.inputs(trial)
         try:
             with progress.without_bars():

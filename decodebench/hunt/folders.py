@@ -100,7 +100,7 @@ class Folders:
         keys["with"] = [pin for name, pin in target.pins.items() if name not in self.plan.pins or backend.uses(name)]
         if catch.fault.kind == "timeout":
             keys["timeout"] = target.keys["timeout"]
-        tolerances = self.suite.tolerances.model_dump(exclude_unset=True, exclude_none=True)
+        tolerances = self.suite.tolerances.written
         tables = {
             "models": {trial.ground.name: model},
             "workloads": {"fault": trial.workload().model_dump(exclude_defaults=True)},

@@ -18,6 +18,7 @@ from .trials import Ground
 DEFAULT_TARGET = "torch-cpu"
 MOST_INPUTS, MOST_LIKELY = 16, 12
 TEXT_CASES_A_CLIP = 4  # text has more options, and its cases cost less
+LONG_CASES_A_CLIP = 0.25
 SMALL_TIMEOUT_S = 60.0  # a small model decodes in milliseconds
 
 
@@ -74,8 +75,12 @@ def grounds_of(suite: Suite, plan: Plan) -> list[Ground]:
 
 def shares_of(grounds: list[Ground], cases: int) -> list[int]:
     """How many cases are done when each model's turn ends."""
-    weights = list(accumulate(1 if ground.clips else TEXT_CASES_A_CLIP for ground in grounds))
+    weights = list(accumulate(map(_weight, grounds)))
     return [round(cases * weight / weights[-1]) for weight in weights]
+
+
+def _weight(ground: Ground) -> float:
+    return 1 if ground.clips else LONG_CASES_A_CLIP if ground.is_long else TEXT_CASES_A_CLIP
 
 
 def with_likely_tokens(ground: Ground, plain: Iterable[Cell]) -> Ground:

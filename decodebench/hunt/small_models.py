@@ -10,8 +10,10 @@ from ..families import seeded
 from ..suite.file import Model, Suite, Workload
 from ..support import cache
 
-MODELS = ("opt", "whisper")
+MODELS = ("opt", "whisper", "window", "longrope")
 PROMPTS, PROMPT_LENGTH = 16, 8
+LONG_PROMPTS, LONG_LENGTH = 4, seeded.ROTARY_CHANGE - 8  # past the window, and just short of the rotary change
+ANY_MODEL = ["torch-cpu", "torch-cuda", "onnxruntime", "openvino", "tflite-x86"]  # the first two take longrope too
 RATE = 16_000
 CLIPS_S = {"a": 0.5, "b": 0.9, "c": 1.0, "d": 2.3}
 
@@ -19,9 +21,15 @@ CLIPS_S = {"a": 0.5, "b": 0.9, "c": 1.0, "d": 2.3}
 def small_suite() -> Suite:
     folder, _ = cache.folder("small-models", cache.files_digest([Path(__file__), Path(seeded.__file__)]), _build)
     prompts = np.random.default_rng(0).integers(3, seeded.TOKENS, (PROMPTS, PROMPT_LENGTH)).tolist()
+    long_prompts = np.random.default_rng(1).integers(3, seeded.TOKENS, (LONG_PROMPTS, LONG_LENGTH)).tolist()
     return Suite(
         models={name: Model(source=name) for name in MODELS},
-        workloads={"opt": Workload(model="opt", prompts=prompts), "whisper": Workload(model="whisper", inputs="clips")},
+        workloads={
+            "opt": Workload(model="opt", prompts=prompts),
+            "whisper": Workload(model="whisper", inputs="clips"),
+            "window": Workload(model="window", prompts=long_prompts, targets=ANY_MODEL),
+            "longrope": Workload(model="longrope", prompts=long_prompts, targets=ANY_MODEL[:2]),
+        },
         file=folder / "small.toml",
         built_in=True,
     )

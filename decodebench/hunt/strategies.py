@@ -12,6 +12,7 @@ Menu = dict[str, st.SearchStrategy[Any]]
 
 MOST_OPTIONS = 4  # besides those that choose the search and its length
 DRAWS = 256
+LONG_REPLIES = (12, 24, 12, 48, 5)
 OFTEN = ("eos_token_id", "pad_token_id", "feed")  # every other option meets these, so they are in play more often
 SEARCHES = ("greedy", "beams", "greedy", "beams", "beams", "sampling", "sampled beams")
 ONE_IN_4, ONE_IN_10 = (st.sampled_from([False] * others + [True]) for others in (3, 9))
@@ -55,6 +56,7 @@ def _of_search(ground: Ground, search: str, without: Collection[str]) -> st.Sear
     menu = {name: values for name, values in _menu(ground, search).items() if name not in without}
     names, counts = st.sampled_from(list(menu)), _among(2, 1, 3, 2, MOST_OPTIONS, 0)
     lengths, beams, seeds = _among(5, 8, 3, 6, 1, 2, 10), _among(2, 3, 4), st.integers(0, 99)
+    lengths = _among(*_long_replies(ground)) if ground.is_long else lengths
     one_input, batch_sizes = _input(ground), _among(1, 2, 1, 3, 2)
 
     @st.composite
@@ -77,6 +79,11 @@ def _of_search(ground: Ground, search: str, without: Collection[str]) -> st.Sear
     return trials()
 
 
+def _long_replies(ground: Ground) -> list[int]:
+    room = ground.family.context - max(map(len, ground.prompts))
+    return [max(1, min(length, room)) for length in LONG_REPLIES]
+
+
 def _needs(search: str) -> set[str]:
     return {name for word, name in (("beams", "num_beams"), ("sampl", "do_sample")) if word in search}
 
@@ -84,7 +91,8 @@ def _needs(search: str) -> set[str]:
 def _input(ground: Ground) -> st.SearchStrategy[Any]:
     if ground.clips:
         return st.sampled_from(ground.clips)
-    lengths = st.sampled_from([3, 1, 5, 2, max(map(len, ground.prompts))])
+    longest = max(map(len, ground.prompts))
+    lengths = st.sampled_from([longest, longest // 2, 3] if ground.is_long else [3, 1, 5, 2, longest])
     return st.builds(lambda prompt, length: prompt[-length:], st.sampled_from(ground.prompts), lengths)
 
 

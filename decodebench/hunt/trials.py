@@ -10,6 +10,7 @@ from ..suite.cases import plan_case
 from ..suite.file import Workload
 
 OF_THE_WORKLOAD = ("feed", "seed")  # the other options are generate()'s
+LONG_PROMPT = 64  # tokens
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Ground:
     def eos(self) -> list[int]:
         ids = self.family.checkpoint.generation.get("eos_token_id")
         return [ids] if isinstance(ids, int) else list(ids or ())
+
+    @property
+    def is_long(self) -> bool:
+        """Its prompts are, so that its cases reach windows, caches' ends and changes of rotary factors."""
+        return max(map(len, self.prompts), default=0) >= LONG_PROMPT
 
     def plain_trials(self) -> list["Trial"]:
         inputs: list[Item | list[int]] = [*self.clips, *self.prompts]

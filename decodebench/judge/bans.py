@@ -45,11 +45,13 @@ def spelled(finding: Finding, evidence: Evidence, *tokens: int) -> Finding:
 
 def missed_prompt(evidence: Evidence, rule: str, what: str, step: int, tokens: list[int]) -> Finding:
     warning = next((text for text in evidence.trace.warnings if rule in text), None)
+    missed = set(tokens)
+    places = [at for at, token in enumerate(evidence.prompt) if token in missed]
     said = "warned" if warning else "gave no warning"
     return PENALTY_CONTEXT.finding(
         step=step,
         stage=rule,
-        evidence={"tokens": tokens, "warned": warning is not None, "warning": warning},
+        evidence={"tokens": tokens, "places": places, "warned": warning is not None, "warning": warning},
         message=f"at step {step} {rule} missed the prompt: {what}; the library {said}",
     )
 
@@ -82,7 +84,12 @@ def _ban(
     first = step == 0 and len(prompt) == 1 and options.forced_bos_token_id is not None
     if first or last:
         return None  # a forced token overrides the bans
-    rule = _banning_rule(options, prompt, before, token)
+    if token in options.eos_token_id and step < options.min_new_tokens:
+        rule: str | None = "min_new_tokens"
+    elif evidence.may_be_any_stop(token):
+        return None
+    else:
+        rule = _banning_rule(options, prompt, before, token)
     if rule and not from_prompt:
         message = f"at step {step} token {token} {what}, though {rule} bans it"
         return spelled(violation(message, step, beam, token=token, rule=rule), evidence, token)
@@ -94,10 +101,6 @@ def _ban(
 
 def _banning_rule(options: Options, prompt: Sequence[int | None], before: list[int], token: int) -> str | None:
     sequence, is_eos = [*prompt, *before, token], token in options.eos_token_id
-    if is_eos and len(before) < options.min_new_tokens:
-        return "min_new_tokens"
-    if is_eos and len(options.eos_token_id) > 1:
-        return None  # the EOS id returned need not be the one that was chosen
     if token in options.suppress_tokens:
         return "suppress_tokens"
     if token in options.begin_suppress_tokens and len(before) == int(
@@ -111,6 +114,6 @@ def _banning_rule(options: Options, prompt: Sequence[int | None], before: list[i
 
 def _repeats(options: Options, tokens: list[int | None]) -> bool:
     size = options.no_repeat_ngram_size
-    if not size or (tokens[-1] in options.eos_token_id and len(options.eos_token_id) > 1):
+    if not size:
         return False
     return any(tokens[at : at + size] == tokens[-size:] for at in range(len(tokens) - size))

@@ -34,6 +34,8 @@ class Outcome:
     explains_error: bool = False  # the exception that ended the decode is then no finding of its own
     notes: tuple[str, ...] = ()
     figures: dict[str, Any] = field(default_factory=dict)  # fields of the cell, from `judge_together`
+    explanation: Finding | None = None  # from there too: the cause of the cell's mismatches
+    listed: bool = True  # among the cell's checks
 
     @property
     def state(self) -> CheckState:

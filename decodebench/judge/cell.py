@@ -12,6 +12,7 @@ from ..support.text import command
 from . import accuracy
 from .base import CHECKS, Check
 from .evidence import Evidence
+from .explaining import explained, with_trials
 from .figures import Totals
 from .reading import Reading, ReadTrace, read_segment
 from .segment import judge_segment
@@ -43,6 +44,9 @@ class _Judging:
     def __init__(self, evidence: CellEvidence, read: ReadTrace) -> None:
         self._evidence, self._read = evidence, read
         self._transcripts = {item.id: item.transcript for item in evidence.items if evidence.conditions.transcribes}
+        self._siblings: dict[object, SegmentEvidence] = {
+            (each.item, each.window): each for each in evidence.segments if each.sibling
+        }
         self._stop = evidence.stop
         self._findings: list[Finding] = []
         self._checks: dict[str, CheckState] = {}
@@ -59,20 +63,22 @@ class _Judging:
         for segment in self._evidence.segments:
             reading = self._reading(segment)
             judgement, offset = judge_segment(reading.evidence), len(self._findings)
+            if segment.sibling and not any(each.fails for each in judgement.findings):
+                judgement = replace(judgement, findings=[])
             for finding in with_cause(judgement.findings, reading.evidence):
                 follows = None if finding.follows is None else finding.follows + offset
                 place = {"item": segment.item, "window": segment.window, "follows": follows}
-                if segment.aside:
+                if segment.aside and not segment.sibling:
                     place["message"] = f"when not traced, {finding.message}"
                 self._add(finding, at_s=reading.evidence.seconds_at(finding.step), **place)
-            self._note_states(judgement.checks, watched=not {"traced", "set-aside"}.isdisjoint(segment.decodes))
-            self._notes += reading.notes + judgement.notes + notes_on_watching(reading.evidence)
-            self._stop = self._stop or reading.stop
+            states = {name: each for name, each in judgement.checks.items() if each == "failed" or not segment.sibling}
+            self._note_states(states, watched=not {"traced", "set-aside"}.isdisjoint(segment.decodes))
+            self._notes += reading.notes * (not segment.sibling) + judgement.notes + notes_on_watching(reading.evidence)
+            self._stop = self._stop or (None if segment.sibling else reading.stop)
             self._totals.add(reading.evidence)
-            self._traces[segment.item] += segment.decodes[judged_probe(segment.decodes)][:1]
             self._faulted.append(any(finding.fails for finding in judgement.findings))
-            if reading.evidence.reference:
-                self._reference_traces[segment.item] += segment.decodes["reference"]
+            if not segment.sibling:
+                self._note_traces(segment, reading.evidence)
         for name in self._unseen_plainly - self._seen_watching:
             self._note_state(name, "unobservable")
 
@@ -82,14 +88,22 @@ class _Judging:
         starts: dict[object, float | None] = {
             (each.item, each.window): each.start_s for each in self._evidence.segments
         }
+        explanations: list[Finding] = []
         for name, check in CHECKS.items():
             if outcome := check().outcome_together(*self._shown_to(check)):
                 for finding in outcome.findings:
                     at_s = finding.at_s or starts.get((finding.item, finding.window))
                     self._add(finding, at_s=at_s, follows=self._root_for(finding))
-                self._note_state(name, outcome.state)
+                if outcome.listed:
+                    self._note_state(name, outcome.state)
                 self._notes += outcome.notes
                 self._figures |= outcome.figures
+                explanations += filter(None, [outcome.explanation])
+        for explanation in explanations:
+            self._findings = explained(self._findings, explanation)
+        conditions = self._evidence.conditions
+        ranges = conditions.ranges if conditions.tolerance.reduced else []
+        self._findings = with_trials(self._findings, self._evidence.trials, ranges)
 
     def cell(self) -> Cell:
         items, totals = list(map(self._item, self._evidence.items)), self._totals
@@ -118,6 +132,11 @@ class _Judging:
         why = f"{reasons} ({len(texts)} of {len(evidence.items)} clips)"
         return conditions.model_copy(update={"by_text": why}), _Segments(texts, self._reading)
 
+    def _note_traces(self, segment: SegmentEvidence, evidence: Evidence) -> None:
+        self._traces[segment.item] += segment.decodes[judged_probe(segment.decodes)][:1]
+        if evidence.reference:
+            self._reference_traces[segment.item] += segment.decodes.get("checkpoint") or segment.decodes["reference"]
+
     def _reading(self, segment: SegmentEvidence) -> Reading:
         return read_segment(segment, self._evidence.conditions, self._read, self._transcripts.get(segment.item))
 
@@ -131,7 +150,10 @@ class _Judging:
         reproduce = self._evidence.reproduce
         if reproduce is None:
             reproduce = command("run", self._evidence.suite, options=options)
-        self._findings.append(finding.model_copy(update=place | {"reproduce": reproduce}))
+        finding = finding.model_copy(update=place | {"reproduce": reproduce})
+        if sibling := self._siblings.get((finding.item, finding.window)):
+            finding = _of_a_sibling(finding, self._reading(sibling).evidence)
+        self._findings.append(finding)
 
     def _root_for(self, finding: Finding) -> int | None:
         """A figure over a whole item or cell suffers from any fault within it."""
@@ -199,3 +221,12 @@ class _Judging:
             traces=self._traces[facts.id],
             reference_traces=self._reference_traces[facts.id],
         )
+
+
+def _of_a_sibling(finding: Finding, evidence: Evidence) -> Finding:
+    """It is told as its item's, whose own tokens it has no step in."""
+    message = f"with token {evidence.spell(evidence.prompt[-1] or 0)} in place of the prompt's last, {finding.message}"
+    facts = finding.evidence | {"prompt": evidence.prompt}
+    return finding.model_copy(
+        update={"message": message, "window": 0, "step": None, "output": evidence.trace.sequences, "evidence": facts}
+    )

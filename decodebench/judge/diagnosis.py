@@ -4,19 +4,55 @@ from ..schema import Probe, Trace
 from ..schema.paths import Tree, through_eos
 from .drift import row_pairs
 from .evidence import Evidence
-from .regrets import choices_of
+from .regrets import choices_of, first_beyond_tolerance
 
 BISECT = "`decodebench bisect` finds the release or commit that brought it."
-ROUNDING_REACH = 3  # times the tolerance: an error beyond that is not a matter of precision
+ROUNDING_REACH = 3  # times the tolerance for a mean: an error beyond that is not a matter of precision
+SOUND_START = 8  # tokens; a fault that only begins after so many depends on the position
 
 
-def diagnose(evidence: Evidence, size: float) -> dict[str, str]:
-    """A finding's `cause` and `fix`. `size` is its regret, or its error in the scores."""
-    cause, fix = _by_twins(evidence) or _by_scores(evidence) or _unknown(evidence)
-    if evidence.tolerance.kl_divergence is not None and size <= ROUNDING_REACH * evidence.tolerance.worst_regret:
-        cause += " The error is small enough to come from the reduced precision."
-        fix = f"Run the same target in fp32: if that passes, keep more layers in float. Otherwise: {fix}"
-    return {"cause": cause, "fix": fix}
+def diagnose(evidence: Evidence) -> dict[str, str]:
+    """A finding's `cause` and `fix`."""
+    cause, fix = _by_twins(evidence) or _by_scores(evidence) or _by_ending(evidence) or _unknown(evidence)
+    return {"cause": cause + _where_it_begins(evidence), "fix": fix}
+
+
+def diagnose_spread(times_the_tolerance: float) -> dict[str, str]:
+    """For errors that are small one by one, and too many together."""
+    if times_the_tolerance <= ROUNDING_REACH:
+        return {
+            "cause": "The errors are small and everywhere, as with rounding, but larger than this precision's.",
+            "fix": "Give the file that ships as `artifact`, or declare the precision of its arithmetic. If that is "
+            "right, quantise with finer scales, or keep more layers in float.",
+        }
+    return {
+        "cause": "Many choices are off by far more than rounding explains, as with sampling or a wrong forward pass.",
+        "fix": f"Check that the temperature is 0, and then the weights, the cache's type and the positions. {BISECT}",
+    }
+
+
+def _by_ending(evidence: Evidence) -> tuple[str, str] | None:
+    wrong = first_beyond_tolerance(evidence, evidence.trace)
+    if wrong is None or wrong.token not in evidence.options.eos_token_id:
+        return None
+    if wrong.best in evidence.options.eos_token_id:
+        return "It stops where it should, but returns another stop token than it chose.", "Return the chosen token."
+    return (
+        f"The reply is cut short: it is right for {wrong.step} tokens, and ends where the model would go on.",
+        "Check the limits on its length and its context, and any stop strings or stop tokens of the loop's own.",
+    )
+
+
+def _where_it_begins(evidence: Evidence) -> str:
+    """Windows, caches and tables of positions end at powers of two."""
+    wrong = first_beyond_tolerance(evidence, evidence.trace)
+    steps = [_parting_step(evidence, evidence.trace), wrong.step if wrong else None]
+    step = min((each for each in steps if each is not None), default=0)
+    if step < SOUND_START or (wrong and wrong.step == step and wrong.token in evidence.options.eos_token_id):
+        return ""
+    position = len(evidence.prompt) + step - 1
+    edge = 1 << (position + 1).bit_length() - 1
+    return f" It begins at position {position}" + (f", just past {edge}." if position - edge <= edge // 8 else ".")
 
 
 def _by_twins(evidence: Evidence) -> tuple[str, str] | None:
@@ -95,7 +131,7 @@ def _unknown(evidence: Evidence) -> tuple[str, str]:
 def _parting_step(evidence: Evidence, trace: Trace) -> int | None:
     """A token cannot be wrong by more than the scores are, so the lesser tolerance counts."""
     tolerance = evidence.tolerance
-    limit = tolerance.score_error if tolerance.kl_divergence is None else tolerance.worst_regret
+    limit = tolerance.worst_regret if tolerance.reduced else tolerance.score_error
     return next((pair.step for pair in row_pairs(evidence, trace) if pair.error > limit), None)
 
 

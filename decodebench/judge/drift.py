@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..schema import Options, Row, Trace
-from ..schema.paths import Tokens, Tree
+from ..schema.paths import Tree, reference_rows
 from ..schema.traces import FULL_ROW
 from .evidence import Evidence
 
@@ -59,7 +59,7 @@ def row_pairs(evidence: Evidence, trace: Trace | None) -> Iterator[RowPair]:
     """In the order of steps."""
     if trace is None or not trace.steps or not trace.scores_traceable:
         return
-    expected = reference_rows(evidence, trace.prefix)
+    expected = reference_rows(evidence.decodes, trace.prefix)
     temperature = evidence.options.temperature if evidence.options.do_sample else 1.0
     padding = _penalised_padding(evidence.options)
     may_jump = bool(evidence.conditions.other_options)
@@ -88,15 +88,3 @@ def _penalised_padding(options: Options) -> int | None:
     """Libraries count a batch's padding as context. That lowers a token which is no text, and is harmless in itself."""
     penalised = options.repetition_penalty != 1 or options.no_repeat_ngram_size
     return options.pad_token_id if penalised and options.pad_token_id not in options.eos_token_id else None
-
-
-def reference_rows(evidence: Evidence, prefix: list[int] | None) -> dict[Tokens, Row]:
-    """After the same prefix: another language gives other scores."""
-    rows: dict[Tokens, Row] = {}
-    for trace in evidence.decodes.get("replayed", ()):
-        for replay in (each for each in trace.replays if prefix is None or each.prefix == prefix):
-            rows |= {tuple(replay.tokens[:step]): row for step, row in enumerate(replay.rows)}
-    reference = evidence.reference
-    if reference and (prefix is None or reference.prefix in (None, prefix)):
-        rows |= Tree(reference).rows
-    return rows

@@ -19,11 +19,12 @@ class Evidence:
     window: int = 0
     row: int = 0  # in its batch
     faulted: bool = False  # when a cell is judged together: this segment has a finding of its own
-    start_s: float | None = None  # this and the next seven are as in SegmentEvidence
+    start_s: float | None = None  # this and the next eight are as in SegmentEvidence
     clip_s: float | None = None
     frames: int | None = None
     prompt_ids: list[int] = field(default_factory=list)
     aside: bool = False
+    sibling: bool = False
     front_end: FeatureFit | None = None
     own_prompt: OwnPrompt | None = None
     own_text: OwnText | None = None
@@ -56,6 +57,20 @@ class Evidence:
     @property
     def reference(self) -> Trace | None:
         return self.decode("reference")
+
+    @property
+    def against_checkpoint(self) -> "Evidence":
+        """With the checkpoint in the twin's place, for the figures that say what rounding cost."""
+        if "checkpoint" not in self.decodes:
+            return self
+        own = {"reference": self.decodes["checkpoint"], "replayed": self.decodes.get("checkpoint-replayed", [])}
+        return replace(self, decodes={**self.decodes, **own})
+
+    def may_be_any_stop(self, token: int) -> bool:
+        """Whether this token, as returned, need not be the EOS id that was chosen."""
+        stops, conditions = self.options.eos_token_id, self.conditions
+        is_a_guess = conditions.plain_call_omits_eos or (conditions.blurs_stops and self.options.num_beams > 1)
+        return is_a_guess and len(stops) > 1 and token == stops[0]
 
     def remark_on_ending(self, length: int) -> str:
         """For a message about output that ends too early, after so many tokens."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ..schema import Options, Row, Speech, Trace
-from ..schema.paths import Tree, best, first_difference, margin_of, through_eos
+from ..schema.paths import Tree, best, first_difference, margin_of, reference_rows, through_eos
 from . import accuracy
 from .divergence import score_error
 from .drift import jumps
@@ -24,19 +24,17 @@ class Forced:
         return sum(ours == theirs for ours, theirs in self.choices)
 
 
-def reference_path(evidence: Evidence) -> list[int]:
-    assert evidence.reference
-    return through_eos(evidence.reference.sequences[0], evidence.options)
-
-
 def teacher_forced(evidence: Evidence) -> Forced | None:
-    if evidence.reference is None or not (path := reference_path(evidence)):
+    """Along the checkpoint's tokens, even where the scores are the twin's."""
+    guide = evidence.against_checkpoint.reference
+    if not (
+        evidence.reference and guide and guide.sequences and (path := through_eos(guide.sequences[0], evidence.options))
+    ):
         return None
-    expected, found = (
-        Tree(evidence.reference).along(path),
-        Tree(evidence.decode("forced") or evidence.trace).along(path),
-    )
-    if expected is None or found is None:
+    rows = Tree(guide).rows if guide is evidence.reference else reference_rows(evidence.decodes, guide.prefix)
+    found = Tree(evidence.decode("forced") or evidence.trace).along(path)
+    expected = [rows[own] for step in range(len(path)) if (own := tuple(path[:step])) in rows]
+    if len(expected) < len(path) or found is None:
         return None
     pairs = list(zip(expected, found, strict=True))
     errors = [error for ours, theirs in pairs if (error := score_error(ours, theirs)) is not None]
@@ -131,7 +129,7 @@ class Totals:
             self.add(evidence)
 
     def add(self, evidence: Evidence) -> None:
-        self.items.setdefault(evidence.item, ItemFigures()).add(evidence)
+        self.items.setdefault(evidence.item, ItemFigures()).add(evidence.against_checkpoint)
 
     @property
     def compared(self) -> list[ItemFigures]:

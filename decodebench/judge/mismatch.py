@@ -38,9 +38,7 @@ def mismatch(evidence: Evidence, other: Trace, divergence: Divergence, kind: Kin
         message += f" (margin {margin:.3g}, tolerance {evidence.margin:g})"
     facts: dict[str, Any] = {"expected": divergence.expected, "found": divergence.found, "margin": margin}
     facts_of_other = {"expected_tokens": best(other, evidence.options)[:64]}
-    return _finding(
-        evidence, kind, divergence.step, divergence.beam, message, facts | facts_of_other, divergence.margin
-    )
+    return _finding(evidence, kind, divergence.step, divergence.beam, message, facts | facts_of_other)
 
 
 def regretted(evidence: Evidence, choice: Choice, kind: Kind) -> Finding:
@@ -58,12 +56,10 @@ def regretted(evidence: Evidence, choice: Choice, kind: Kind) -> Finding:
         ahead = "its best" if choice.best is None else _spell(evidence, choice.best)
         message += f"scores {regret:.3g} below {ahead} (tolerance {tolerance:g})"
     facts = {"expected": choice.best, "found": choice.token, "margin": regret}
-    return _finding(evidence, kind, choice.step, choice.result, message, facts, choice.regret)
+    return _finding(evidence, kind, choice.step, choice.result, message, facts)
 
 
-def _finding(
-    evidence: Evidence, kind: Kind, step: int, result: int, message: str, facts: dict[str, Any], size: float
-) -> Finding:
+def _finding(evidence: Evidence, kind: Kind, step: int, result: int, message: str, facts: dict[str, Any]) -> Finding:
     drift, sequences = first_drift(evidence, evidence.trace), evidence.trace.sequences
     if facts["found"] in (None, *evidence.options.eos_token_id):
         message += evidence.remark_on_ending(step)
@@ -75,7 +71,7 @@ def _finding(
         evidence=facts | {"scores_part_at": drift and drift.step},
         message=message,
         output=sequences if len(sequences) > 1 else None,
-        **(diagnose(evidence, size) if kind is TOKEN_MISMATCH else {}),
+        **(diagnose(evidence) if kind is TOKEN_MISMATCH else {}),
     )
 
 

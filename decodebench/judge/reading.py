@@ -46,12 +46,14 @@ def _reading(
         "long_form": segment.long_form or conditions.long_form,
     }
     own = conditions.model_copy(update={"options": options, **of_the_clip})
-    shared = ("item", "window", "row", "start_s", "clip_s", "frames", "prompt_ids", "aside", "front_end")
+    shared = ("item", "window", "row", "start_s", "clip_s", "frames", "prompt_ids", "aside", "sibling", "front_end")
     facts = {name: getattr(segment, name) for name in (*shared, "own_prompt", "own_text")}
     judged = decodes[judged_probe(decodes)][0]
     if "traced" not in decodes and conditions.plain_call_omits_eos:
         judged = with_final_eos(judged, options)
     others = {probe: traces for probe, traces in decodes.items() if probe != "traced"}
+    if "mistaken" in others:  # as format 1 calls them
+        others["rival"] = others.pop("mistaken")
     reading = Reading(Evidence(judged, own, segment.prompt, others, transcript=transcript, **facts))
     _examine_reference(reading, segment)
     reading.stop = reading.stop or _if_held_to_nothing(reading.evidence)
@@ -67,7 +69,7 @@ def _examine_reference(reading: Reading, segment: SegmentEvidence) -> None:
     evidence, reference = reading.evidence, reading.evidence.reference
     if reference is None:
         return
-    exact = evidence.conditions.model_copy(update={"tolerance": Tolerance(margin=0.0)})
+    exact = evidence.conditions.model_copy(update={"tolerance": Tolerance(margin=0.0), "blurs_stops": True})
     if broken := broken_invariants(reference, replace(evidence, conditions=exact)):
         reading.notes.append(
             f"item {segment.item} is not held to the reference's tokens: it has a {broken[0].kind} of its own"
@@ -80,7 +82,7 @@ def _examine_reference(reading: Reading, segment: SegmentEvidence) -> None:
         reading.stop = Stop(status="error", reason=problem)
     else:
         return
-    reading.evidence = _without(evidence, "reference")
+    reading.evidence = _without(evidence, "reference", "checkpoint")
 
 
 def _if_held_to_nothing(evidence: Evidence) -> Stop | None:
@@ -101,5 +103,5 @@ def _note_baked_limit(reading: Reading) -> None:
         reading.notes.append(f"the file stops at {baked} new tokens, and the workload at {wanted}")
 
 
-def _without(evidence: Evidence, probe: str) -> Evidence:
-    return replace(evidence, decodes={name: traces for name, traces in evidence.decodes.items() if name != probe})
+def _without(evidence: Evidence, *probes: str) -> Evidence:
+    return replace(evidence, decodes={name: traces for name, traces in evidence.decodes.items() if name not in probes})

@@ -3,10 +3,14 @@
 import math
 from dataclasses import dataclass, replace
 
-from ..schema import Trace
+from ..rivals.standings import Entry
+from ..schema import Tolerance, Trace
 from ..schema.paths import replayed_part
 from .divergence import Divergence
 from .evidence import Evidence
+
+MOST_TIMES_NOISE = 10  # a sound target's worst regret is under 4 times its noise
+NEVER_AN_OUTLIER = 1 / 3  # of the tolerance for one token
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,18 @@ def first_beyond_tolerance(evidence: Evidence, trace: Trace) -> Choice | None:
     return next(
         (each for each in choices_of(evidence, trace) or () if each.regret > evidence.tolerance.worst_regret), None
     )
+
+
+def leads_of(evidence: Evidence, trace: Trace) -> list[float]:
+    """By how much the reference prefers each greedy token to the best other one. Negative where it does not."""
+    choices = Entry(trace, evidence.decodes, evidence.prompt, evidence.options).choices
+    return [] if choices is None else list(choices.leads.tolist())
+
+
+def own_worst_regret(noise: float, tolerance: Tolerance) -> float:
+    """The tolerance for a target whose own choices show that much noise at most."""
+    least = NEVER_AN_OUTLIER * tolerance.worst_regret
+    return min(tolerance.worst_regret, max(float(f"{MOST_TIMES_NOISE * noise:.2g}"), least))
 
 
 def by_regret(evidence: Evidence, divergence: Divergence, *traces: Trace) -> Divergence:

@@ -12,7 +12,7 @@ from ..errors import CannotMeasure, Unsupported, UsageError
 from ..families.base import Family
 from ..families.inputs import Inputs, Segment
 from ..plan import Case, Item
-from ..schema import CellEvidence, Conditions, Stop, Trace
+from ..schema import CellEvidence, Stop, Trace
 from ..support import progress
 from .by_text import TextExaminer, with_tokens
 from .decoding import Examining
@@ -25,13 +25,14 @@ from .recorded.examiner import LIMITS, RecordExaminer
 from .recorded.readings import has_long_clips, readings, with_timestamps
 from .recorded.record import Record
 from .recorded.texts import Lexicon
+from .twin import Yardstick
 
 WHY_BY_TEXT = "an application's front end, search and fallback cannot be seen"
 
 
 class AppMeasurement(Measurement):
-    def _examiner_for(self, conditions: Conditions) -> Examining:
-        self._calls = _Calls(conditions)
+    def _new_examiner(self) -> Examining:
+        self._calls = _Calls()
         return self._calls
 
     def run(self) -> CellEvidence:
@@ -39,13 +40,14 @@ class AppMeasurement(Measurement):
         if not self._calls.by_item:
             return measured
         inputs, stop, notes = self._as_it_was_decoded(), measured.stop, list[str]()
-        conditions = conditions_of(inputs, self._target.tolerance).model_copy(update={"recorded": True})
+        yardstick = self._yardstick
+        yardstick.start_from(conditions_of(inputs).model_copy(update={"recorded": True}))
         keeper, facts = Keeper(bench.store, inputs, bench.reference, folder), dict[str, Any]()
         try:
             if inputs.case.by_text:
-                self._judge_texts(inputs, keeper, conditions)
+                self._judge_texts(inputs, keeper, yardstick)
             else:
-                notes = self._replay(inputs, keeper)
+                notes = self._replay(inputs, keeper, yardstick)
             facts["reference"] = bench.reference.info
         except (Unsupported, CannotMeasure, UsageError) as error:
             status = "skipped" if isinstance(error, Unsupported) else "error"
@@ -55,10 +57,10 @@ class AppMeasurement(Measurement):
         return measured.model_copy(
             update={
                 "facts": measured.facts.model_copy(update=facts),
-                "conditions": conditions,
+                "conditions": yardstick.conditions,
                 "items": [item_facts(inputs, each, folder) for each in inputs.case.items if each.id in judged],
                 "segments": keeper.segments,
-                "notes": [*measured.notes, *notes, *bench.reference.notes],
+                "notes": [*measured.notes, *notes, *yardstick.notes, *bench.reference.notes],
                 "stop": stop,
             }
         )
@@ -75,17 +77,17 @@ class AppMeasurement(Measurement):
         heard = timed if has_long_clips(plain) or not (is_limited or timed.case.obstacle) else plain
         return Inputs(replace(heard.case, by_text=WHY_BY_TEXT), plain.scratch, family)
 
-    def _judge_texts(self, inputs: Inputs, keeper: Keeper, conditions: Conditions) -> None:
+    def _judge_texts(self, inputs: Inputs, keeper: Keeper, yardstick: Yardstick) -> None:
         if inputs.case.obstacle:
             raise Unsupported(inputs.case.obstacle)
-        examiner, calls = TextExaminer(self._bench, keeper, conditions), self._calls.by_item
+        examiner, calls = TextExaminer(self._bench, keeper, yardstick), self._calls.by_item
         with progress.bar("Transcripts", len(calls)) as advance:
             for clip in _called(inputs, calls):
                 texts = [_as_text(each, inputs.family) for each in calls[clip.item.id]]
                 examiner.examine([Decoded(inputs, [clip], [{"untraced": texts}])])
                 advance()
 
-    def _replay(self, inputs: Inputs, keeper: Keeper) -> list[str]:
+    def _replay(self, inputs: Inputs, keeper: Keeper, yardstick: Yardstick) -> list[str]:
         """Returns its notes. An item with a call that failed is kept as that, and not replayed."""
         calls, reference, lexicon = self._calls, self._bench.reference, Lexicon(inputs.family)
         records = list(self._records())
@@ -99,7 +101,7 @@ class AppMeasurement(Measurement):
             raise Unsupported(inputs.case.obstacle)
         records = [each for each in records if each.item.id not in failed]
         examiner = RecordExaminer(records, inputs, reference, lexicon, one_seed=not calls.draws)
-        examiner.examine(keeper, self._target.tolerance)
+        examiner.examine(keeper, yardstick)
         return list(examiner.notes())
 
     def _records(self) -> Iterator[Record]:
@@ -115,8 +117,10 @@ class AppMeasurement(Measurement):
 class _Calls:
     """Takes the place of an Examiner, and only gathers what the application gave."""
 
-    def __init__(self, conditions: Conditions) -> None:
-        self.conditions, self.notes = conditions, list[str]()
+    doubtful = False
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
         self.by_item: dict[str, list[Trace]] = {}  # each different output once
         self.draws: dict[str, list[Trace]] = {}
         self._seen: dict[str, int] = {}  # how many of an item's calls

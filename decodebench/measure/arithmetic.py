@@ -1,11 +1,11 @@
 """From what a runtime says that it computed in, to the precision that its cell is judged at."""
 
 from ..environments import nvidia
+from ..precisions import FINEST_FIRST
 
-FINEST_FIRST = ("fp32", "fp16", "bf16", "int16", "int8", "q5_1", "q5_0", "q4_1", "q4_0")
 # Each goes by the precision that keeps as many bits. TF32 has fp16's ten, and a cache in 8 bits has bf16's eight.
 JUDGED_AS = {
-    "compute": {"tf32": "fp16", "int4": "q4_0"},
+    "compute": {"tf32": "fp16"},
     "cache": {"int8": "bf16", "int4": "int8"},
 }
 

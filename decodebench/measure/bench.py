@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..plan import Plan
-from ..schema import Conditions, SegmentEvidence
+from ..schema import Cell, CellEvidence, Conditions, SegmentEvidence, Trace
 from ..store import Store
 from ..support.turns import Turns
 from .probing import Decodes
@@ -13,15 +13,24 @@ from .replies import Replies
 from .sessions import Sessions
 
 
+@dataclass(frozen=True)
+class Judge:
+    """What measuring asks of judging, to know where to look closer."""
+
+    in_doubt: Callable[[SegmentEvidence, Conditions, Decodes], bool]
+    cell: Callable[[CellEvidence, Callable[[str], Trace]], Cell]
+
+
 @dataclass
 class Bench:
     plan: Plan
-    in_doubt: Callable[[SegmentEvidence, Conditions, Decodes], bool]  # the judge's: whether to watch a segment
+    judge: Judge
     store: Store
     reference: Reference
     replies: Replies
     turns: Turns
     sessions: Sessions = field(default_factory=Sessions)
+    thorough: bool = True  # otherwise only the workload's own calls are made, and no cause is looked for
 
     def close(self) -> None:
         self.sessions.close()

@@ -7,12 +7,13 @@ from dataclasses import replace
 from ..errors import Unsupported
 from ..families.base import Family
 from ..families.inputs import Inputs, Segment
-from ..schema import Conditions, Row, Step, Trace
+from ..schema import Row, Step, Trace
 from ..schema.paths import Tree, best
 from .bench import Bench
 from .keeping import Keeper
 from .probing import Decoded, Decodes
 from .reference import Reference
+from .twin import Yardstick
 from .walks import Walk, Windows, outline, reference_windows
 
 OVERLAPPING = 3  # so many of the further windows hold each moment
@@ -21,15 +22,18 @@ OVERLAPPING = 3  # so many of the further windows hold each moment
 class TextExaminer:
     """Takes the place of an Examiner where the case has `by_text`. All its decodes are plain calls."""
 
-    def __init__(self, bench: Bench, keeper: Keeper, conditions: Conditions) -> None:
-        self._bench, self._reference, self._keeper, self.conditions = bench, bench.reference, keeper, conditions
+    doubtful = False
+
+    def __init__(self, bench: Bench, keeper: Keeper, yardstick: Yardstick) -> None:
+        self._bench, self._reference, self._keeper, self._yardstick = bench, bench.reference, keeper, yardstick
         self.notes: list[str] = []
 
     def examine(self, batches: Sequence[Decoded]) -> None:
         for decoded in batches:
             for segment, decodes in decoded.segments():
                 decodes["untraced"] = [with_tokens(each, decoded.inputs.family) for each in decodes["untraced"]]
-                self._keep(decoded.inputs, segment, decodes["untraced"])
+                with self._reference.as_checkpoint():
+                    self._keep(decoded.inputs, segment, decodes["untraced"])
 
     examine_new_calls = examine
 
@@ -52,7 +56,7 @@ class TextExaminer:
 
     def _in_doubt(self, inputs: Inputs, clip: Segment, decodes: Decodes) -> bool:
         spelled = {probe: [inputs.spelled(each, clip) for each in traces] for probe, traces in decodes.items()}
-        fails = self._bench.in_doubt(self._keeper.place(clip), self.conditions, spelled)
+        fails = self._bench.judge.in_doubt(self._keeper.place(clip), self._yardstick.conditions, spelled)
         return fails and not decodes["untraced"][0].error
 
 

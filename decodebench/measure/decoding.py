@@ -6,8 +6,6 @@ from typing import Protocol
 
 from ..errors import CannotMeasure, Unsupported
 from ..families.inputs import Inputs, Segment
-from ..plan import Target
-from ..schema import Conditions
 from ..support import progress
 from ..targets.launcher import Launcher
 from . import long_clips, probes
@@ -22,15 +20,20 @@ from .processing import with_own_inputs, with_own_text
 from .replaying import fill_a_replay
 from .sample import Sample
 from .sessions import Session
+from .siblings import siblings_of
 from .timed import Timed
+from .twin import Yardstick
 from .walks import Walk, rounds
+
+MOST_KEPT = 16  # batches
+MOST_WINDOWS_AGAIN = 4
 
 
 class Examining(Protocol):
     """What is done with a cell's decodes once they are made. `Examiner` explains each method."""
 
-    conditions: Conditions
     notes: list[str]
+    doubtful: bool
 
     def examine(self, probings: Sequence[Probing], /) -> None: ...
 
@@ -42,15 +45,17 @@ class Examining(Protocol):
 class Decoding:
     """It fills in `facts`, `timed`, `notes` and `in_force` as it goes, so they hold even if it stops early.
 
-    `draw_budget` is the tokens to draw further for each segment, if the case samples.
+    `draws` is the tokens to draw further for each segment, if the case samples.
     """
 
     def __init__(
-        self, bench: Bench, launcher: Launcher, target: Target, keeper: Keeper, examiner: Examining, draw_budget: float
+        self, bench: Bench, launcher: Launcher, keeper: Keeper, examiner: Examining, yardstick: Yardstick, draws: float
     ) -> None:
-        self._bench, self._launcher, self._target = bench, launcher, target
-        self._inputs, self._keeper, self._examiner = launcher.inputs, keeper, examiner
-        self._sample, self._draw_budget = Sample(self._inputs, target.tolerance), draw_budget
+        self._bench, self._launcher, self._target = bench, launcher, launcher.backend.target
+        self._inputs, self._keeper, self._examiner, self._yardstick = launcher.inputs, keeper, examiner, yardstick
+        tolerance = yardstick.conditions.tolerance
+        self._sample, self._draw_budget = Sample(self._inputs, bool(tolerance.int8_cell or tolerance.int8_item)), draws
+        self._first: list[Probing] = []  # a few, to decode again or to make siblings of
         self._waiting: list[Probing] = []  # decoded, and not examined yet
         self._warm: Session | None = None
         self._lost_worker = False
@@ -87,6 +92,45 @@ class Decoding:
                 self._examiner.examine([probing])
         if left := len(case.items) - len(done):
             self.notes.append(f"{left} more items were not decoded after the worker was lost")
+
+    def look_for_leaks(self) -> None:
+        """Decodes the first batch again: after all the others, and then after prompts that begin as its own do."""
+        first = next(iter(self._first), None)
+        if first is None or not self._can_go_on(first) or first.sampled or first.fails:
+            return
+        if self._inputs.case.long_form and not first.of_whole_clips:
+            return  # the loop is ours, and each window has met what the one before it left
+        if len(self._first) > 1 and sum(map(self._inputs.windows_in, first.batch)) <= MOST_WINDOWS_AGAIN:
+            self._decode_again(first)
+        if self._decode_siblings([first], 1):
+            self._decode_again(first)
+
+    def decode_more(self, number: int) -> None:
+        """The `number`-th siblings of the first batches, where the workload shows too little."""
+        self._decode_siblings(self._first[1:] if number == 1 else self._first, number)
+
+    def _can_go_on(self, probing: Probing) -> bool:
+        return not (self._lost_worker or probing.emulated or any(each.error for each in probing.outputs))
+
+    def _decode_again(self, probing: Probing) -> None:
+        if not self._lost_worker:
+            probing.session = self.session(probing.batch)
+            probing.call_plainly("untraced")
+            self._lost_worker |= probing.lost_worker
+            self._examiner.examine_new_calls([probing])
+
+    def _decode_siblings(self, probings: list[Probing], number: int) -> bool:
+        if self._inputs.family.has_encoder or not self._launcher.backend.takes_options:
+            return False
+        made = []
+        for batch in filter(None, (siblings_of(each, number) for each in probings if self._can_go_on(each))):
+            made.append(Probing(self._inputs, batch, [{} for _ in batch], self.session(batch), self._bench.turns))
+            made[-1].unwatchable = self._unwatchable
+            made[-1].call_plainly("untraced")
+            self._lost_worker |= made[-1].lost_worker
+        if made:
+            self._examiner.examine(made)
+        return bool(made)
 
     def _batches(self) -> Iterator[tuple[Inputs, list[Segment]]]:
         """Each with the inputs that it is of. Clips that only go through the loop for their length come last."""
@@ -161,9 +205,10 @@ class Decoding:
         probings, self._waiting = self._waiting, []
         if not probings:
             return
-        if coarser := self.facts.note_arithmetic(probings[-1].session):
-            tolerance = self._target.coarser[coarser]
-            self._examiner.conditions = self._examiner.conditions.model_copy(update={"tolerance": tolerance})
+        self.facts.note_arithmetic(probings[-1].session)
+        launch, judged_at = probings[-1].session.launch, self.facts.fields.get("judged_at")
+        self._yardstick.begin(self._inputs, launch.places_of_weights(self._inputs), launch.own_artifact, judged_at)
+        self._first += probings[: MOST_KEPT - len(self._first)]
         self._examiner.examine(probings)
         for probing in probings:
             self._lost_worker |= probing.lost_worker

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..families.inputs import Inputs
 from ..plan import Case, Item, Target
-from ..schema import Conditions, ItemFacts, Tolerance
+from ..schema import Conditions, ItemFacts
 from ..support import cache
 
 
@@ -21,12 +21,11 @@ def case_facts(case: Case) -> dict[str, Any]:
     return {"options": case.written, "in_force": case.in_force, "model": case.model, **digests}
 
 
-def conditions_of(inputs: Inputs, tolerance: Tolerance) -> Conditions:
+def conditions_of(inputs: Inputs) -> Conditions:
     case, family = inputs.case, inputs.family
     return Conditions(
         options=case.options,
         vocabulary=family.vocabulary,
-        tolerance=tolerance,
         other_options=case.unjudged_options,
         uncompared=case.uncompared,
         idle_options=case.idle_options,
@@ -38,6 +37,7 @@ def conditions_of(inputs: Inputs, tolerance: Tolerance) -> Conditions:
         long_form=case.long_form,
         token_times=bool(case.generate.get("return_token_timestamps")),
         by_text=case.by_text,
+        blurs_stops=case.blurs_stops,
     )
 
 

@@ -9,14 +9,15 @@ from ..schema import Conditions, Trace
 from . import probes
 from .bench import Bench
 from .by_text import TextExaminer
+from .comparing import Comparing
 from .drawing import decode_greedily, redraw
 from .keeping import Keeper
 from .locating import locate, went_astray
-from .mistakes import can_be_followed, search_wrongly
 from .overruling import overrule
 from .own_loops import OwnLoop
 from .probing import Decoded, Probing
-from .replaying import hold_to_reference, replay
+from .replaying import replay
+from .twin import Yardstick
 from .walks import outline, place_of, reference_clip
 
 MOST_LOCATED = 3  # a cell's items mostly go bad at the same op, and each search runs the graph many times over
@@ -25,12 +26,17 @@ MOST_LOCATED = 3  # a cell's items mostly go bad at the same op, and each search
 class Examiner:
     """For one cell. It hands all that it makes to `keeper`."""
 
-    def __init__(self, bench: Bench, keeper: Keeper, conditions: Conditions) -> None:
-        self._bench, self._reference, self._keeper, self.conditions = bench, bench.reference, keeper, conditions
-        self._followed = False  # the target shows its steps when it is watched
+    def __init__(self, bench: Bench, keeper: Keeper, yardstick: Yardstick) -> None:
+        self._bench, self._reference, self._keeper = bench, bench.reference, keeper
+        self._comparing = Comparing(bench.reference, yardstick, bench.thorough)
         self._located = 0
         self._reference_windows: dict[str, Trace] = {}
         self.notes: list[str] = []
+        self.doubtful = False  # some segment fails, or a rival may fit
+
+    @property
+    def conditions(self) -> Conditions:
+        return self._comparing.conditions
 
     def examine(self, probings: Sequence[Probing]) -> None:
         """Many at once, so that their replays share forward passes. Whole clips come a batch at a time."""
@@ -56,11 +62,12 @@ class Examiner:
 
     def add_reference_walk(self, inputs: Inputs, clip: Segment) -> None:
         """The reference's own way through a clip whose windows were examined."""
-        whole = reference_clip(self._reference, inputs, clip, self._reference_windows)
+        with self._reference.as_checkpoint():
+            whole = reference_clip(self._reference, inputs, clip, self._reference_windows)
         self._keeper.keep_whole(clip, {"clip-reference": [whole]})
 
     def _probe(self, probings: Sequence[Probing]) -> None:
-        hold_to_reference(self._reference, probings)
+        self._comparing.hold(probings)
         for probing in _until_the_worker_is_lost(probings):
             if probing.diagnosed or self._in_doubt(probing):
                 _diagnose(probing)
@@ -87,27 +94,30 @@ class Examiner:
             for segment, own in loop.windows():
                 count += 1
                 window = replace(whole, batch=[segment], decodes=[own])
-                hold_to_reference(self._reference, [window])
+                self._comparing.hold([window])
                 doubt = doubt or (not whole.diagnosed and self._in_doubt(window))
                 self._add_by_the_reference([window])
                 self._add_origin(window)
                 self._keep(window)
             if why := loop.unfollowed:
                 text = Decoded(whole.inputs, [replace(clip, window=count, by_text=why)], [dict(decodes)])
-                TextExaminer(self._bench, self._keeper, self.conditions).examine([text])
+                TextExaminer(self._bench, self._keeper, self._comparing.yardstick).examine([text])
             self._keeper.keep_whole(clip, loop.wholes())
         return doubt
 
     def _in_doubt(self, probing: Probing) -> bool:
         places = (self._keeper.place(segment) for segment in probing.batch)
-        return any(map(self._bench.in_doubt, places, [self.conditions] * len(probing.batch), probing.decodes))
+        return any(map(self._bench.judge.in_doubt, places, [self.conditions] * len(probing.batch), probing.decodes))
 
     def _add_by_the_reference(self, probings: Sequence[Probing]) -> None:
-        seen = (can_be_followed(output, each.options) for own in probings for each, output, _ in own.compared())
-        self._followed = self._followed or any(seen)
-        if self.conditions.tolerance.reduced and not self._followed:
-            search_wrongly(self._reference, probings)
         replay(self._reference, probings)
+        for probing in probings:
+            probing.fails = probing.diagnosed and self._in_doubt(probing)
+        failing = [each for each in probings if each.fails]
+        for earlier in self._comparing.contest(probings, failing):
+            if earlier not in probings:
+                self._keeper.keep(earlier)
+        self.doubtful |= bool(failing) or self._comparing.has_strays
 
     def _draw(self, probings: Sequence[Probing]) -> None:
         redraw(self._reference, probings)
@@ -116,9 +126,10 @@ class Examiner:
 
     def _keep(self, probing: Probing) -> None:
         self._keeper.keep(probing)
-        for segment, _, expected in probing.compared() if probing.inputs.case.long_form else ():
-            if expected:
-                self._reference_windows[place_of(segment)] = outline(expected)
+        for segment, decodes in probing.segments() if probing.inputs.case.long_form else ():
+            for expected in decodes.get("checkpoint") or decodes.get("reference", []):
+                if expected.sequences:
+                    self._reference_windows[place_of(segment)] = outline(expected)
 
     def _add_origin(self, probing: Probing) -> None:
         """Has a suspect graph call searched for its first bad op."""

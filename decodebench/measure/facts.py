@@ -33,16 +33,14 @@ class Facts:
         own, theirs = self.fields["versions"], self.fields["reference"].versions
         return "transformers" in own and own["transformers"] == theirs.get("transformers")
 
-    def note_arithmetic(self, session: Session) -> str | None:
-        """Returns the precision to judge at, the first time that it turns out coarser than the declared one."""
+    def note_arithmetic(self, session: Session) -> None:
+        """With the precision to judge at, if that turns out coarser than the declared one."""
         if "arithmetic" in self.fields or not session.facts.get("arithmetic"):
-            return None
+            return
         self.fields["arithmetic"] = arithmetic = really_ran(session.facts["arithmetic"])
         declared = self._backend.keys.computes_in
-        if (coarser := judged_at(declared, arithmetic)) == declared:
-            return None
-        self.fields["judged_at"] = coarser
-        return coarser
+        if (coarser := judged_at(declared, arithmetic)) != declared:
+            self.fields["judged_at"] = coarser
 
     def note(self, session: Session) -> None:
         """Raises CannotMeasure if the worker is not what the target stands for."""

@@ -1,14 +1,16 @@
 """Measures one case on one target, and gathers the cell's evidence."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import CannotMeasure, Refused, Unavailable, UnfitPins, Unsupported
 from ..families.inputs import Inputs
 from ..plan import Target
-from ..schema import CellEvidence, CellFacts, Conditions, Stop
+from ..schema import Cell, CellEvidence, CellFacts, Stop
 from ..schema.cells import SkippedFor
+from ..store.memory import MemoryStore
 from ..targets.base import Launch
 from ..targets.launcher import Launcher
 from .bench import Bench
@@ -22,6 +24,10 @@ from .keeping import Keeper
 from .provenance import this_machine
 from .retiming import latency_after
 from .sizes import model_bytes
+from .trials import trials_for
+from .twin import Yardstick
+
+MOST_SIBLINGS = 4  # of each item, where the evidence leans to a fault
 
 
 class Measurement:
@@ -31,13 +37,15 @@ class Measurement:
         self._launcher = Launcher(target, inputs, bench.close, launches)
         self._bench, self._inputs, self._target = bench, self._launcher.inputs, target
         self._keeper = Keeper(bench.store, self._inputs, bench.reference, bench.plan.suite_file.parent)
-        self._examiner = self._examiner_for(conditions_of(self._inputs, target.tolerance))
+        precision, conditions = self._launcher.backend.keys.computes_in, conditions_of(self._inputs)
+        self._yardstick = Yardstick(bench.reference, conditions, precision, target.tolerances, bench.thorough)
+        self._examiner = self._new_examiner()
         budget = draw_budget(inputs, bench.plan.sampled_tokens)
-        self._decoding = Decoding(bench, self._launcher, target, self._keeper, self._examiner, budget)
+        self._decoding = Decoding(bench, self._launcher, self._keeper, self._examiner, self._yardstick, budget)
 
-    def _examiner_for(self, conditions: Conditions) -> Examining:
-        kind = TextExaminer if conditions.by_text else Examiner
-        return kind(self._bench, self._keeper, conditions)
+    def _new_examiner(self) -> Examining:
+        kind = TextExaminer if self._inputs.case.by_text else Examiner
+        return kind(self._bench, self._keeper, self._yardstick)
 
     def run(self) -> CellEvidence:
         self._bench.reference.begin_cell(self._bench.turns.give_way)
@@ -48,13 +56,44 @@ class Measurement:
             return self._evidence(Stop(status="skipped", reason=reason, skipped_for=self._cause_of(error)))
         except CannotMeasure as error:
             return self._evidence(Stop(status="error", reason=self._keeper.shareable(str(error))))
-        return self._evidence(None)
+        evidence = self._evidence(None)
+        if not (self._bench.thorough and self._examiner.doubtful):
+            return evidence
+        trials = trials_for(self._judged(), self._inputs, self._target)
+        found = {name: self._is_right(inputs, target) for name, inputs, target in trials}
+        return evidence.model_copy(update={"trials": {name: each for name, each in found.items() if each is not None}})
+
+    def _is_right(self, inputs: Inputs, target: Target) -> bool | None:
+        """None if the variant could not be measured."""
+        plan = replace(self._bench.plan, timing=replace(self._bench.plan.timing, samples=0, processes=1))
+        bench = replace(self._bench, plan=plan, store=MemoryStore(), thorough=False)
+        status = bench.judge.cell(Measurement(bench, inputs, target).run(), bench.store.trace).status
+        return {"pass": True, "fail": False}.get(status)
+
+    def _judged(self) -> Cell:
+        """On what has been measured so far."""
+        return self._bench.judge.cell(self._evidence(None), self._bench.store.trace)
+
+    def _decode_more_while_in_doubt(self) -> None:
+        for number in range(1, MOST_SIBLINGS + 1):
+            if not self._leans_to_a_fault():
+                return
+            self._decoding.decode_more(number)
+
+    def _leans_to_a_fault(self) -> bool:
+        if not (self._examiner.doubtful and self._bench.reference.twin):
+            return False
+        cell = self._judged()
+        return cell.status == "pass" and bool(cell.twin) and not {"rivals", "regret"}.isdisjoint(cell.unobserved)
 
     def _measure(self) -> None:
         decoding = self._decoding
         fields, timed = decoding.facts.fields, decoding.timed
         with tempfile.TemporaryDirectory(dir=self._inputs.scratch) as own_features:
             decoding.decode_all(Path(own_features))
+            if self._bench.thorough:
+                decoding.look_for_leaks()
+                self._decode_more_while_in_doubt()
             fields["latency"] = latency_after(decoding, self._bench, self._examiner)
         fields["model_bytes"] = model_bytes(self._launcher.launches)
         fields["instructions"] = instructions_of(timed.probings, timed.items, timed.tokens)
@@ -62,15 +101,15 @@ class Measurement:
 
     def _evidence(self, stop: Stop | None) -> CellEvidence:
         plan, case, decoding, keeper = self._bench.plan, self._inputs.case, self._decoding, self._keeper
+        decoded, notes = set(keeper.items), decoding.notes + self._examiner.notes + self._yardstick.notes
         if decoding.facts.shares_the_references_code:
-            decoding.notes.append("the reference ran the same transformers, so a fault of its models would be in both")
-        decoded, notes = set(keeper.items), decoding.notes + self._examiner.notes
+            notes.append("the reference ran the same transformers, so a fault of its models would be in both")
         facts: dict[str, Any] = case_facts(case) | decoding.facts.fields | {"in_force": decoding.in_force}
         return CellEvidence(
             facts=CellFacts(
                 **identity_of(case.name, self._target), **facts, machine=this_machine(), context=keeper.reach
             ),
-            conditions=self._examiner.conditions,
+            conditions=self._yardstick.conditions,
             suite=plan.suite.name,
             pins=list(plan.pins.values()),
             python=plan.suite.python,

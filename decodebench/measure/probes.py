@@ -43,9 +43,10 @@ def without_idle(probing: Probing) -> None:
 
 
 def forced(probing: Probing) -> None:
-    """The target along the reference's tokens, on one row. A trace that went that way already holds those scores."""
+    """The target along the checkpoint's tokens, on one row. A trace that went that way already holds those scores."""
     paths, needed = [], []
-    for segment, trace, expected in probing.compared():
+    for (segment, trace, expected), decodes in zip(probing.compared(), probing.decodes, strict=True):
+        expected = next((each for each in decodes.get("checkpoint", ()) if each.sequences), expected)
         path = through_eos(expected.sequences[0], segment.options) if expected else []
         paths.append(path if probing.can_feed(path) else [])
         strayed = Tree(trace).along(paths[-1]) is None or _other_beam_scores(trace, expected)

@@ -72,6 +72,7 @@ class Probing(Decoded):
     watched: bool = False  # or that was tried
     unwatchable: list[str] = field(default_factory=list)  # the cell's: why watching ends its worker, once that is known
     lost_worker: bool = False
+    fails: bool = False  # some segment has a finding, or nothing to pass by
 
     def watch(self) -> None:
         """If that cannot be done or costs the worker, a plain call follows, which also warms the next worker."""

@@ -1,21 +1,27 @@
 """The reference: fp32 PyTorch, fed ids, in an environment that no other pin touches."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
-from itertools import groupby
+from functools import partial
+from itertools import groupby, islice
+from pathlib import Path
 from typing import Any
 
 from ..errors import CannotMeasure, Fault, Unsupported
 from ..families.inputs import Inputs, Segment
 from ..families.requests import without_idle_options
 from ..plan import ReferencePlan
-from ..schema import ReferenceInfo, Replay, Step, Trace
+from ..schema import Range, ReferenceInfo, Replay, Step, Trace, TwinWeights
 from ..schema.accepted import AcceptedDecode
 from ..schema.paths import Tree, margin_of, through_eos
 from ..support import cache
 from .confirming import as_own_decode
 from .reference_workers import ReferenceWorkers
 from .replies import Replies
+
+DECODED_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,10 @@ class Output:
     prefix: list[int] | None = None  # Whisper's, as the target produced it
     with_rows: bool = True  # each step's best tokens are wanted too
     any_stop: bool = False  # its EOS id is our guess, so the best of them counts
+    # A rival's, as backends/adapters/reference_logits.py takes them.
+    fed: list[int] | None = None
+    positions: list[int] | None = None
+    hidden: list[tuple[int, int]] | None = None
 
 
 @dataclass(frozen=True)
@@ -37,8 +47,19 @@ class Wanted:
     changes: dict[str, Any] = field(default_factory=dict)  # to its options
 
 
+@dataclass(frozen=True)
+class Twin:
+    """The weights that the reference takes on for a cell."""
+
+    precision: str
+    weights: Path | None = None  # as decodebench/weights lays them out
+
+
 def with_options(request: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    return request | {key: request[key] | changes for key in ("options", "generate")}
+    """None takes an option out."""
+    options = {key: value for key, value in changes.items() if key in request["options"] and value is not None}
+    generate = {key: value for key, value in changes.items() if key != "dialect"}
+    return request | {"options": request["options"] | options, "generate": request["generate"] | generate}
 
 
 class Reference:
@@ -56,6 +77,43 @@ class Reference:
         self._give_way = give_way
         self.overruled: dict[str, AcceptedDecode] = {}  # by item: where the file's tokens are not the reference's
         self.notes: dict[str, None] = {}
+        self.twin: Twin | None = None
+        self._altered: dict[str, Any] = {}
+        self._batches: dict[int, list[Segment]] = {}  # by the identity of each segment
+
+    @contextmanager
+    def as_checkpoint(self) -> Iterator[None]:
+        twin, self.twin = self.twin, None
+        try:
+            yield
+        finally:
+            self.twin = twin
+
+    @contextmanager
+    def altered(self, **alterations: Any) -> Iterator[None]:
+        """They are the arguments of `Twin.in_place` in backends/twin/model.py."""
+        self._altered = alterations
+        try:
+            yield
+        finally:
+            self._altered = {}
+
+    def weights_of(self, inputs: Inputs, twin: Twin) -> TwinWeights:
+        try:
+            reply = self._workers.hold(self, inputs.case).call("as_twin", {"prompts": [[]]}, **_as_twin(twin, {}, None))
+        except (Fault, Unsupported) as error:
+            raise CannotMeasure(f"the reference could not take on the target's weights: {error}") from error
+        return TwinWeights(**reply)
+
+    def ranges(self, inputs: Inputs, path: Wanted) -> list[Range]:
+        """None if it cannot be replayed."""
+        outputs = [asdict(output) | {"item": 0, "with_rows": False} for output in path.outputs]
+        try:
+            return [
+                Range(**each) for each in self._call("ranges", inputs, [path.segment], path.changes, outputs=outputs)
+            ]
+        except (Fault, Unsupported):
+            return []
 
     @property
     def info(self) -> ReferenceInfo:
@@ -73,9 +131,16 @@ class Reference:
         usable = () if inputs.case.generate.get("return_token_timestamps") else replays
         shown = (as_own_decode(each, segment, inputs.family.has_prefix) for each in usable)
         trace = next(filter(None, shown), None) or self._decode(inputs, segment, None)
-        if segment.temperature or inputs.case.adapted or not self.plan.accepted:
+        if segment.temperature or segment.sibling or self.twin or inputs.case.adapted or not self.plan.accepted:
             return trace
         return self._as_accepted(inputs, segment, trace)
+
+    def expect_to_trace(self, inputs: Inputs, segments: list[Segment]) -> None:
+        """Lets `trace` decode these a few at a time, which costs little more than one, where padding changes nothing."""
+        self._batches = {}
+        for _, alike in groupby(filter(partial(_ignores_padding, inputs), segments), lambda each: each.options):
+            while batch := list(islice(alike, DECODED_AT_ONCE)):
+                self._batches |= dict.fromkeys(map(id, batch), batch)
 
     def _as_accepted(self, inputs: Inputs, segment: Segment, trace: Trace) -> Trace:
         """The file holds only tokens. The scores that tell a near-tie from a fault are computed along them."""
@@ -125,19 +190,20 @@ class Reference:
         replays = iter(reply)
         return [Trace(replays=[next(replays) for _ in each.outputs]) for each in wanted]
 
-    def results_with(self, inputs: Inputs, segment: Segment, changes: dict[str, Any]) -> list[list[int]]:
-        """Under other options. There are none if the library refuses those."""
+    def results_with(self, inputs: Inputs, batch: list[Segment], changes: dict[str, Any]) -> list[list[list[int]]]:
+        """Each segment's sequences under other options. There are none if the library refuses those."""
         try:
-            return self._call("trace", inputs, [segment], changes, along=None)["items"][0]["sequences"]
+            return [item["sequences"] for item in self._call("time", inputs, batch, changes)["items"]]
         except (Fault, Unsupported):
-            return []
+            return [[] for _ in batch]
 
     def _decode(self, inputs: Inputs, segment: Segment, along: list[int] | None) -> Trace:
+        batch = [segment] if along else self._batches.get(id(segment), [segment])
         try:
-            reply = self._call("trace", inputs, [segment], along=along and [along])
+            reply = self._call("trace", inputs, batch, along=along and [along])
         except (Fault, Unsupported) as error:
             raise CannotMeasure(f"the reference could not decode item {segment.item.id}: {error}") from error
-        return Trace(**reply["items"][0])
+        return Trace(**reply["items"][list(map(id, batch)).index(id(segment))])
 
     def _call(
         self, op: str, inputs: Inputs, batch: list[Segment], changes: dict[str, Any] | None = None, **arguments: Any
@@ -147,6 +213,8 @@ class Reference:
         session = self._workers.hold(self, inputs.case)
         own = [replace(each, own_features=None, own_ids=None) for each in batch]
         request = without_idle_options(inputs.request(own, feed="ids"), inputs.case)
+        if self.twin or self._altered:
+            op, arguments = "as_twin", arguments | _as_twin(self.twin or Twin("fp32"), self._altered, op)
         reply = session.call(op, with_options(request, changes or {}), **arguments)
         self._versions = session.facts["versions"]
         return reply
@@ -157,3 +225,18 @@ class Reference:
     def close(self) -> None:
         self.release()
         self._workers.close_idle()
+
+
+def _as_twin(twin: Twin, altered: dict[str, Any], op: str | None) -> dict[str, Any]:
+    return {"precision": twin.precision, "weights": twin.weights and str(twin.weights), "altered": altered, "call": op}
+
+
+def _ignores_padding(inputs: Inputs, segment: Segment) -> bool:
+    """Penalties, forced tokens and lengths count it, and rotary factors may go by the longest row."""
+    options, case = segment.options, inputs.case
+    counts_it = (
+        options.repetition_penalty != 1 or options.no_repeat_ngram_size or options.forced_bos_token_id is not None
+    )
+    is_plain = case.attention_mask and not (segment.stretch or segment.lengths or case.other_options or options.dialect)
+    goes_by_length = re.search("longrope|dynamic|'su'", str(inputs.family.checkpoint.config))
+    return is_plain and not (counts_it or goes_by_length)

@@ -15,6 +15,7 @@ REPLAYABLE = {
     *("eta_cutoff", "encoder_repetition_penalty", "encoder_no_repeat_ngram_size", "remove_invalid_values"),
     *("cache_implementation", "low_memory", "prompt_lookup_num_tokens"),
 }
+OF_THE_REFERENCE = ("reference", "checkpoint")
 PLAIN_CALLS = ("untraced", "redrawn")
 TOKENS_A_REPLAY = 8192  # of prompts and outputs; more would only wait in memory
 
@@ -71,6 +72,8 @@ def _not_replayed(decoded: Decoded, segment: Segment, decodes: Decodes) -> list[
     replays = (each for trace in decodes.get("replayed", ()) for each in trace.replays)
     done = given | {_key(each.prefix, each.tokens) for each in replays}
     probes = ["traced", "alone", "by-ids", "without-idle", *PLAIN_CALLS]
+    if "forced" in decodes:
+        probes.append("checkpoint")  # whose tokens the target was forced along
     if options.num_beams > 1:
         probes.append("reference")  # for the score that the target's beams are to match
     outputs, omits_eos = [], decoded.inputs.family.plain_call_omits_eos
@@ -80,9 +83,11 @@ def _not_replayed(decoded: Decoded, segment: Segment, decodes: Decodes) -> list[
                 trace = with_final_eos(trace, options)
             for sequence in trace.sequences:
                 tokens = replayed_part(sequence, options)
+                blurred = options.num_beams > 1 and (decoded.inputs.case.blurs_stops or probe in OF_THE_REFERENCE)
+                any_stop = omits_eos or (blurred and tokens[-1:] == options.eos_token_id[:1])
                 if _key(trace.prefix, tokens) not in done and decoded.can_feed(tokens):
                     done.add(_key(trace.prefix, tokens))
-                    outputs.append(Output(tokens, trace.prefix, probe != "redrawn", omits_eos))
+                    outputs.append(Output(tokens, trace.prefix, probe != "redrawn", any_stop))
     return outputs
 
 

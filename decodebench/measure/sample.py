@@ -4,7 +4,6 @@ import math
 from functools import cached_property
 
 from ..families.inputs import Inputs, Segment
-from ..schema import Tolerance
 from ..schema.paths import best
 from .probing import Probing
 
@@ -12,8 +11,8 @@ MOST_WATCHED = 8  # a workload with no more items is watched whole
 
 
 class Sample:
-    def __init__(self, inputs: Inputs, tolerance: Tolerance) -> None:
-        self._inputs, self._tolerance = inputs, tolerance
+    def __init__(self, inputs: Inputs, floors: bool) -> None:
+        self._inputs, self._floors = inputs, floors
         self._extremes: dict[str, tuple[tuple[int, bool], Probing]] = {}
 
     @cached_property
@@ -22,7 +21,7 @@ class Sample:
         inputs, sizes = self._inputs, dict[str, float]()
         for segment in inputs.segments():
             sizes[segment.item.id] = segment.stretch.sound.length if segment.stretch else len(segment.prompt)
-        return set(sizes if _needs_all(inputs, self._tolerance) else _spread(sizes, inputs.case.batch_size))
+        return set(sizes if _needs_all(inputs, self._floors) else _spread(sizes, inputs.case.batch_size))
 
     def __contains__(self, batch: list[Segment]) -> bool:
         return any(segment.item.id in self._items for segment in batch)
@@ -41,10 +40,9 @@ class Sample:
         return [each for each in dict.fromkeys(each for _, each in self._extremes.values()) if not each.watched]
 
 
-def _needs_all(inputs: Inputs, tolerance: Tolerance) -> bool:
+def _needs_all(inputs: Inputs, floors: bool) -> bool:
     """A floor on agreement is of each item's scores, and only the steps show whether beams were used to sample."""
     options = inputs.case.options
-    floors = tolerance.int8_cell is not None or tolerance.int8_item is not None
     return len(inputs.case.items) <= MOST_WATCHED or floors or (options.do_sample and options.num_beams > 1)
 
 

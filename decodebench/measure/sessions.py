@@ -20,7 +20,7 @@ from .opens import Opens
 from .replies import Replies
 from .touched import Touched
 
-DECODING_CODE = ("*.py", "adapters/*.py", "decoder/*.py")
+DECODING_CODE = ("*.py", "adapters/*.py", "decoder/*.py", "twin/*.py")
 
 
 class Session:

@@ -9,7 +9,6 @@ from pathlib import Path
 from ..environments import nvidia
 from ..environments.requirements import WHEELS
 from ..errors import CannotMeasure
-from ..judge.reading import in_doubt
 from ..measure.bench import Bench
 from ..measure.reference import Reference
 from ..measure.reference_workers import ReferenceWorkers
@@ -21,7 +20,7 @@ from ..support import cache
 from ..support.scratch import scratch_folder
 from ..support.turns import MachineTurns, sole_use_of
 from ..targets.base import backend_of
-from .measuring import Measured, Unmeasured, measure, prepare_inputs
+from .measuring import JUDGE, Measured, Unmeasured, measure, prepare_inputs
 from .parcels import Parcel, under
 from .surroundings import own_code_digest, surroundings
 
@@ -101,7 +100,7 @@ def _measure(plan: Plan, store: Store, turns: MachineTurns, replies: Replies, sc
     ((workload, target),) = plan.cells
     inputs = prepare_inputs(plan, plan.cells, scratch)[workload]
     reference = Reference(plan.reference, ReferenceWorkers(plan.reference, replies))
-    with closing(Bench(plan, in_doubt, store, reference, replies, turns)) as bench:
+    with closing(Bench(plan, JUDGE, store, reference, replies, turns)) as bench:
         return measure(bench, inputs, plan.targets[target])
 
 

@@ -12,7 +12,6 @@ from ..environments import memory
 from ..environments.memory import HOST, Need
 from ..errors import CannotMeasure, Fault, Unsupported
 from ..families.inputs import Inputs
-from ..judge.reading import in_doubt
 from ..measure.bench import Bench
 from ..measure.reference import Reference
 from ..measure.reference_workers import ReferenceWorkers
@@ -23,7 +22,7 @@ from ..support import cache, capacity
 from ..support.processes import thread_pool
 from ..support.turns import Cores
 from ..targets.base import Backend, backend_of
-from .measuring import Measured, Place, Unmeasured, measure
+from .measuring import JUDGE, Measured, Place, Unmeasured, measure
 
 LANES_A_JOB = 3  # a lane that waits to be timed leaves its core to another
 BYTES_A_LANE = 2**30  # besides its model
@@ -137,7 +136,7 @@ class Lanes:
 
     def _work(self, lane: _Lane) -> None:
         reference = Reference(self._plan.reference, self._references)
-        bench = Bench(self._plan, in_doubt, self._store, reference, self._replies, self._cores)
+        bench = Bench(self._plan, JUDGE, self._store, reference, self._replies, self._cores)
         with self._cores.working():
             try:
                 lane.work(bench)

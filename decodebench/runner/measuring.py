@@ -9,8 +9,10 @@ from pathlib import Path
 from ..errors import CannotMeasure, UsageError
 from ..families.base import Family, family_of
 from ..families.inputs import Inputs
+from ..judge.cell import judge_cell
+from ..judge.reading import in_doubt
 from ..measure.application import AppMeasurement
-from ..measure.bench import Bench
+from ..measure.bench import Bench, Judge
 from ..measure.measurement import Measurement
 from ..measure.touched import Touched
 from ..plan import Plan, Target
@@ -21,6 +23,7 @@ from ..targets.base import backend_of
 from .surroundings import surroundings
 
 Place = tuple[str, str]  # a cell's workload and target
+JUDGE = Judge(in_doubt, judge_cell)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class CellKeys:
         workload, target = place[0], self._plan.targets[place[1]]
         if workload in self._plan.unavailable or not (self._of_target(target.name) and self._of_run()):
             return None
-        of_target = target.name, target.written, target.tolerance, target.coarser, self._of_target(target.name)
+        of_target = target.name, target.written, target.tolerances, self._of_target(target.name)
         return _digest(self._of_run(), self._of_case(workload), of_target)
 
     def whole(self, facts: CellFacts, identity: str | None, surroundings: str) -> str | None:

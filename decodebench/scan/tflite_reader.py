@@ -73,7 +73,7 @@ class _Reader:
     def __init__(self, contents: mmap.mmap) -> None:
         self.model = tflite.Model.GetRootAs(contents)
         self.called: set[int] = set()
-        self._buffers = [_bytes(self.model.Buffers(i), contents) for i in range(self.model.BuffersLength())]
+        self._buffers = [buffer_bytes(self.model.Buffers(i), contents) for i in range(self.model.BuffersLength())]
         self._ops = [_op_name(self.model.OperatorCodes(i)) for i in range(self.model.OperatorCodesLength())]
         self._graphs: dict[int, Graph | None] = {}
         self._arrays: dict[tuple[int, str, tuple[int, ...]], np.ndarray] = {}
@@ -165,7 +165,7 @@ def _with_scatters_marked(nodes: list[Node]) -> list[Node]:
     return [replace(node, exclusive=True) if node.op == "ADD" and is_scatter(node) else node for node in nodes]
 
 
-def _bytes(buffer: Any, contents: mmap.mmap) -> np.ndarray | None:
+def buffer_bytes(buffer: Any, contents: mmap.mmap) -> np.ndarray | None:
     if buffer.Offset() > 1:  # large models keep their buffers after the flatbuffer
         return np.frombuffer(contents, np.uint8, buffer.Size(), buffer.Offset())
     return buffer.DataAsNumpy() if buffer.DataLength() else None

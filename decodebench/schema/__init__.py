@@ -15,6 +15,7 @@ from .cells import (
     Regret,
     Status,
     TextErrors,
+    TwinFigures,
 )
 from .costs import Instructions, Latency, Samples
 from .evidence import CellEvidence, ClipProbe, Conditions, FeatureFit, Probe, SegmentEvidence, Stop, Tolerance
@@ -26,6 +27,7 @@ from .record import Record
 from .runs import FORMAT, Margins, MaskResult, Remeasurement, Revision, Run, SuiteInfo, TimedPair
 from .tokenized import OwnPrompt, OwnText
 from .traces import Candidate, Origin, Replay, Row, Speech, SpeechTokens, Stage, Step, Trace
+from .twins import Noise, Range, TwinWeights
 
 __all__ = [
     "FORMAT",
@@ -53,6 +55,7 @@ __all__ = [
     "Margins",
     "MaskResult",
     "ModelInfo",
+    "Noise",
     "OptionSource",
     "Options",
     "Origin",
@@ -60,6 +63,7 @@ __all__ = [
     "OwnText",
     "Placement",
     "Probe",
+    "Range",
     "Reach",
     "Record",
     "ReferenceInfo",
@@ -83,4 +87,6 @@ __all__ = [
     "TimedPair",
     "Tolerance",
     "Trace",
+    "TwinFigures",
+    "TwinWeights",
 ]

@@ -8,6 +8,7 @@ from .machines import Machine
 from .options import InForce
 from .record import Record
 from .traces import Speech
+from .twins import Noise, TwinWeights
 
 Status = Literal["pass", "fail", "error", "skipped"]
 # What could not be honoured: the target's own keys, the workload on it, or this machine and the command line.
@@ -58,6 +59,16 @@ class Regret(Record):
     mean: float
     mean_interval: tuple[float, float] | None = None
     worst: float
+    banned: int = 0  # of the tokens: no score would allow them, so they count against `top1` and have no regret
+
+
+class TwinFigures(Record):
+    """What a cell in reduced precision was judged by. Its other figures are against the checkpoint."""
+
+    weights: TwinWeights | None = None  # None if no file was read
+    noise: Noise
+    tolerance: float  # for the regret of one token
+    regret: Regret | None = None
 
 
 class Draws(Record):
@@ -230,6 +241,7 @@ class Cell(CellFacts):
     logit_error: float | None = None
     regret: Regret | None = None
     kl_divergence: float | None = None  # of the target's scores from the reference's, a token
+    twin: TwinFigures | None = None
     draws: Draws | None = None
     wer: float | None = None
     cer: float | None = None

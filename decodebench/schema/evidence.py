@@ -8,11 +8,13 @@ from .long_form import LongForm
 from .options import Options
 from .record import Record
 from .tokenized import OwnPrompt, OwnText
+from .twins import Noise, Range, TwinWeights
 
-# The ways in which a segment is decoded. measure/examiner.py says when each is used.
+# The ways in which a segment is decoded. measure/examiner.py says when each is used. In reduced precision
+# "reference" and "replayed" are the twin's, and the checkpoint's have names of their own.
 Probe = Literal[
-    "traced", "reference", "untraced", "alone", "by-ids", "forced", "replayed", "redrawn", "mistaken", "greedy",
-    "without-idle", "set-aside",
+    "traced", "reference", "untraced", "alone", "by-ids", "forced", "replayed", "redrawn", "rival", "greedy",
+    "without-idle", "set-aside", "checkpoint", "checkpoint-replayed",
 ]  # fmt: skip
 # Of a whole clip with timestamps. Its first window holds them: the target's traced decode, then its plain calls; the
 # clip without the rest of its batch; and the reference's. "other-windows" are further ones of the reference's, of a
@@ -29,7 +31,7 @@ def judged_probe(probes: Container[str]) -> Probe:
 
 
 class Tolerance(Record):
-    """How far a target may stray. The defaults are fp32's; suite/tolerances.py has every precision's."""
+    """How far a target may stray. The defaults are fp32's; precisions.py makes the others."""
 
     margin: float | None = 0.001  # within which another token is a near-tie; None for int8, which need not be equal
     worst_regret: float = 0.001
@@ -63,6 +65,10 @@ class Conditions(Record):
     token_times: bool = False  # are asked for
     recorded: bool = False  # the outputs were made elsewhere, so the rest is what a caller said of them
     by_text: str | None = None  # why only the text of each clip is judged; a segment is then all of its clip
+    blurs_stops: bool = True  # the loop is transformers', whose beams may end on the first EOS id whichever they chose
+    weights: TwinWeights | None = None  # of the target's file
+    noise: Noise | None = None  # that `tolerance` was made from
+    ranges: list[Range] = []  # of the ops that fp16 could not hold, or hardly
 
 
 class FeatureFit(Record):
@@ -97,6 +103,7 @@ class SegmentEvidence(Record):
     prompt_ids: list[int] = []  # that the workload gives the clip
     temperature: float = 0.0
     aside: bool = False  # only a plain call came to this window
+    sibling: bool = False  # its prompt is the item's with another last token
     front_end: FeatureFit | None = None
     by_text: str | None = None  # as the conditions', of this clip alone. It comes after any windows that were followed
     long_form: LongForm | None = None  # in place of the conditions', where only the long clips have timestamps
@@ -122,4 +129,5 @@ class CellEvidence(Record):
     items: list[ItemFacts] = []
     segments: list[SegmentEvidence] = []
     notes: list[str] = []
+    trials: dict[str, bool] = {}  # other ways in which a target that fails was run, and whether it was right then
     stop: Stop | None = None

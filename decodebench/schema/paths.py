@@ -1,6 +1,7 @@
 """Ways to read a trace: the tokens that count, and the scores along them."""
 
 import math
+from collections.abc import Mapping
 
 from .options import Options
 from .traces import Candidate, Row, Step, Trace
@@ -96,3 +97,15 @@ class Tree:
         ends = options.eos_token_id if sequence[-1] in options.eos_token_id else sequence[-1:]
         found = (candidate for end in ends for candidate in self.candidates.get((*sequence[:-1], end), ()))
         return [candidate.score for candidate in found if candidate.score is not None]
+
+
+def reference_rows(decodes: Mapping[str, list[Trace]], prefix: list[int] | None) -> dict[Tokens, Row]:
+    """The reference's scores after each path of tokens. Of the same prefix only: another language gives others."""
+    rows: dict[Tokens, Row] = {}
+    for trace in decodes.get("replayed", ()):
+        for replay in (each for each in trace.replays if prefix is None or each.prefix == prefix):
+            rows |= {tuple(replay.tokens[:step]): row for step, row in enumerate(replay.rows)}
+    for reference in decodes.get("reference", [])[:1]:
+        if prefix is None or reference.prefix in (None, prefix):
+            rows |= Tree(reference).rows
+    return rows

@@ -120,7 +120,8 @@ class Trace(Record):
     origin: Origin | None = None
     pieces: dict[int, str] = {}  # every token named above, as the byte-level BPE vocabulary spells it
     replays: list[Replay] = []
-    mistake: str | None = None  # how the reference was made to search wrongly
+    rival: tuple[str, float] | None = None  # its name and size, if the reference decoded or replayed as one
+    mistake: str | None = None  # the same in words; no longer written
     calls: list["Trace"] = []  # many plain calls in one file, which then holds nothing else but their `pieces`
     text: str = ""  # of the best sequence
     token_times: list[float] | None = None  # in seconds, for each token of the best sequence
@@ -136,6 +137,16 @@ class Trace(Record):
     windows: list["Trace"] = []
     segments: list[SpeechTokens] | None = None
     unfollowed: str | None = None  # why `windows` are not all that its loop decoded
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: Any) -> Any:
+        """A rival that was stored as its `mistake`: "num_beams = 2", or "result 3 in first place"."""
+        if not isinstance(stored, dict) or not stored.get("mistake"):
+            return stored
+        first, second, third, *_ = stored["mistake"].split()
+        name = {"result": "runner-up", "repetition_penalty": "no-penalty"}.get(first, first)
+        return stored | {"rival": (name, float(third if second == "=" else second))}
 
     def tokens_named(self) -> set[int]:
         tokens = {token for sequence in (*self.sequences, self.prefix or ()) for token in sequence}

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from ..compare.sides import Sighting
 from ..compare.strictness import eased
 from ..schema import Cell
-from ..suite.tolerances import Tolerances
 from ..support.text import counted, listed
 from ..targets.base import BACKENDS
 from .baseline import Baseline
@@ -37,10 +36,10 @@ def _doubt(measured: Sighting) -> str | None:
     cell, written = measured.cell, measured.run.suite.tolerances or {}
     if {"reference", "regret"} <= set(cell.unobserved) and cell.checks.get("transcript") != "passed":
         return "the tokens could be neither compared with the reference's nor replayed under it"
-    if "regret" in cell.unobserved and cell.regret:
-        limit = Tolerances.model_validate(written).of(cell.precision_in_force).mean_regret
-        if cell.regret.mean > limit:
-            return "mean regret is above its tolerance, and the tokens are too few to be sure"
+    if "regret" in cell.unobserved and cell.regret and (cell.twin or cell.regret.top1 < 1):
+        return "the tokens are too few or too noisy to tell a fault from rounding"
+    if "rivals" in cell.unobserved and cell.twin:
+        return "the tokens lean to a fault, and are too few to be sure"
     # No further draws are ever made of beams or under emulation, and the default number is all that is asked.
     drawable = "beam-scores" not in cell.checks and not (cell.placement and cell.placement.emulated)
     stinted = "sampled_tokens" in written or not (cell.draws and cell.draws.tokens)

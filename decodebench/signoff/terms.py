@@ -25,7 +25,12 @@ class Terms:
         self.suite, self.policy, self.digest = suite, read_policy(suite), suite.digest
         self.path, self.top = suite.known_as, suite.top
         self.targets = self.policy.require or list(suite.default_targets)  # the required ones
-        every = ((workload, target) for workload in suite.workloads for target in self.targets)
+        every = (
+            (workload, target)
+            for workload, keys in suite.workloads.items()
+            for target in self.targets
+            if keys.is_for(target)
+        )
         self.required: list[Place] = [place for place in every if not self.policy.excludes(*place)]
 
     @property

@@ -40,7 +40,7 @@ def plan_case(name: str, workload: Workload, family: Family, items: list[Item]) 
 def _inputs_digest(workload: Workload, items: list[Item], starts: dict[str, Start]) -> str:
     """Names and places of files do not count."""
     contents = [(digest_of(each), each.transcript, starts[each.id].prompt) for each in items]
-    settings = workload.model_dump(exclude={"model", "inputs", "prompts"}, exclude_defaults=True)
+    settings = workload.model_dump(exclude={"model", "inputs", "prompts", "targets"}, exclude_defaults=True)
     uneven = workload.batch_size > 1 and len({len(start.prompt) for start in starts.values()}) > 1
     if uneven and any(key in workload.generate and count not in workload.generate for key, count in COUNT_OF.items()):
         settings["lengths_count_padding"] = True  # stored runs without this decoded each length of prompt apart

@@ -47,6 +47,10 @@ class Workload(Table):
     feed: Literal["ids", "embeds"] = "ids"
     attention_mask: bool = True
     prompt: str | None = None
+    targets: list[str] | None = None  # the only ones that it is for
+
+    def is_for(self, target: str) -> bool:
+        return self.targets is None or target in self.targets
 
     @model_validator(mode="after")
     def _has_items(self) -> Self:
@@ -182,6 +186,8 @@ def _cross_check(suite: Suite, to_run: bool) -> list[str]:
                 f"workloads.{name}.model: no [models.{workload.model}]; {suggest(workload.model, suite.models)}"
             )
         problems += check_generate(workload.generate, f"workloads.{name}.generate")
+        for unknown in sorted(set(workload.targets or ()) - set(known := built_in_targets() | suite.targets)):
+            problems.append(f"workloads.{name}.targets: no target {unknown!r}; {suggest(unknown, known)}")
     for name, target in suite.targets.items():
         for unknown in sorted(set(target.workloads or ()) - set(suite.workloads)):
             problems.append(f"targets.{name}.workloads: no workload {unknown!r}; {suggest(unknown, suite.workloads)}")

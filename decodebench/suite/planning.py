@@ -10,6 +10,7 @@ from ..environments.reference import without_dependencies
 from ..errors import CannotMeasure, UsageError
 from ..families.base import Family
 from ..plan import Case, Item, Pins, Plan, ReferencePlan, Target, TimingPlan
+from ..precisions import tolerance_for
 from ..schema import SuiteInfo
 from ..schema.accepted import Accepted
 from ..support.validation import suggest
@@ -20,7 +21,6 @@ from .file import Suite
 from .items import read_items
 from .models import find_model
 from .shards import item_digests, share_of
-from .tolerances import CALIBRATED, JUDGED_AS
 
 SAMPLING_S = 1.0  # further samples from one process tell little; further processes do
 
@@ -74,8 +74,10 @@ def choose_cells(suite: Suite, targets: Sequence[str] = (), workloads: Sequence[
     cells = []
     for target in dict.fromkeys(targets or suite.default_targets):
         own = suite.target(target).workloads
-        cells += [(workload, target) for workload in chosen if own is None or workload in own]
-        if targets and not any(name == target for _, name in cells):
+        cells += [
+            (each, target) for each in chosen if (own is None or each in own) and suite.workloads[each].is_for(target)
+        ]
+        if targets and own is not None and not any(name == target for _, name in cells):
             raise UsageError(f"the target {target} runs only {', '.join(own or ())}; choose among those with -w")
     if not cells:
         raise UsageError("no target runs the workloads chosen")
@@ -106,7 +108,7 @@ def suite_info(suite: Suite, item_digests: dict[str, dict[str, str]]) -> SuiteIn
         target_workloads={name: keys.workloads or [] for name, keys in suite.targets.items()},
         items=item_digests,
         timed_items=suite.timing.items,
-        tolerances=suite.tolerances.model_dump(exclude_unset=True, exclude_none=True),
+        tolerances=suite.tolerances.written,
         python=_from_home(suite.python) if suite.python else None,
         python_key=environments.existing(suite.python).key if suite.python else None,
     )
@@ -128,10 +130,9 @@ def plan_target(suite: Suite, name: str, pinned: Pins) -> Target:
         written=written,
         pins=pins,
         added={},
-        tolerance=suite.tolerances.of(keys.computes_in, keys.coarse),
+        tolerances=suite.tolerances.written,
         project=suite.project,
         python=suite.python,
-        coarser={precision: suite.tolerances.of(precision, keys.coarse) for precision in (*CALIBRATED, *JUDGED_AS)},
     )
     backend = backend_of(target)
     if backend.runs_theirs or on_a_board:
@@ -149,7 +150,7 @@ def plan_reference(suite: Suite, file: Accepted | None) -> ReferencePlan:
         pins=wanted | without_dependencies(pins, wanted) if python else pins,
         device=suite.reference.device,
         timeout=suite.reference.timeout,
-        tie=suite.tolerances.of("fp32").worst_regret,
+        tie=tolerance_for("fp32", suite.tolerances.written).worst_regret,
         accepted=file,
         accepted_name=accepted.path_of(suite).name,
         overruled_pins=any(requirements.exact_version(pin) and pins.get(name) != pin for name, pin in wanted.items()),

@@ -5,7 +5,7 @@ import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
@@ -14,7 +14,7 @@ from ..families.as_given import AsGiven
 from ..families.base import Family
 from ..families.inputs import Inputs, Segment
 from ..plan import Case
-from .base import BACKENDS, Launch, Obstacle, Precision, RuntimeKeys
+from .base import BACKENDS, Launch, Obstacle, RuntimeKeys
 from .dialects import Adapting
 from .exports import Exporter
 from .plugin import OwnCode, digests_of
@@ -88,7 +88,6 @@ class App(OwnCode):
     loop = "[Your own function or program](applications.md), in the precision that you declare"
     keys_type = AppKeys
     keys: AppKeys
-    precisions = get_args(Precision)
     takes_options = False
     inputs_type = AsGiven
 

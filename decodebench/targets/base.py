@@ -16,12 +16,11 @@ from ..families.base import Family
 from ..families.checkpoints import Checkpoint
 from ..families.inputs import Inputs, Segment
 from ..plan import Case, Pins, Target
+from ..precisions import FINEST_FIRST, Precision
 from ..support import cache
 from ..support.registry import Registered, Registry
 from ..support.validation import Table
 from .exports import Exporter
-
-Precision = Literal["fp32", "fp16", "bf16", "int8", "int16", "q5_1", "q5_0", "q4_1", "q4_0"]
 
 
 class Keys(Table):
@@ -52,13 +51,8 @@ class Keys(Table):
 
     @property
     def computes_in(self) -> Precision:
-        """Chooses the tolerance."""
+        """That whose noise it is allowed."""
         return self.precision
-
-    @property
-    def coarse(self) -> bool:
-        """In int8, a whole matrix may share one scale, which rounds far more than a scale for each channel."""
-        return False
 
 
 class RuntimeKeys(Keys):
@@ -87,6 +81,11 @@ class Launch:
     watched: bool = False  # the files that its Python code uses are noted
     places: tuple[Path, ...] = ()  # where other opens are seen too: the repository, and then what the suite names
 
+    def places_of_weights(self, inputs: Inputs) -> list[Path]:
+        """The files and folders that it is given, but for the checkpoint's."""
+        given = [*self.settings.values(), *(self.encoder.settings.values() if self.encoder else ())]
+        return [each for each in given if isinstance(each, Path) and not each.is_relative_to(inputs.case.folder)]
+
 
 @dataclass(frozen=True)
 class Obstacle:
@@ -107,7 +106,7 @@ class Backend(Registered, ABC):
 
     loop: ClassVar[str]  # who runs the decoding loop, for the docs
     keys_type: ClassVar[type[Keys]] = Keys
-    precisions: ClassVar[tuple[str, ...]] = ("fp32", "fp16", "bf16", "int8")
+    precisions: ClassVar[tuple[str, ...]] = FINEST_FIRST
     families: ClassVar[tuple[str, ...] | None] = None  # of models, where it does not take them all
     built_in: ClassVar[bool] = True  # its name alone is a target
     by_default: ClassVar[bool] = False  # it runs where a suite names no targets
@@ -146,6 +145,17 @@ class Backend(Registered, ABC):
     def adapt_to_files(self, case: Case, exporter: Exporter) -> Case:
         """In place of `adapt`, for a runtime that finds some of its defaults in the converted files."""
         return self.adapt(case, exporter.family)
+
+    def variants(self) -> dict[str, dict[str, Any]]:
+        """Other keys to try if it fails for no known cause. judge/explaining.py says what each name shows."""
+        is_ours = not (self.own_code or self.keys.own_file or self.emulated)
+        reduced = self.keys.precision != self.precisions[0]
+        return {"full precision": {"precision": self.precisions[0]}} if is_ours and reduced else {}
+
+    @property
+    def blurs_stops(self) -> bool:
+        """Whether its loop is transformers', whose beams may end on the first EOS id whichever they chose."""
+        return False
 
     def baked_in(self, batch: list[Segment]) -> str:
         """Batches that agree in this share a launch."""

@@ -8,7 +8,8 @@ from .. import environments
 from ..errors import CannotMeasure, Unsupported
 from ..families.inputs import Inputs, Segment
 from ..plan import Case
-from .base import BACKENDS, Backend, Launch, Precision
+from ..precisions import Precision
+from .base import BACKENDS, Backend, Launch
 from .c_translate2_generator import AS_OPTIONS, GeneratorCall, pieces_of
 from .converted import ArtifactKeys
 from .exports import Artifact, Export, Exporter

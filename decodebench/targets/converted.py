@@ -21,10 +21,6 @@ class ArtifactKeys(RuntimeKeys):
     def own_file(self) -> str | None:
         return self.artifact
 
-    @property
-    def coarse(self) -> bool:
-        return self.artifact is not None
-
 
 class ConvertedKeys(ArtifactKeys):
     granularity: Literal["tensor", "channel"] | None = None
@@ -36,10 +32,6 @@ class ConvertedKeys(ArtifactKeys):
         if self.granularity and self.artifact:
             raise ValueError("an `artifact` is not converted again; remove `granularity`")
         return self
-
-    @property
-    def coarse(self) -> bool:
-        return self.granularity == "tensor" or super().coarse
 
 
 def one_file(environment: Environment, adapter: str, keys: ArtifactKeys, made: Artifact | None, suffix: str) -> Launch:

@@ -34,6 +34,8 @@ class Launcher:
             case = self.backend.adapt_to_files(inputs.case, self._exporter)
             if case.obstacle and case is not inputs.case:  # a cell that is skipped differs in nothing
                 case = replace(inputs.case, obstacle=case.obstacle)
+        if self.backend.blurs_stops and case.options.num_beams > 1 and len(case.options.eos_token_id) > 1:
+            case = replace(case, blurs_stops=True)
         self.inputs = inputs if case is inputs.case else self.backend.inputs_type(case, inputs.scratch, family)
         self._made = {} if launches is None else launches
 

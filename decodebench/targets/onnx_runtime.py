@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from packaging.requirements import Requirement
 
@@ -59,6 +59,9 @@ class OnnxRuntime(Backend):
         if settings.get("device", self.device) != self.device:
             return Obstacle(f"the setting device must be cpu or cuda, as the provider is, not {settings['device']!r}")
         return super().obstacle()
+
+    def variants(self) -> dict[str, dict[str, Any]]:
+        return {name: keys | {"granularity": None} for name, keys in super().variants().items()}
 
     def holds(self, package: str) -> bool:
         return package == "onnxruntime" or super().holds(package)

@@ -1,6 +1,6 @@
 """transformers' own generate() on PyTorch."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from ..families.base import Family
 from ..families.inputs import Inputs, Segment
@@ -35,6 +35,19 @@ class TorchCpu(Backend):
 
     def adapt(self, case: Case, family: Family) -> Case:
         return under_generate_settings(case, family, self.keys.settings)
+
+    def variants(self) -> dict[str, dict[str, Any]]:
+        keys = self.keys
+        is_eager = "eager" in (keys.attention, keys.settings.get("attn_implementation"))
+        fused = {name: value for name, value in keys.settings.items() if name != "attn_implementation"}
+        found: dict[str, dict[str, Any]] = (
+            {} if is_eager else {"eager attention": {"attention": "eager", "settings": fused}}
+        )
+        return found | {"no cache": {"settings": keys.settings | {"use_cache": False}}} | super().variants()
+
+    @property
+    def blurs_stops(self) -> bool:
+        return True
 
     def launch(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:
         settings = {"device": self.device, **self.keys.model_dump(include={"precision", "attention", "threads"})}

@@ -31,6 +31,10 @@ class TensorFlow(Backend):
     def adapt(self, case: Case, family: Family) -> Case:
         return under_generate_settings(case, family, self.keys.settings)
 
+    @property
+    def blurs_stops(self) -> bool:
+        return True
+
     def launch(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:
         environment = self.environment()
         settings = exporter.model | {"weights": exporter.plain_weights(), "threads": self.keys.threads}

@@ -10,8 +10,9 @@ from pydantic import model_validator
 from .. import environments
 from ..errors import CannotMeasure, Unavailable, Unsupported
 from ..families.inputs import Inputs, Segment
+from ..precisions import Precision
 from ..support import cache
-from .base import BACKENDS, Backend, Launch, Obstacle, Precision
+from .base import BACKENDS, Backend, Launch, Obstacle
 from .converted import ConvertedKeys
 from .exports import LOADER, Artifact, Export, Exporter
 from .tensorflow_eager import TensorFlow
@@ -73,10 +74,6 @@ class TFLiteKeys(ConvertedKeys):
         return self.granularity or ("channel" if self.runtime == "litert" else "tensor")
 
     @property
-    def coarse(self) -> bool:
-        return self.granularity_in_force == "tensor" or self.artifact is not None
-
-    @property
     def computes_in(self) -> Precision:
         return "fp16" if self.force_fp16 and self.precision == "fp32" else self.precision
 
@@ -118,6 +115,21 @@ class TFLite(Backend):
         if self.keys.force_fp16 and self.keys.whole_graph:
             return Obstacle("XNNPACK cannot force fp16 in a graph with control flow")
         return super().obstacle()
+
+    def variants(self) -> dict[str, dict[str, Any]]:
+        keys = self.keys
+        if keys.artifact or self.emulated:
+            return {}
+        by_channel = keys.precision == "int8" and keys.granularity_in_force == "channel"
+        found: dict[str, dict[str, Any]] = (
+            {"one scale for each tensor": {"granularity": "tensor"}} if by_channel else {}
+        )
+        full = {"precision": "fp32", "granularity": None, "force_fp16": False}
+        return found | ({} if keys.computes_in == "fp32" else {"full precision": full})
+
+    @property
+    def blurs_stops(self) -> bool:
+        return self.keys.whole_graph
 
     @property
     def bakes_options_in(self) -> bool:

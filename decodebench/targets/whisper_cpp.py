@@ -6,7 +6,8 @@ from typing import Any
 from ..families.base import Family
 from ..families.inputs import Inputs, Segment
 from ..plan import Case
-from .base import BACKENDS, Backend, Launch, Precision
+from ..precisions import Precision
+from .base import BACKENDS, Backend, Launch
 from .converted import ArtifactKeys, one_file
 from .exports import LOADER, Artifact, Export, Exporter
 from .whisper_cpp_call import WhisperCppCall

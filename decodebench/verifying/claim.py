@@ -12,16 +12,14 @@ from ..errors import UsageError
 from ..families.base import Family
 from ..measure.recorded.record import Record
 from ..plan import Case, ReferencePlan
-from ..schema import Tolerance
+from ..precisions import FINEST_FIRST
 from ..suite.cases import plan_case
 from ..suite.file import Model, Suite, Workload
 from ..suite.models import find_model
 from ..suite.planning import plan_reference
-from ..suite.tolerances import CALIBRATED, JUDGED_AS, Tolerances
 from ..support import cache
 from ..support.validation import suggest
 
-PRECISIONS = (*CALIBRATED, *JUDGED_AS)
 NAME = "records"  # of the workload and its model, in the suite that stands for the claim
 
 
@@ -41,8 +39,8 @@ class Claim:
         """Raises UsageError."""
         if not isinstance(model, str | Path):
             raise UsageError(f"model: give a checkpoint's folder or its name on the hub, not a {type(model).__name__}")
-        if precision not in PRECISIONS:
-            raise UsageError(f"precision: there is no {precision!r}; {suggest(str(precision), PRECISIONS)}")
+        if precision not in FINEST_FIRST:
+            raise UsageError(f"precision: there is no {precision!r}; {suggest(str(precision), FINEST_FIRST)}")
         if weights and not Path(weights).exists():
             raise UsageError(f"weights: {weights} does not exist")
         generate = {key: _plain(value) for key, value in options.items() if value is not None}
@@ -54,10 +52,6 @@ class Claim:
         if generate.get("num_return_sequences", 1) > 1:
             raise UsageError("options.num_return_sequences: a record holds one output; leave it out")
         return cls(str(model), precision, generate, seed, weights and Path(weights).absolute(), python)
-
-    @property
-    def tolerance(self) -> Tolerance:
-        return Tolerances().of(self.precision)
 
     @property
     def reference(self) -> ReferencePlan:

@@ -10,6 +10,7 @@ from ..measure.keeping import Keeper
 from ..measure.provenance import this_machine
 from ..measure.recorded.examiner import RecordExaminer
 from ..measure.recorded.record import Record
+from ..measure.twin import Yardstick
 from ..schema import CellEvidence, CellFacts, Stop
 from ..store import Store
 from .claim import Claim
@@ -27,20 +28,23 @@ def examine(
         raise UsageError(f"{record.item.where}: {problem}; keep the one that is to be judged")
     keeper = Keeper(store, inputs, reference, folder)
     reference.begin_cell()
+    conditions = conditions_of(inputs).model_copy(update={"recorded": True})
+    yardstick = Yardstick(reference, conditions, claim.precision, {}, ranged=False)
     try:
         if case.obstacle:
             raise Unsupported(case.obstacle)
-        examiner.examine(keeper, claim.tolerance)
+        yardstick.begin(inputs, [claim.weights] if claim.weights else [], is_theirs=True)
+        examiner.examine(keeper, yardstick)
         facts["reference"] = reference.info
     except (Unsupported, CannotMeasure) as error:
         status = "skipped" if isinstance(error, Unsupported) else "error"
         stop = Stop.model_validate({"status": status, "reason": keeper.shareable(str(error))})
-    judged, notes = set(keeper.items), [*case.notes, *examiner.notes()]
-    if claim.weights:
-        notes.append(f"{claim.weights.name} is recorded, and the outputs are held against the checkpoint's weights")
+    judged, notes = set(keeper.items), [*case.notes, *examiner.notes(), *yardstick.notes]
+    if claim.weights and not (yardstick.conditions.weights or yardstick.notes):
+        notes.append(f"{claim.weights.name} holds no weights in a known format, so the checkpoint's stand in for them")
     return CellEvidence(
         facts=CellFacts(**facts, **case_facts(case), machine=this_machine(), context=keeper.reach),
-        conditions=conditions_of(inputs, claim.tolerance).model_copy(update={"recorded": True}),
+        conditions=yardstick.conditions,
         suite="",
         items=[item_facts(inputs, item, folder) for item in case.items if item.id in judged],
         segments=keeper.segments,

@@ -44,7 +44,16 @@ class Model(NumpyOpt):
     def visible(self, new):
         if self.fault == "mask-dropped":
             return np.tri(self.mask.shape[1], dtype=bool)[-new:]
+        if self.fault == "window":
+            return super().visible(new) & ~np.tri(self.mask.shape[1], k=-16, dtype=bool)[-new:]
         return super().visible(new) | (self.fault == "not-causal")
+
+    def norm(self, name, state):
+        normed = super().norm(name, state)
+        if self.fault != "norm-overflows":
+            return normed
+        too_large = np.abs(state - state.mean(-1, keepdims=True)).max(-1, keepdims=True) > 255.9
+        return np.where(too_large, self.weights[f"{name}.bias"], normed)
 
     def strikes(self, fault):
         return self.fault == fault and self.index == AT and self.settings.get("prompt", self.prompt) == self.prompt
@@ -121,6 +130,29 @@ class OwnSearch:
             }
             for own in results
         ]
+
+
+class StalePrefix(OwnLoop):
+    """Takes a prompt for one that it has seen if all but their last tokens agree."""
+
+    def __init__(self, model):
+        super().__init__(model, lambda tokens: tokens)
+        self.seen = {}
+
+    def generate(self, request, recorder):
+        prompts = [self.seen.setdefault(tuple(each[:-1]), each) for each in request.prompts]
+        return super().generate(replace(request, prompts=prompts), recorder)
+
+
+class GrowsStale(StalePrefix):
+    """Gives a prompt that comes back after others the reply to the one before it."""
+
+    def generate(self, request, recorder):
+        key, keys = str(request.prompts), list(self.seen)
+        if key in keys[:-1]:
+            return self.seen[keys[-1]]
+        self.seen[key] = OwnLoop.generate(self, request, recorder)
+        return self.seen[key]
 
 
 def add_processor(name, process):
@@ -237,6 +269,8 @@ LOOP_FAULTS = {
     "short-cdf": lambda: draw_by(
         lambda weights, random: np.searchsorted(weights.cumsum(), 0.88 * random.random() * weights.sum())
     ),
+    "stray-penalty": lambda: with_options(lambda options: replace(options, repetition_penalty=1.2)),
+    "samples": lambda: search_with(do_sample=True, temperature=0.7, top_k=0),
     "one-beam": lambda: search_with(num_beams=1),
     "worst-first": lambda: change_results(lambda found: found[::-1]),
     "last-beam": lambda: (search_with(num_return_sequences=4), change_results(lambda found: found[-1:])),
@@ -249,6 +283,7 @@ OUTPUT_FAULTS = {
     "ends-early": lambda tokens: [*tokens[:AT], 2],
     "first-stop-token": lambda tokens: [*tokens[:-1], 2],
     "too-long": lambda tokens: [*tokens, 9],
+    "eos-past-the-limit": lambda tokens: [*tokens, 2],
     "invalid-id": lambda tokens: [*tokens[:AT], 2**31 - 1, *tokens[AT + 1 :]],
 }
 
@@ -257,6 +292,10 @@ def load(family, folder, settings):
     fault = settings.get("fault")
     LOOP_FAULTS.get(fault, lambda: None)()
     model = Model(folder, fault, settings)
+    if fault == "stale-prefix":
+        return StalePrefix(model)
+    if fault == "grows-stale":
+        return GrowsStale(model)
     if settings.get("own_search"):
         return OwnSearch(model, settings)
     if settings.get("tokens_only"):

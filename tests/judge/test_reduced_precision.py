@@ -2,8 +2,6 @@
 
 import pytest
 
-from decodebench.suite import load_suite
-from decodebench.suite.planning import make_plan
 from tests.judge.planting import PROMPT, roots, target, workload
 
 PROMPTS = [PROMPT, *([2, 60 + number] for number in range(9))]
@@ -30,7 +28,7 @@ def test_noise_passes(shared_project, name, own_search):
     cell = int8(shared_project, name, "jitter", by=0.1, own_search=own_search)
     assert (cell.status, cell.checks["regret"]) == ("pass", "passed")
     assert cell.token_accuracy < 1
-    assert cell.checks.get("search") == ("passed" if own_search and name == "beams" else None)
+    assert cell.checks["rivals"] == "passed"
     assert (cell.kl_divergence is None) == own_search
 
 
@@ -63,14 +61,12 @@ def test_an_error_inside_the_tolerance_fails_if_it_dwarfs_the_targets_own_noise(
     assert all(each.step == 2 and "precision" not in each.cause + each.fix for each in cell.findings)
 
 
-@pytest.mark.parametrize(
-    ("fault", "mistake"), [("one-beam", "num_beams = 1"), ("last-beam", "result 3 in first place")]
-)
+@pytest.mark.parametrize(("fault", "rival"), [("one-beam", ("num_beams", 1)), ("last-beam", ("runner-up", 3))])
 @pytest.mark.slow_after(1)
-def test_a_wrong_search_is_no_noise(shared_project, fault, mistake):
+def test_a_wrong_search_is_no_noise(shared_project, fault, rival):
     cell = int8(shared_project, "beams", fault, tokens_only=True)
-    assert cell.checks["search"] == "failed"
-    assert mistake in [each.evidence.get("mistake") for each in cell.findings]
+    assert cell.status == "fail"
+    assert {(each.evidence["rival"], each.evidence["size"]) for each in cell.findings} == {rival}
 
 
 def test_a_clear_choice_lost_by_a_quiet_target_is_no_rounding(shared_project):
@@ -111,17 +107,3 @@ def test_a_floor_holds_where_it_is_written(shared_project, written, floor):
 
 def test_a_written_regret_tightens_int8(shared_project):
     assert int8(shared_project, "greedy", "jitter", "[tolerances]\nint8 = 0.01\n", by=0.1).status == "fail"
-
-
-@pytest.mark.parametrize(
-    ("keys", "regret"),
-    [
-        ('backend = "onnxruntime"', 3),
-        ('backend = "tflite-x86"', 3),
-        ('backend = "onnxruntime", granularity = "tensor"', 4),
-        ('backend = "tflite-x86", runtime = "tflite-runtime"', 4),
-    ],
-)
-def test_only_weights_with_one_scale_a_matrix_get_the_wider_tolerance(project, keys, regret):
-    suite = load_suite(project.write(f'{workload("greedy")}[targets]\nit = {{ {keys}, precision = "int8" }}\n'))
-    assert [each.tolerance.worst_regret for each in make_plan(suite).targets.values()] == [regret]

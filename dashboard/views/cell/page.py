@@ -201,6 +201,7 @@ def _record(run: Run, cell: Cell) -> None:
         "Model": cell.model and cell.model.name,
         "Settings": ", ".join(f"{name} = {value}" for name, value in cell.settings.items()),
         "Reference": cell.reference and ", ".join(map(" ".join, cell.reference.versions.items())),
+        "Twin": "; ".join(f"{name} {value}" for name, value in wording.against_the_twin(cell).items()),
         "Machine": f"{machine.cpu}, {machine.cores} cores",
         "Placement": cell.placement and cell.placement.description,
         "Run": f"{run.id}, {run.created:%Y-%m-%d %H:%M %Z}",

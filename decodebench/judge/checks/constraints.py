@@ -67,9 +67,10 @@ def _length(evidence: Evidence, beam: int, sequence: list[int]) -> Iterator[Find
     ended, tokens = through_eos(sequence, options), content(sequence, options)
     has_eos, most = len(ended) > len(tokens), options.max_new_tokens
     baked = f"; the file has a limit of {trace.baked_limit} baked in" if trace.baked_limit not in (None, most) else ""
-    if len(tokens) > most and not trace.restarted:
-        message = f"{len(tokens)} tokens came back, over max_new_tokens = {most}{baked}"
-        yield _from_max_length(violation(message, most, beam, length=len(tokens)), evidence)
+    length = len(tokens) if _may_add_eos(evidence) else len(ended)
+    if length > most and not trace.restarted:
+        message = f"{length} tokens came back, over max_new_tokens = {most}{baked}"
+        yield _from_max_length(violation(message, most, beam, length=length), evidence)
     if not has_eos and len(tokens) < most and END_WITHOUT_EOS.isdisjoint(evidence.conditions.other_options):
         message = (
             f"the output stops after {len(tokens)} tokens, without EOS and short of max_new_tokens = {most}{baked}"
@@ -90,6 +91,11 @@ def _length(evidence: Evidence, beam: int, sequence: list[int]) -> Iterator[Find
         token for token in sequence[len(ended) :] if token not in (options.pad_token_id, 0, *options.eos_token_id)
     ]:
         yield violation(f"decoding went on after EOS at step {len(tokens)}", len(ended), beam, tokens=stray[:16])
+
+
+def _may_add_eos(evidence: Evidence) -> bool:
+    """After the last token that is allowed: a file that returns a buffer fills it, and so do Whisper's loops."""
+    return evidence.trace.baked_limit is not None or evidence.conditions.has_prefix
 
 
 def _from_max_length(finding: Finding, evidence: Evidence) -> Finding:

@@ -1,6 +1,6 @@
 """N-best lists that hold copies."""
 
-from ...schema.paths import content, through_eos
+from ...schema.paths import through_eos
 from ..base import CHECKS, Check, Kind, Outcome
 from ..evidence import Evidence
 
@@ -29,7 +29,7 @@ class DistinctBeams(Check):
         seen: dict[object, int] = {}
         for beam, sequence in enumerate(trace.sequences):
             # Beams that differ in their EOS id alone can come back alike, and then only their scores tell them apart.
-            hidden = len(options.eos_token_id) > 1 and content(sequence, options) != sequence
+            hidden = any(map(evidence.may_be_any_stop, through_eos(sequence, options)[-1:]))
             score = trace.scores[beam] if trace.scores and beam < len(trace.scores) else beam
             key = (tuple(through_eos(sequence, options)), score if hidden else None)
             if key in seen:

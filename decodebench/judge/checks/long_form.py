@@ -25,7 +25,20 @@ WRONG_WINDOW = Kind(
 )
 RETURNED = {
     "cause": "The windows are right, but their speech is put together wrongly.",
-    "fix": "Add each window's offset to its times, and leave out the speech that the window cut off.",
+    "fix": "Make a segment of the text between each pair of timestamps, and leave out what the window cut off.",
+}
+SHIFTED = {
+    "cause": "Both of the segment's times are off by as much, as when a window's offset is lost or added twice.",
+    "fix": "Add each window's offset to its times, once.",
+}
+STARTS_WITH_THE_PAUSE = {
+    "cause": "The segment starts where the one before it or its window did, and not at its own timestamp, so it takes "
+    "in the pause.",
+    "fix": "Take a segment's start from the last timestamp before its text.",
+}
+ONE_TIME = {
+    "cause": "The text and one of the times are right, but the other is not that of its timestamp token.",
+    "fix": "Take both times from the tokens that were chosen.",
 }
 IN_A_BATCH = {
     "cause": "The loop mixes up the state of the clips in a batch.",
@@ -185,14 +198,28 @@ class _Clip:
         return None if _kept(attempts) in due else f"the attempt at {temperature:g} is kept, and is not the likeliest"
 
     def _misreported(self, call: Trace, speech: list[SpeechTokens], only_tokens: bool) -> Finding | None:
+        edges = [self.rules.seconds(each.seek or 0) for each in call.windows] + [each.end for each in speech]
         for due, found in zip_longest(speech, call.segments or []):
             if due is None or found is None or not self._is_same(due, found):
                 message = f"it returns {_span(found)}, where its tokens give {_span(due)}"
-                return BAD_TIMESTAMPS.finding(at_s=(due or found).start, message=message, **RETURNED)
+                return BAD_TIMESTAMPS.finding(
+                    at_s=(due or found).start, message=message, **self._why(due, found, edges)
+                )
         kept = self._text([token for each in speech for token in each.tokens])
         if not only_tokens and self._text(best(call, self.first.options)) != kept:
             return WRONG_WINDOW.finding(message="the tokens that it returns are not those of its segments", **RETURNED)
         return None
+
+    def _why(self, due: SpeechTokens | None, found: SpeechTokens | None, edges: list[float]) -> dict[str, str]:
+        """`edges` are where windows start and segments end."""
+        if due is None or found is None or self._text(due.tokens) != self._text(found.tokens):
+            return RETURNED
+        early, ends_early = due.start - found.start, due.end - found.end
+        if abs(early - ends_early) <= ROUNDING_S:
+            return SHIFTED
+        if abs(ends_early) <= ROUNDING_S < early and any(abs(found.start - each) <= ROUNDING_S for each in edges):
+            return STARTS_WITH_THE_PAUSE
+        return ONE_TIME if min(abs(early), abs(ends_early)) <= ROUNDING_S else RETURNED
 
     def _is_same(self, due: SpeechTokens, found: SpeechTokens) -> bool:
         # Where a window opens with text, whisper.cpp takes the start from scores that it did not choose by.

@@ -16,8 +16,9 @@ from ..bans import (
 )
 from ..base import CHECKS, UNOBSERVABLE, Check, Outcome
 from ..evidence import Evidence
+from ..regrets import choices_of
 
-MOST_LISTED = 16  # of a row's unpenalised tokens, in a trace
+MOST_LISTED = 16  # of a row's unpenalised tokens, after the first step
 
 
 @CHECKS.register
@@ -44,13 +45,27 @@ class Penalties(Check):
 
 def _unpenalised(evidence: Evidence) -> Iterator[Finding]:
     for path, row in Tree(evidence.trace).rows.items():
-        if of_prompt := [token for token in row.unpenalised if token not in path]:
-            what = f"token {evidence.spell(of_prompt[0])} was not penalised"
-            yield missed_prompt(evidence, "repetition_penalty", what, len(path), of_prompt)
+        if any(token not in path for token in row.unpenalised):
+            yield _missed_the_prompt(evidence, len(path))
             return
         if row.unpenalised:
             yield _passed_over(evidence, len(path), row.unpenalised)
             return
+
+
+def _missed_the_prompt(evidence: Evidence, step: int) -> Finding:
+    """The token that changed the output comes first, and then the others in the prompt's order."""
+    rows = Tree(evidence.trace).rows
+    missed = {token for path, row in rows.items() for token in row.unpenalised if token not in path}
+    tokens = [token for token in dict.fromkeys(evidence.prompt) if token is not None and token in missed] or [*missed]
+    wrong = next(
+        (each for each in choices_of(evidence, evidence.trace) or () if each.regret and each.token in missed), None
+    )
+    if wrong:
+        tokens = [wrong.token, *(token for token in tokens if token != wrong.token)]
+    what = f"token {evidence.spell(tokens[0])} was not penalised"
+    what += f", and so was chosen at step {wrong.step}" if wrong else ""
+    return missed_prompt(evidence, "repetition_penalty", what, step, tokens)
 
 
 def _partly_penalised(evidence: Evidence) -> Iterator[Finding]:

@@ -6,20 +6,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 from statistics import fmean
 
-from ...schema import Conditions, Finding, Regret, Trace
+from ...rivals.contest import LEANING, noise_shown_by
+from ...schema import Conditions, Finding, Regret, Trace, TwinFigures
 from ...schema.paths import ranking_length
 from ..base import CHECKS, UNOBSERVABLE, Check, Outcome
-from ..diagnosis import diagnose
+from ..diagnosis import diagnose, diagnose_spread
 from ..evidence import Evidence
-from ..flips import leads, most_noise, own_worst_regret
 from ..intervals import mean_interval, share_interval, surely_above
 from ..mismatch import TOKEN_MISMATCH, regretted
-from ..regrets import choices_of, first_beyond_tolerance
+from ..regrets import choices_of, first_beyond_tolerance, leads_of, own_worst_regret
 
-MANY_SMALL = {
-    "cause": "No one token is far off, but together they are worse than this precision explains.",
-    "fix": "Run the same target in fp32. If that passes, quantise by channel, or keep more layers in float.",
-}
+TOO_NOISY = 1.5  # in the gap between two logits; beyond that, hardly any token can be wrong enough to fail
 WORSE_SEARCH = {
     "cause": "Each token could have been kept, but the search ends on worse sequences than the reference's does.",
     "fix": "Check the number of beams, how candidates are ranked, the length penalty, and when the search stops.",
@@ -44,11 +41,13 @@ class SmallRegret(Check):
     def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
         if conditions.options.do_sample:
             return None
-        every: list[float] = []
+        every, of_the_checkpoint = list[float](), list[float]()
         unfaulted: dict[tuple[str, bool], list[float]] = defaultdict(list)  # by item, and whether the call was plain
         shortfalls = []
         for evidence in segments:
-            every += _regrets(evidence, evidence.trace)
+            if not evidence.sibling:
+                every += _regrets(evidence, evidence.trace, with_banned=True)
+                of_the_checkpoint += _regrets(evidence.against_checkpoint, evidence.trace, with_banned=True)
             if not evidence.faulted:
                 unfaulted[evidence.item, False] += _regrets(evidence, evidence.trace)
                 for plain in evidence.plain_calls("untraced")[:1]:
@@ -64,28 +63,49 @@ class SmallRegret(Check):
                 f"its best beams score {fmean(shortfalls):.3g} a token below the reference's (tolerance {limit:g})"
             )
             findings = [TOKEN_MISMATCH.finding(message=message, extent=fmean(shortfalls), **WORSE_SEARCH)]
-        # One flip within the tolerance can lift a short cell's mean by itself, and raises no doubt.
-        steadily_high = sum(every) - figure.worst > limit * len(every)
-        doubtful = not findings and steadily_high and figure.worst <= conditions.tolerance.worst_regret
-        note = f"mean regret is {figure.mean:.3g} (tolerance {limit:g}), but {len(every)} tokens are too few to be sure"
-        return Outcome(findings, observable=not doubtful, notes=(note,) if doubtful else (), figures={"regret": figure})
+        figures: dict[str, object] = {"regret": _figure(of_the_checkpoint or every)}
+        if noise := conditions.noise:
+            held_to = conditions.tolerance.worst_regret
+            figures["twin"] = TwinFigures(weights=conditions.weights, noise=noise, tolerance=held_to, regret=figure)
+        doubt = None if findings else _doubt(figure, shortfalls, conditions)
+        return Outcome(findings, observable=not doubt, notes=(doubt,) if doubt else (), figures=figures)
 
 
-def _regrets(evidence: Evidence, trace: Trace) -> list[float]:
-    """Of the best result. A banned token has no finite one, and is a finding by itself."""
+def _doubt(figure: Regret, shortfalls: list[float], conditions: Conditions) -> str | None:
+    """Why a cell without a finding is no plain pass."""
+    tolerance, noise = conditions.tolerance, conditions.noise
+    if figure.banned or figure.worst > tolerance.worst_regret:
+        return None  # it has a finding of its own
+    # One flip within the tolerance can lift a short cell's mean by itself, and raises no doubt.
+    if figure.mean - figure.worst / figure.tokens > tolerance.mean_regret:
+        told = f"mean regret is {figure.mean:.3g} (tolerance {tolerance.mean_regret:g})"
+        return f"{told}, but {figure.tokens} tokens are too few to be sure"
+    if noise and (interval := mean_interval(shortfalls, LEANING / 2)) and interval[0] > tolerance.mean_regret:
+        told = f"its best beams score {fmean(shortfalls):.2g} a token below the twin's"
+        return f"{told}, but {len(shortfalls)} items are too few to be sure"
+    if noise and noise.gap > TOO_NOISY:
+        advice = "keep more layers in float" if conditions.weights else "give the file that ships as `artifact`"
+        return f"rounding alone moves the gap between two tokens by {noise.gap:g}, which could hide a fault; {advice}"
+    return None
+
+
+def _regrets(evidence: Evidence, trace: Trace, with_banned: bool = False) -> list[float]:
+    """Of the best result. A banned token's is infinite, and it is a finding by itself."""
     choices = choices_of(evidence, trace) or []
-    return [each.regret for each in choices if each.result == 0 and each.regret < float("inf")]
+    return [each.regret for each in choices if each.result == 0 and (with_banned or each.regret < math.inf)]
 
 
 def _figure(regrets: list[float]) -> Regret:
-    agreeing, interval = regrets.count(0), mean_interval(regrets)
+    finite = [each for each in regrets if each < math.inf]
+    agreeing, interval = regrets.count(0), mean_interval(finite)
     return Regret(
         tokens=len(regrets),
         top1=agreeing / len(regrets),
         top1_interval=share_interval(agreeing, len(regrets)),
-        mean=fmean(regrets),
+        mean=fmean(finite or [0]),
         mean_interval=interval and (max(0.0, interval[0]), interval[1]),
-        worst=max(regrets),
+        worst=max(finite, default=0),
+        banned=len(regrets) - len(finite),
     )
 
 
@@ -98,7 +118,8 @@ def _mean_too_high(regrets: dict[tuple[str, bool], list[float]], limit: float) -
         if surely_above(own, limit, tests=2 * len(groups) if item else 4):
             message = f"mean regret is {fmean(own):.3g} over {len(own)} tokens (tolerance {limit:g})"
             facts = {"mean_regret": fmean(own), "tokens": len(own), "tolerance": limit}
-            return [TOKEN_MISMATCH.finding(item=item, message=message, evidence=facts, extent=fmean(own), **MANY_SMALL)]
+            advice = diagnose_spread(fmean(own) / limit)
+            return [TOKEN_MISMATCH.finding(item=item, message=message, evidence=facts, extent=fmean(own), **advice)]
     return []
 
 
@@ -109,8 +130,8 @@ def _outlier(conditions: Conditions, segments: Iterable[Evidence]) -> list[Findi
     by_way: dict[str, list[float]] = defaultdict(list)
     for evidence in segments:
         for way, traces in _decodes(evidence).items():
-            by_way[way] += [lead for trace in traces[:1] for lead in leads(evidence, trace)]
-    noise = min(map(most_noise, by_way.values()))
+            by_way[way] += [lead for trace in traces[:1] for lead in leads_of(evidence, trace)]
+    noise = min(noise_shown_by(each)[1] for each in by_way.values())
     limit = own_worst_regret(noise, conditions.tolerance)
     return [finding for each in segments if not each.faulted for finding in _beyond_noise(each.held_to(limit), noise)]
 
@@ -123,7 +144,7 @@ def _beyond_noise(evidence: Evidence, noise: float) -> list[Finding]:
                 finding = regretted(replace(evidence, trace=trace), wrong, TOKEN_MISMATCH)
                 message = f"{way}{finding.message}; its other choices show noise of {noise:.2g} at most"
                 place = {"item": evidence.item, "window": evidence.window, "output": trace.sequences}
-                return [finding.model_copy(update=place | {"message": message} | diagnose(evidence, math.inf))]
+                return [finding.model_copy(update=place | {"message": message} | diagnose(evidence))]
     return []
 
 

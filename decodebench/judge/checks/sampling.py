@@ -11,12 +11,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from ...rivals.choices import Choices
+from ...rivals.contest import noise_shown_by, wins_at
+from ...rivals.table import Rival
 from ...schema import Conditions, Draws, Finding, Replay, Tolerance
 from ..base import CHECKS, UNOBSERVABLE, Check, Kind, Outcome
 from ..evidence import Evidence
-from ..flips import leads_in, most_noise, own_worst_regret
 from ..intervals import FALSE_ALARMS, surely_above
-from ..regrets import choices_of, first_beyond_tolerance
+from ..regrets import choices_of, first_beyond_tolerance, own_worst_regret
 
 SAMPLING_MISMATCH = Kind(
     "sampling-mismatch",
@@ -39,28 +41,6 @@ LEAST_SHARE = 0.1  # of its precision's tolerances for those, that a target keep
 ONE_SEED = {
     "cause": "The best token is always taken, the seed is ignored, or the results are copies of one.",
     "fix": "Check that do_sample and the seed reach the sampler, and that each row draws for itself.",
-}
-
-# What each rival's win points to, where it makes its tokens less likely, and where more.
-WAYS = {
-    "top-p": ("the unlikely tokens are never drawn, as if top_p were about {size:g}",) * 2,
-    "top-k": ("the unlikely tokens are never drawn, as if top_k were about {size:g}",) * 2,
-    "last-allowed": (
-        "the least likely token that is allowed is hardly ever drawn, as if the cut were one token too narrow",
-        "the least likely token that is allowed is drawn too often",
-    ),
-    "repeats": (
-        "earlier tokens come back too seldom, as under a repetition penalty",
-        "earlier tokens come back too often",
-    ),
-    "eos": ("EOS is drawn too seldom", "EOS is drawn too often"),
-    "low-ids": ("high token ids are drawn too often", "low token ids are drawn too often"),
-    "lowest-ids": ("the lowest token ids are hardly ever drawn",) * 2,
-    "highest-ids": ("the highest token ids are hardly ever drawn",) * 2,
-    "first-step": ("the first token is drawn as if at {size:g} times the temperature",) * 2,
-    "late-steps": ("the last tokens are drawn as if at {size:g} times the temperature",) * 2,
-    "same-number": ("each step seems to use the same random number as the one before",) * 2,
-    "temperature": ("the draws fit {size:g} times the temperature that was asked for",) * 2,
 }
 
 
@@ -127,12 +107,14 @@ class Sampling(Check):
 
 
 def _held_to_its_noise(conditions: Conditions, segments: Iterable[Evidence]) -> Conditions:
-    """A precision's tolerances fit its noisiest sound target. Greedy decodes show how noisy this one is."""
+    """The tolerances leave room for a noisier target than most. Greedy decodes show how noisy this one is."""
     usual = conditions.tolerance
     if usual.kl_divergence is None or conditions.other_options:  # other cuts, such as typical_p's, may jump
         return conditions
     replays = (replay for each in segments for trace in each.decodes.get("greedy", ()) for replay in trace.replays)
-    noise = most_noise([lead for replay in replays for lead in leads_in(replay.rows, replay.tokens)])
+    _, noise = noise_shown_by(
+        [lead for each in replays for lead in Choices.of(each.tokens, each.rows, each.regrets).leads]
+    )
 
     def narrowed(limit: float, squares: float) -> float:
         return min(limit, max(squares * noise**2, LEAST_SHARE * limit))
@@ -220,23 +202,26 @@ def _allowance(conditions: Conditions) -> float:
 
 
 def _lost_bet(series: list[_Series], conditions: Conditions, risk: float) -> list[Finding]:
-    from scipy.special import logsumexp
-
     gains = [ratio - each.tokens * _allowance(conditions) for each in series for ratio in each.ratios.values()]
-    if not gains or logsumexp(gains) - math.log(len(gains)) < -math.log(risk):
+    if not gains or not wins_at(risk, gains, len(gains)):
         return []
     worst = max(series, key=lambda each: max(each.ratios.values(), default=0.0))
     (way, size), gain = max(worst.ratios.items(), key=lambda rival: rival[1])
-    sign = WAYS[way][size > 1].format(size=size)
+    rival = Rival(way, size)
     return [
         SAMPLING_MISMATCH.finding(
             item=worst.item,
-            message=f"over {worst.tokens} drawn tokens, {sign}",
-            evidence={"rival": way, "size": size, "log_likelihood_ratio": gain, "tokens": worst.tokens},
+            message=f"over {worst.tokens} drawn tokens, the draws fit {rival}",
+            evidence={
+                "rival": way,
+                "size": size,
+                "area": rival.story.area,
+                "log_likelihood_ratio": gain,
+                "tokens": worst.tokens,
+            },
             extent=gain / worst.tokens,
-            cause=f"Every token is one that the options allow, but their odds are not: {sign}.",
-            fix="Check that the temperature is applied once and before top-p, that no default cut or penalty stays "
-            "on, and that every step draws a new random number.",
+            cause=f"Every token is one that the options allow, but their odds are those of {rival}.",
+            fix=rival.story.fix,
         )
     ]
 

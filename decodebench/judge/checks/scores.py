@@ -1,6 +1,5 @@
 """Scores that differ from the reference's beyond the precision, even where the tokens agree."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean, linear_regression, median, quantiles
@@ -16,7 +15,7 @@ SCORE_MISMATCH = Kind(
     "score-mismatch",
     meaning="Scores differ from the reference's beyond the precision, though the tokens hold",
     cause="No one step is far off, but together they are further from the reference's than this precision explains.",
-    fix="Run the same target in fp32. If that passes, quantise by channel, or keep more layers in float.",
+    fix="Check the weights' scales, the type of the cache, and the precision that the runtime computes in.",
     last_resort=True,
 )
 MOST_STRETCH = 0.1  # rounding scatters scores, and does not stretch them all one way
@@ -49,7 +48,7 @@ class Scores(Check):
             return Outcome([])
         worst = max(pair.error for pair in pairs)
         message = f"at step {first.step} the scores are off by {first.error:.3g}, and by {worst:.3g} at most"
-        advice = _if_scaled(pairs) or diagnose(evidence, worst)
+        advice = _if_scaled(pairs) or diagnose(evidence)
         facts = {"error": first.error, "worst_error": worst, "tolerance": limit}
         message += f" (tolerance {limit:g})"
         return Outcome(
@@ -62,11 +61,10 @@ class Scores(Check):
         for evidence in segments:
             pairs = _pairs(evidence)
             # A sampler's cut makes it jump where one token changes sides.
-            own = [] if evidence.options.do_sample else [pair.kl_divergence for pair in pairs]
-            known = [each for each in own if each is not None]
-            every += known
+            greedy = not evidence.options.do_sample
+            every += _divergences(_pairs(evidence.against_checkpoint)) * (greedy and not evidence.sibling)
             if not evidence.faulted:
-                divergences += known
+                divergences += _divergences(pairs) * greedy
                 slopes += _slopes(pairs)
                 errors += _errors(evidence, pairs)
         limit, findings = conditions.tolerance.kl_divergence, []
@@ -79,6 +77,10 @@ class Scores(Check):
 
 def _pairs(evidence: Evidence) -> list[RowPair]:
     return [*row_pairs(evidence, evidence.trace), *row_pairs(evidence, evidence.decode("forced"))]
+
+
+def _divergences(pairs: list[RowPair]) -> list[float]:
+    return [each for pair in pairs if (each := pair.kl_divergence) is not None]
 
 
 def _errors(evidence: Evidence, pairs: list[RowPair]) -> list[_Error]:
@@ -109,7 +111,7 @@ def _outlier(errors: list[_Error], conditions: Conditions, segments: Iterable[Ev
             message=f"at step {first.step} the scores are off by {first.size:.3g}, and usually by {usual:.3g}",
             evidence={"error": first.size, "usual_error": usual, "tolerance": limit},
             extent=max(each.size for each in errors),
-            **diagnose(evidence.held_to(limit), math.inf),
+            **diagnose(evidence.held_to(limit)),
         )
     ]
 

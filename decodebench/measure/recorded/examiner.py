@@ -7,14 +7,14 @@ from rapidfuzz.distance import Levenshtein
 
 from ...errors import UsageError
 from ...families.inputs import Inputs, Segment
-from ...schema import Tolerance
-from ...schema.paths import content
+from ...schema.paths import best, content
 from ...support import progress
+from ..comparing import Comparing
 from ..keeping import Keeper
-from ..mistakes import search_wrongly
 from ..probing import Decoded, Decodes
 from ..reference import Reference
-from ..replaying import fill_a_replay, hold_to_reference
+from ..replaying import fill_a_replay
+from ..twin import Yardstick
 from ..walks import reference_clip
 from .clips import Clip
 from .outputs import USUAL_LIMIT, Outputs
@@ -47,9 +47,9 @@ class RecordExaminer:
                 if not self._agrees(record, segment):
                     yield record, "its `text` is not what its `tokens` spell"
 
-    def examine(self, keeper: Keeper, tolerance: Tolerance) -> None:
+    def examine(self, keeper: Keeper, yardstick: Yardstick) -> None:
         """Hands all that it makes to `keeper`."""
-        self._keeper, self._reduced = keeper, tolerance.reduced
+        self._keeper, self._comparing = keeper, Comparing(self._reference, yardstick)
         with progress.bar("Records", len(self._segments)) as advance:
             waiting: list[Segment] = []
             for segment in self._segments:
@@ -86,7 +86,8 @@ class RecordExaminer:
         """Of several outputs, the one that is least like the reference's."""
         records, expected = self._records[whole.item.id], None
         if not whole.options.do_sample:
-            expected = reference_clip(self._reference, self._inputs, whole)
+            with self._reference.as_checkpoint():
+                expected = reference_clip(self._reference, self._inputs, whole)
             tokens = expected.sequences[0]
             records = sorted(records, key=lambda each: -Levenshtein.distance(each.tokens or [], tokens))
         clip = Clip(self._outputs, records[0], whole)
@@ -97,12 +98,12 @@ class RecordExaminer:
             self._keeper.keep_whole(whole, {"clip-reference": [expected]})
 
     def _examine(self, batches: list[Decoded]) -> None:
-        hold_to_reference(self._reference, batches)
-        if self._reduced:
-            search_wrongly(self._reference, batches)
-        for decoded in batches:
+        self._comparing.hold(batches)
+        limit = self._comparing.conditions.tolerance.worst_regret
+        contested = self._comparing.contest(batches, [each for each in batches if _strays(each, limit)])
+        for decoded in dict.fromkeys([*batches, *contested]):
             # Draws from one seed are tied together, as the rows of a batch may be, and are tested apart.
-            self._keeper.keep(decoded, first_row=len(self._keeper.items) if self._one_seed else 0)
+            self._keeper.keep(decoded, first_row=len(self._keeper.items) if self._one_seed and decoded.sampled else 0)
 
     def _agrees(self, record: Record, segment: Segment) -> bool:
         if record.tokens is None or record.text is None or not self._inputs.family.has_tokenizer:
@@ -126,3 +127,13 @@ def _begins_with_its_prompt(record: Record, segment: Segment) -> bool:
     if record.tokens is not None:
         return record.tokens[: len(segment.prompt)] == segment.prompt
     return isinstance(record.item.prompt, str) and (record.text or "").startswith(record.item.prompt)
+
+
+def _strays(decoded: Decoded, limit: float) -> bool:
+    """Whether a token has more regret than the limit, or a search in fp32 has another result than the reference's."""
+    ((segment, output, expected),) = decoded.compared()
+    replays = (each for trace in decoded.decodes[0].get("replayed", ()) for each in trace.replays)
+    if any(regret is None or regret > limit for each in replays for regret in each.regrets):
+        return True
+    is_exact = segment.options.num_beams > 1 and "checkpoint" not in decoded.decodes[0]
+    return is_exact and expected is not None and best(expected, segment.options) != best(output, segment.options)

@@ -1,0 +1,1 @@
+"""The twin: the reference's model with the weights that ship, widened to fp32."""

@@ -1,0 +1,134 @@
+"""Turns the reference's model into a twin for the length of one call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .ranges import overflow_norms
+from .rounding import MANTISSA_BITS, to_float, to_integers, weight_in
+from .shipped import Comparison, Shipped, Taken
+
+# Where a file does not show how inputs are quantised. Runtimes that take coarser scales spare the layers that suffer.
+USUAL_SCALES = "block"
+
+
+class Twin:
+    """`weights` is a folder from decodebench/weights. What it lacks is the checkpoint's, rounded to `precision`."""
+
+    def __init__(self, model: Any, precision: str, weights: str | None) -> None:
+        self._model, self._precision = model, precision
+        self._places = {
+            f"{path}.{name}".lstrip("."): (module, name)
+            for path, module in model.named_modules()
+            for name, _ in module.named_parameters(recurse=False)
+        }
+        self._own = {key: getattr(module, name) for key, (module, name) in self._places.items()}
+        self.shipped = self._compared(Path(weights)) if weights else Shipped(unread=list(self._matrices))
+        self._weights = self._rounded(precision, dither=False)
+        self._others: dict[str, torch.Tensor] = {}
+        for key, taken in self.shipped.taken.items():
+            self._weights[key] = self._as_parameter(key, taken)
+            if taken.other:
+                self._others[key] = self._as_parameter(key, taken.other)
+        self._noisy: tuple[tuple[str, int], dict[str, torch.Tensor]] | None = None  # the latest, by precision and seed
+
+    def facts(self) -> dict[str, Any]:
+        """The fields of a stored TwinWeights."""
+        shipped = self.shipped
+        return {"read": len(shipped.taken), "unread": len(shipped.unread), "wrong": shipped.wrong}
+
+    @contextmanager
+    def in_place(
+        self, noise: str | None = None, seed: int = 0, rotary_base: float = 1.0, overflow: bool = False
+    ) -> Iterator[None]:
+        """With `noise`, it rounds as a runtime of that precision might. The others are for rivals."""
+        weights = self._weights
+        with ExitStack() as undo:
+            if noise:
+                weights = self._rounded_anew(noise, seed)
+                torch.manual_seed(seed)
+                self._round_activations(noise, 1 + float(torch.rand(())) * bool(seed), undo)
+            for key, values in weights.items():
+                module, name = self._places[key]
+                undo.callback(module._parameters.__setitem__, name, self._own[key])
+                module._parameters[name] = values
+            if rotary_base != 1:
+                self._scale_rotary_base(rotary_base, undo)
+            if overflow:
+                overflow_norms(self._model, undo)
+            yield
+
+    @property
+    def _matrices(self) -> Iterator[str]:
+        return (key for key, each in self._own.items() if each.ndim > 1)
+
+    def _inputs_last(self, key: str, weight: torch.Tensor) -> torch.Tensor:
+        """And back again: GPT-2 keeps its matrices transposed."""
+        return weight.data.T if type(self._places[key][0]).__name__ == "Conv1D" and weight.ndim == 2 else weight.data
+
+    def _as_parameter(self, key: str, taken: Taken) -> torch.Tensor:
+        own, values, taken.values = self._inputs_last(key, self._own[key]), taken.values, None
+        return self._inputs_last(
+            key, own if values is None else torch.from_numpy(values).view(own.shape).to(own.device)
+        )
+
+    def _rounded_anew(self, precision: str, seed: int) -> dict[str, torch.Tensor]:
+        """With another rounding of each weight whose own is not known."""
+        if self._noisy is None or self._noisy[0] != (precision, seed):
+            torch.manual_seed(seed)
+            self._noisy = (precision, seed), self._weights | self._rounded(precision, dither=True) | self._others
+        return self._noisy[1]
+
+    def _compared(self, folder: Path) -> Shipped:
+        arrays = {id(each): self._inputs_last(key, each).cpu().numpy() for key, each in self._own.items()}
+        head = next(key for key, (module, _) in self._places.items() if module is self._model.get_output_embeddings())
+        weights = {key: arrays[id(each)] for key, each in self._own.items()}
+        torch.manual_seed(0)
+        return Comparison(weights, head, self._model.config.get_text_config(), folder, self._precision).result()
+
+    def _rounded(self, precision: str, dither: bool) -> dict[str, torch.Tensor]:
+        """The weights that the file does not give. Tied ones stay one tensor."""
+        made: dict[int, torch.Tensor] = {}
+        wanted = {key: each for key, each in self._own.items() if key not in self.shipped.taken}
+        for key, each in wanted.items():
+            if id(each) not in made:
+                made[id(each)] = self._inputs_last(key, weight_in(precision, self._inputs_last(key, each), dither))
+        return {key: made[id(each)] for key, each in wanted.items()}
+
+    def _round_activations(self, precision: str, factor: float, undo: ExitStack) -> None:
+        """Beside integer weights, runtimes keep caches and other values in fp16 at the least."""
+        floats = precision if precision in ("fp16", "bf16") else "bf16" if precision == "fp8" else "fp16"
+
+        def round_output(module: Any, arguments: Any, output: Any) -> Any:
+            if isinstance(output, torch.Tensor) and output.dtype == torch.float32:
+                return to_float(output, floats) if factor == 1 else to_float(output * factor, floats) / factor
+            return None
+
+        def quantising(scales: str) -> Any:
+            bits = 16 if precision == "int16" else 8
+            return lambda _, arguments: (to_integers(arguments[0], bits, scales, dither=True), *arguments[1:])
+
+        for module in self._model.modules():
+            undo.enter_context(module.register_forward_hook(round_output))
+        for key in self._matrices:
+            module, taken = self._places[key][0], self.shipped.taken.get(key)
+            taken = taken and (taken.other or taken)
+            usual = None if precision in MANTISSA_BITS else USUAL_SCALES
+            scales = taken.stored.input_scales if taken and precision != "int16" else usual
+            scales = scales or (usual if taken and taken.error > 0.002 else None)  # integers, saved as floats
+            if scales and not isinstance(module, torch.nn.Embedding):
+                is_convolution = isinstance(module, torch.nn.Conv1d)
+                undo.enter_context(module.register_forward_pre_hook(quantising("tensor" if is_convolution else scales)))
+
+    def _scale_rotary_base(self, factor: float, undo: ExitStack) -> None:
+        for module in self._model.modules():
+            for name, frequencies in list(module.named_buffers(recurse=False)):
+                if name.endswith("inv_freq"):
+                    undo.callback(setattr, module, name, frequencies)
+                    powers = torch.arange(len(frequencies), device=frequencies.device) / len(frequencies)
+                    setattr(module, name, frequencies * factor**-powers)

@@ -1,0 +1,30 @@
+"""The rival that draws its tokens where the best was asked for. It makes no choice that could be disputed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .choices import Choices
+from .table import Rival
+
+TEMPERATURES = np.arange(0.25, 1.55, 0.05)  # below these, rounding looks the same
+FEWEST_STRAYS = 5
+MOST_DEVIATIONS = 2.5  # of the count of tokens that are not the best
+LEAST_LOG_CHANCE = -12.0  # of any one token
+
+
+def as_sampled(outputs: Sequence[Choices]) -> Rival | None:
+    """The temperature that fits best, if draws at it would stray as often and as far as these tokens do."""
+    if not outputs:
+        return None
+    scores = np.concatenate([each.scores for each in outputs])
+    regrets = np.concatenate([each.regrets for each in outputs])
+    usable = np.isfinite(scores.max(1))
+    behind, regrets = scores[usable] - scores[usable].max(1, keepdims=True), regrets[usable]
+    totals = np.log(np.exp(behind / TEMPERATURES[:, None, None]).sum(-1))
+    at = int((-regrets / TEMPERATURES[:, None] - totals).sum(1).argmax())
+    of_the_best, strays = np.exp(-totals[at]), int((regrets > 0).sum())
+    as_often = abs(strays - (1 - of_the_best).sum()) <= MOST_DEVIATIONS * np.sqrt(of_the_best @ (1 - of_the_best))
+    as_far = (-regrets / TEMPERATURES[at] - totals[at]).min(initial=0) >= LEAST_LOG_CHANCE
+    fits = at > 0 and strays >= FEWEST_STRAYS and as_often and as_far
+    return Rival("sampled", round(float(TEMPERATURES[at]), 1)) if fits else None
