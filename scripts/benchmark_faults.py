@@ -21,7 +21,7 @@ from typing import Any
 
 from faults import runtimes
 from faults.catalog import FAULTS, MODELS, PRECISIONS, SOUND, Loop
-from faults.planted import Bed
+from faults.planted import KINDS, Bed
 
 from decodebench.families.audio import decoded_seconds
 from decodebench.schema import Cell
@@ -74,9 +74,9 @@ def plant(model: str, precision: str, clips: list[Row], out: Path) -> None:
     faults, sound = ([each for each in loops if each.model == model] for loops in (FAULTS, SOUND))
     bed.decode(faults + sound)
     for loop in sound:
-        for with_weights in (True, False) if precision in ("int8", "q4_0") else (True,):
-            group = f"our loop in {precision}{'' if with_weights else ' without its file'}"
-            rows.append(row_of(bed.judge(loop, with_weights).cell) | {"group": group, "loop": f"{model}: {loop.name}"})
+        with_weights = not loop.first or precision not in KINDS
+        group = f"our loop in {precision}{'' if with_weights else ' without its file'}"
+        rows.append(row_of(bed.judge(loop, with_weights).cell) | {"group": group, "loop": f"{model}: {loop.name}"})
     for loop in faults:
         outcome = bed.judge(loop)
         told = {"fault": loop.name, "model": model, "area": loop.area, "named": is_named(loop, outcome.cell)}

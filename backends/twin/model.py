@@ -15,6 +15,7 @@ from .shipped import Comparison, Shipped, Taken
 
 # Where a file does not show how inputs are quantised. Runtimes that take coarser scales spare the layers that suffer.
 USUAL_SCALES = "block"
+FINER = 1 / 3  # of the error that a precision usually has
 
 
 class Twin:
@@ -29,12 +30,10 @@ class Twin:
         }
         self._own = {key: getattr(module, name) for key, (module, name) in self._places.items()}
         self.shipped = self._compared(Path(weights)) if weights else Shipped(unread=list(self._matrices))
+        taken = self._final(precision)
         self._weights = self._rounded(precision, dither=False)
-        self._others: dict[str, torch.Tensor] = {}
-        for key, taken in self.shipped.taken.items():
-            self._weights[key] = self._as_parameter(key, taken)
-            if taken.other:
-                self._others[key] = self._as_parameter(key, taken.other)
+        self._weights |= {key: self._as_parameter(key, each) for key, each in taken.items()}
+        self._others = {key: self._as_parameter(key, each.other) for key, each in taken.items() if each.other}
         self._noisy: tuple[tuple[str, int], dict[str, torch.Tensor]] | None = None  # the latest, by precision and seed
 
     def facts(self) -> dict[str, Any]:
@@ -71,6 +70,16 @@ class Twin:
         """And back again: GPT-2 keeps its matrices transposed."""
         return weight.data.T if type(self._places[key][0]).__name__ == "Conv1D" and weight.ndim == 2 else weight.data
 
+    def _final(self, precision: str) -> dict[str, Taken]:
+        """The file's weights, unless they are finer than the precision: its runtime then rounds them as it loads."""
+        taken = self.shipped.taken
+        if not taken or precision == "fp32":
+            return taken
+        key = max(taken, key=lambda key: (taken[key].other or taken[key]).error)
+        coarsest, weight = taken[key].other or taken[key], self._inputs_last(key, self._own[key]).flatten(1)
+        usual = float((weight_in(precision, weight) - weight).norm() / weight.norm())
+        return taken if coarsest.error >= FINER * usual else {}
+
     def _as_parameter(self, key: str, taken: Taken) -> torch.Tensor:
         own, values, taken.values = self._inputs_last(key, self._own[key]), taken.values, None
         return self._inputs_last(
@@ -81,7 +90,7 @@ class Twin:
         """With another rounding of each weight whose own is not known."""
         if self._noisy is None or self._noisy[0] != (precision, seed):
             torch.manual_seed(seed)
-            self._noisy = (precision, seed), self._weights | self._rounded(precision, dither=True) | self._others
+            self._noisy = (precision, seed), self._weights | self._others | self._rounded(precision, dither=True)
         return self._noisy[1]
 
     def _compared(self, folder: Path) -> Shipped:
@@ -94,7 +103,8 @@ class Twin:
     def _rounded(self, precision: str, dither: bool) -> dict[str, torch.Tensor]:
         """The weights that the file does not give. Tied ones stay one tensor."""
         made: dict[int, torch.Tensor] = {}
-        wanted = {key: each for key, each in self._own.items() if key not in self.shipped.taken}
+        final = self._final(precision)
+        wanted = {key: each for key, each in self._own.items() if key not in final}
         for key, each in wanted.items():
             if id(each) not in made:
                 made[id(each)] = self._inputs_last(key, weight_in(precision, self._inputs_last(key, each), dither))
@@ -115,10 +125,10 @@ class Twin:
 
         for module in self._model.modules():
             undo.enter_context(module.register_forward_hook(round_output))
+        final, usual = self._final(precision), None if precision in MANTISSA_BITS else USUAL_SCALES
         for key in self._matrices:
-            module, taken = self._places[key][0], self.shipped.taken.get(key)
+            module, taken = self._places[key][0], final.get(key)
             taken = taken and (taken.other or taken)
-            usual = None if precision in MANTISSA_BITS else USUAL_SCALES
             scales = taken.stored.input_scales if taken and precision != "int16" else usual
             scales = scales or (usual if taken and taken.error > 0.002 else None)  # integers, saved as floats
             if scales and not isinstance(module, torch.nn.Embedding):

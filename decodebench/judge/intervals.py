@@ -25,11 +25,9 @@ def surely_above(values: Sequence[float], limit: float, tests: int = 1) -> bool:
     return interval is not None and interval[0] > limit
 
 
-def surely_more_often(count: int, total: int, chance: float) -> bool:
-    """Whether so many of the trials are too many for that chance."""
-    from scipy.special import bdtrc
-
-    return count > 0 and float(bdtrc(count - 1, total, chance)) < FALSE_ALARMS
+def share_of_risk(place: int) -> int:
+    """The item in this place gets one part in so many of a risk, however many items follow. The parts add up to 1."""
+    return (place + 1) * (place + 2)
 
 
 def share_interval(count: int, total: int) -> tuple[float, float]:

@@ -50,7 +50,7 @@ def regretted(evidence: Evidence, choice: Choice, kind: Kind) -> Finding:
     regret = choice.regret if math.isfinite(choice.regret) else None
     if regret is None:
         message += "does not allow at all"
-    elif options.num_beams > 1:
+    elif options.num_beams > 1 and not {choice.token, choice.best} <= set(options.eos_token_id):
         message += f"scores {regret:.3g} too low for any of {options.num_beams} beams (tolerance {tolerance:g})"
     else:
         ahead = "its best" if choice.best is None else _spell(evidence, choice.best)

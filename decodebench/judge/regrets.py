@@ -38,10 +38,23 @@ def choices_of(evidence: Evidence, trace: Trace) -> list[Choice] | None:
             choices.append(Choice(result, at - len(trace.prefix), trace.prefix[at], replay.language_regret))
         for step, (token, regret) in enumerate(zip(tokens, replay.regrets, strict=True)):
             top = replay.rows[step].top if replay.rows else []
+            if result == 0 and regret == 0 and (better := _better_stop(evidence, token, top)):
+                choices.append(Choice(result, step, token, *better))
+                continue
             choices.append(
                 Choice(result, step, token, math.inf if regret is None else regret, top[0][0] if top else None)
             )
     return choices or None
+
+
+def _better_stop(evidence: Evidence, token: int, top: list[tuple[int, float]]) -> tuple[float, int] | None:
+    """The lead and id of a stop token that would have ended the best beam with a higher score."""
+    options, scores = evidence.options, dict(top)
+    stops = [each for each in scores if each in options.eos_token_id]
+    if token not in options.eos_token_id or options.do_sample or evidence.may_be_any_stop(token) or not stops:
+        return None
+    lead = scores[stops[0]] - scores.get(token, top[-1][1])
+    return (round(lead, 5), stops[0]) if lead > 0 else None
 
 
 def first_beyond_tolerance(evidence: Evidence, trace: Trace) -> Choice | None:

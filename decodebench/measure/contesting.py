@@ -20,7 +20,7 @@ MOST_FED, MOST_SEARCHED, MOST_FAILING = 12, 40, 4  # segments, for each rival th
 TIMES_EXPECTED = 2  # of the regret that noise should cause; more gives cause for doubt
 GOOD_FIT = 0.9  # with such a rival in hand, dearer ones are not tried
 GAPS_BEHIND, ITEMS_BEHIND = 4, 3  # how far a rival may fall behind the declared options before it is dropped
-SEARCHED_AT_ONCE, IDLE_ITEMS = 4, 8  # a search that changes nothing on so many is dropped too
+SEARCHED_AT_ONCE, IDLE_ITEMS = 4, 8  # a search that is not ahead after so many is dropped too
 ROTARY_BASES = (0.1, 0.5, 2.0, 10.0)
 
 
@@ -134,7 +134,7 @@ class Contest:
         behind = ITEMS_BEHIND if first.entry.options.num_beams > 1 else 1
         for search in searches(first.entry.options):
             standing = self._standings.get(search.rival)
-            is_idle = standing and standing.results >= IDLE_ITEMS and not standing.disputes
+            is_idle = standing and standing.results >= IDLE_ITEMS and standing.wins <= standing.losses
             if is_idle or (standing and standing.losses - standing.wins >= behind):
                 continue
             results = self._reference.results_with(first.batch.inputs, [each.segment for each in group], search.changes)

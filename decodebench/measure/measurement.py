@@ -24,7 +24,7 @@ from .keeping import Keeper
 from .provenance import this_machine
 from .retiming import latency_after
 from .sizes import model_bytes
-from .trials import trials_for
+from .trials import unexplained_items, variants_of
 from .twin import Yardstick
 
 MOST_SIBLINGS = 4  # of each item, where the evidence leans to a fault
@@ -59,9 +59,17 @@ class Measurement:
         evidence = self._evidence(None)
         if not (self._bench.thorough and self._examiner.doubtful):
             return evidence
-        trials = trials_for(self._judged(), self._inputs, self._target)
-        found = {name: self._is_right(inputs, target) for name, inputs, target in trials}
-        return evidence.model_copy(update={"trials": {name: each for name, each in found.items() if each is not None}})
+        return evidence.model_copy(update={"trials": self._trials()})
+
+    def _trials(self) -> dict[str, bool]:
+        """By name, whether each variant of the target is right on the items that failed for no known cause."""
+        inputs = unexplained_items(self._judged(), self._inputs)
+        if inputs is None:
+            return {}
+        found = {name: self._is_right(inputs, each) for name, each in variants_of(self._target).items()}
+        if any(found.values()) and self._is_right(inputs, self._target) is not False:
+            return {}  # the fault does not show on those items alone
+        return {name: is_right for name, is_right in found.items() if is_right is not None}
 
     def _is_right(self, inputs: Inputs, target: Target) -> bool | None:
         """None if the variant could not be measured."""

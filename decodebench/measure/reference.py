@@ -136,7 +136,7 @@ class Reference:
         return self._as_accepted(inputs, segment, trace)
 
     def expect_to_trace(self, inputs: Inputs, segments: list[Segment]) -> None:
-        """Lets `trace` decode these a few at a time, which costs little more than one, where padding changes nothing."""
+        """Lets `trace` decode these a few at a time, at little more cost than one, where padding changes nothing."""
         self._batches = {}
         for _, alike in groupby(filter(partial(_ignores_padding, inputs), segments), lambda each: each.options):
             while batch := list(islice(alike, DECODED_AT_ONCE)):
@@ -198,7 +198,8 @@ class Reference:
             return [[] for _ in batch]
 
     def _decode(self, inputs: Inputs, segment: Segment, along: list[int] | None) -> Trace:
-        batch = [segment] if along else self._batches.get(id(segment), [segment])
+        is_compared_whole = self.plan.accepted and not self.twin  # with its padding
+        batch = [segment] if along or is_compared_whole else self._batches.get(id(segment), [segment])
         try:
             reply = self._call("trace", inputs, batch, along=along and [along])
         except (Fault, Unsupported) as error:

@@ -17,7 +17,6 @@ from ..schema.twins import FP16_MAX, RANGE_NOTE
 from ..support.text import counted
 from .probing import Decoded
 from .reference import Output, Reference, Twin, Wanted
-from .replaying import can_replay
 
 ENOUGH_STEPS, FEWEST_STEPS = 300, 60  # to measure noise on; fewer than the second are rounded again in other ways
 MOST_ROUNDINGS, MOST_SEGMENTS = 4, 12
@@ -115,7 +114,8 @@ class Yardstick:
     @property
     def notes(self) -> list[str]:
         tight = self.conditions.ranges[:1] if self.precision in ("fp32", "fp16") else []
-        return self._notes + [f"{RANGE_NOTE}{each}, and fp16 holds {FP16_MAX:,.0f}" for each in tight]
+        unread = self._notes if self.precision != "fp32" else []  # only a twin needs the weights
+        return unread + [f"{RANGE_NOTE}{each}, and fp16 holds {FP16_MAX:,.0f}" for each in tight]
 
     def _widened(self, files: list[Path]) -> Path | None:
         try:
@@ -150,8 +150,8 @@ class Yardstick:
             with self._reference.altered(noise=self.precision, seed=seed):
                 rounded = list(self._reference.replay(inputs, paths))
             for ours, theirs in zip(exact, rounded, strict=True):
-                if theirs.error and not ours.error and can_replay(inputs.case):
-                    raise CannotMeasure(f"the noise of {self.precision} could not be measured: {theirs.error}")
+                if error := ours.error or theirs.error:
+                    raise CannotMeasure(f"the noise of {self.precision} could not be measured: {error}")
                 for replay, other in zip(ours.replays, theirs.replays, strict=False):
                     for row, rounded_row in zip(replay.rows, other.rows, strict=True):
                         self._errors.add(row, rounded_row)

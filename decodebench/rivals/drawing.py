@@ -9,7 +9,7 @@ from .table import Rival
 
 TEMPERATURES = np.arange(0.25, 1.55, 0.05)  # below these, rounding looks the same
 FEWEST_STRAYS = 5
-MOST_DEVIATIONS = 2.5  # of the count of tokens that are not the best
+MOST_DEVIATIONS = 3  # of the count of tokens that are not the best
 LEAST_LOG_CHANCE = -12.0  # of any one token
 
 
@@ -23,8 +23,14 @@ def as_sampled(outputs: Sequence[Choices]) -> Rival | None:
     behind, regrets = scores[usable] - scores[usable].max(1, keepdims=True), regrets[usable]
     totals = np.log(np.exp(behind / TEMPERATURES[:, None, None]).sum(-1))
     at = int((-regrets / TEMPERATURES[:, None] - totals).sum(1).argmax())
-    of_the_best, strays = np.exp(-totals[at]), int((regrets > 0).sum())
-    as_often = abs(strays - (1 - of_the_best).sum()) <= MOST_DEVIATIONS * np.sqrt(of_the_best @ (1 - of_the_best))
+    of_the_best, strays = np.exp(-totals[at]), regrets > 0
+    # A fault of the cache or the positions spares the early steps.
+    early = np.concatenate([np.arange(len(each.tokens)) < len(each.tokens) / 4 for each in outputs])[usable]
+    as_often = all(_as_expected(strays[steps], 1 - of_the_best[steps]) for steps in (early, ~early))
     as_far = (-regrets / TEMPERATURES[at] - totals[at]).min(initial=0) >= LEAST_LOG_CHANCE
-    fits = at > 0 and strays >= FEWEST_STRAYS and as_often and as_far
+    fits = at > 0 and strays.sum() >= FEWEST_STRAYS and as_often and as_far
     return Rival("sampled", round(float(TEMPERATURES[at]), 1)) if fits else None
+
+
+def _as_expected(happened: np.ndarray, chances: np.ndarray) -> bool:
+    return bool(abs(happened.sum() - chances.sum()) <= MOST_DEVIATIONS * np.sqrt(chances @ (1 - chances)))

@@ -27,7 +27,8 @@ def fed_otherwise(prompt: Prompt, new: int) -> Iterator[Fed]:
     others = _prefixes(prompt) if prompt.languages else _prompts(prompt)
     yield from ((rival, {"fed": ids}) for rival, ids in others if ids and ids != prompt.ids)
     yield from _positions(len(prompt.ids), len(prompt.ids) + new - 1)
-    yield from _caches(len(prompt.ids), len(prompt.ids) + new - 1)
+    counted = {"positions": list(range(len(prompt.ids) + new - 1))}  # OPT would take them from the mask
+    yield from ((rival, fields | counted) for rival, fields in _caches(len(prompt.ids), len(prompt.ids) + new - 1))
 
 
 def _prompts(prompt: Prompt) -> Iterator[tuple[Rival, list[int]]]:

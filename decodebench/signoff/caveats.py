@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from ..compare.sides import Sighting
 from ..compare.strictness import eased
-from ..schema import Cell
+from ..schema import Cell, Tolerance
 from ..support.text import counted, listed
 from ..targets.base import BACKENDS
 from .baseline import Baseline
@@ -36,7 +36,7 @@ def _doubt(measured: Sighting) -> str | None:
     cell, written = measured.cell, measured.run.suite.tolerances or {}
     if {"reference", "regret"} <= set(cell.unobserved) and cell.checks.get("transcript") != "passed":
         return "the tokens could be neither compared with the reference's nor replayed under it"
-    if "regret" in cell.unobserved and cell.regret and (cell.twin or cell.regret.top1 < 1):
+    if "regret" in cell.unobserved and cell.regret and (cell.twin or cell.regret.mean > Tolerance().mean_regret):
         return "the tokens are too few or too noisy to tell a fault from rounding"
     if "rivals" in cell.unobserved and cell.twin:
         return "the tokens lean to a fault, and are too few to be sure"

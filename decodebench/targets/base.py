@@ -84,7 +84,7 @@ class Launch:
     def places_of_weights(self, inputs: Inputs) -> list[Path]:
         """The files and folders that it is given, but for the checkpoint's."""
         given = [*self.settings.values(), *(self.encoder.settings.values() if self.encoder else ())]
-        return [each for each in given if isinstance(each, Path) and not each.is_relative_to(inputs.case.folder)]
+        return [each for each in given if isinstance(each, Path) and each != inputs.case.folder]
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,9 @@ def widened(files: Sequence[Path]) -> Path:
                         index[key] = _entry(weight, file)
         (out / INDEX).write_text(json.dumps(index))
 
-    beside = [each for file in files for each in sorted(file.parent.glob(f"{file.name}[._]data"))]  # ONNX's
-    key = cache.digest("weights", cache.files_digest([*files, *beside, *Path(__file__).parent.glob("*.py")]))
+    # An ONNX graph may keep its weights in any file beside it.
+    beside = {each for file in files if file.suffix == ".onnx" for each in file.parent.iterdir() if each.is_file()}
+    key = cache.digest("weights", cache.files_digest({*files, *beside, *Path(__file__).parent.glob("*.py")}))
     return cache.folder("artifacts", key, build)[0]
 
 

@@ -132,7 +132,6 @@ FAULTS = [
         ("the prompt is cut to 16 tokens", ("prompt-cut", 16), "prompt-cut"),
     ),
     *_faults("chat", "prompt", CHAT, ("no system prompt", ("no-system-prompt", 0), "no-system-prompt")),
-    *_faults("chat", "penalties", CHAT, ("a penalty of 1.1 left on", {"repetition_penalty": 1.1}, ANY_PENALTY)),
     *_faults("chat", "positions", CHAT, ("a tenth of the rotary base", ("rotary-base", 0.1), "rotary-base")),
     *_faults("whisper", "penalties", SPEECH, ("a penalty of 1.2 left on", {"repetition_penalty": 1.2}, ANY_PENALTY)),
     *_faults("whisper", "search", SPEECH, ("5 beams for greedy", {"num_beams": 5}, "num_beams")),

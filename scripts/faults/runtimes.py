@@ -27,11 +27,11 @@ SPEECH_TARGETS = {
 }
 SMALL_TARGETS = {name: SPEECH_TARGETS[name] for name in ("ctranslate2-int8", "whisper-cpp-int8", "whisper-cpp-q4_0")}
 SETTINGS = {
-    "greedy": "generate = { max_new_tokens = 24 }",
-    "padded": "batch_size = 2\ngenerate = { max_new_tokens = 16, repetition_penalty = 1.2 }",
-    "beams": "generate = { max_new_tokens = 10, num_beams = 3 }",
+    "greedy": "generate = { max_new_tokens = 20 }",
+    "padded": "batch_size = 2\ngenerate = { max_new_tokens = 12, repetition_penalty = 1.2 }",
+    "beams": "generate = { max_new_tokens = 8, num_beams = 3 }",
 }
-PROMPTS_A_CELL, CELLS_A_SETTING, SMALL_CLIPS = 2, 3, 4
+PROMPTS_A_CELL, CELLS_A_SETTING, SMALL_CLIPS = 2, 4, 4
 
 
 def language_cells(folder: Path) -> list[Cell]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from decodebench.errors import UsageError
+from decodebench.families import seeded
 from decodebench.hunt import run_hunt
 from decodebench.hunt.contradictions import contradiction
 from decodebench.hunt.dealing import Dealer
@@ -64,7 +65,7 @@ def test_options_that_cannot_all_hold_are_told_from_those_that_can(grounds, opti
 
 
 def test_every_case_is_given_to_a_model(grounds):
-    assert (shares_of(grounds, 2000), shares_of(grounds, 1)) == ([1600, 2000], [1, 1])
+    assert (shares_of(grounds, 2000), shares_of(grounds, 1)) == ([1455, 1818, 1909, 2000], [1, 1, 1, 1])
 
 
 @pytest.mark.parametrize(
@@ -85,3 +86,10 @@ def test_a_hunt_that_would_show_nothing_is_refused(tmp_path, suite, choices, wor
         )
     with pytest.raises(UsageError, match=words):
         run_hunt(suite and load_suite(tmp_path / "suite.toml"), Store(tmp_path / "store"), **choices)
+
+
+def test_long_cases_cross_the_window_and_the_change_of_rotary_factors(grounds):
+    assert [ground.is_long for ground in grounds] == [False, False, True, True]
+    cases = (trial.case() for trial in Dealer(grounds[3], 0).deal(20, ()))
+    reached = [len(start.prompt) + start.options.max_new_tokens for case in cases for start in case.starts.values()]
+    assert min(reached) < seeded.WINDOW < seeded.ROTARY_CHANGE < max(reached)

@@ -2,8 +2,9 @@
 
 import pytest
 
+from decodebench.judge.checks import long_form
 from decodebench.judge.explaining import TRIALS, explained, with_trials
-from decodebench.schema import Finding
+from decodebench.schema import Finding, SpeechTokens
 from tests.judge.planting import target, workload
 
 MISMATCH = Finding(kind="token-mismatch", message="at step 0", item="a", cause="Not known.", fix="Bisect.")
@@ -26,6 +27,15 @@ def test_a_cause_of_another_kind_becomes_the_root_of_the_mismatches_alone():
     assert [(each.kind, each.follows) for each in found] == [
         ("token-mismatch", 3), ("beam-score", 3), ("crash", None), ("weight-mismatch", None),
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "why"),
+    [(12, 15, long_form.SHIFTED), (34, 45, long_form.STARTS_WITH_THE_PAUSE), (42, 44, long_form.ONE_TIME)],
+)
+def test_a_segments_offset_is_blamed_only_if_both_times_are_off_alike(start, end, why):
+    due, found = SpeechTokens(start=42, end=45), SpeechTokens(start=start, end=end)
+    assert long_form.why_mistimed(due, found, edges=[0, 30, 34]) == why
 
 
 def test_a_reply_that_is_cut_short_is_not_put_down_to_rounding(shared_project):

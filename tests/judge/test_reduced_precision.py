@@ -1,4 +1,4 @@
-"""int8 is judged on regret: noise passes however many tokens it flips, and faults of search and batching do not."""
+"""In int8, noise passes however many tokens it flips, and faults of search and batching do not."""
 
 import pytest
 
@@ -15,6 +15,8 @@ SUITE = "".join(
         "[timing]\nsamples = 0\n",
     ]
 )
+
+WIDE = "[tolerances]\nint8 = 3\n"  # so that the fault is within it
 
 
 def int8(project, name, fault, more="", **settings):
@@ -55,7 +57,7 @@ def test_a_fault_fails(shared_project, fault, name, kind, own_search):
 @pytest.mark.parametrize(("noise", "status"), [(0.01, "fail"), (0.2, "pass")])
 @pytest.mark.slow_after(1)
 def test_an_error_inside_the_tolerance_fails_if_it_dwarfs_the_targets_own_noise(shared_project, noise, status):
-    cell = int8(shared_project, "greedy", "jitter", by=noise, spike=1.5)
+    cell = int8(shared_project, "greedy", "jitter", WIDE, by=noise, spike=1.5)
     assert cell.status == status
     assert ("score-mismatch" in [each.kind for each in cell.findings]) == (status == "fail")
     assert all(each.step == 2 and "precision" not in each.cause + each.fix for each in cell.findings)
@@ -70,7 +72,7 @@ def test_a_wrong_search_is_no_noise(shared_project, fault, rival):
 
 
 def test_a_clear_choice_lost_by_a_quiet_target_is_no_rounding(shared_project):
-    cell = int8(shared_project, "greedy", "lowered", tokens_only=True, prompt=PROMPT)
+    cell = int8(shared_project, "greedy", "lowered", WIDE, tokens_only=True, prompt=PROMPT)
     (finding,) = cell.findings
     assert (cell.status, finding.item, finding.step) == ("fail", cell.items[0].id, 2)
     assert finding.evidence["margin"] < 4 and "other choices show noise" in finding.message
@@ -84,7 +86,7 @@ def test_a_sampler_is_held_to_its_own_noise(shared_project, fault, found):
 
 
 def test_returned_scores_that_are_all_off_one_way_fail(shared_project):
-    assert roots(int8(shared_project, "beams", "beam-score-zero", own_search=True)) == {"beam-score"}
+    assert roots(int8(shared_project, "beams", "beam-score-zero", WIDE, own_search=True)) == {"beam-score"}
 
 
 @pytest.mark.parametrize(

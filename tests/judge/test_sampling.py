@@ -34,17 +34,17 @@ def test_a_sound_sampler_passes_whatever_its_way_of_drawing(shared_project, name
 @pytest.mark.parametrize(
     ("fault", "name", "words"),
     [
-        ("temperature-ignored", "temperature", "times the temperature"),
-        ("temperature-twice", "temperature", "times the temperature"),
-        ("hidden-top-p", "temperature", "as if top_p were about 0.8"),
+        ("temperature-ignored", "temperature", "temperature"),
+        ("temperature-twice", "temperature", "temperature"),
+        ("hidden-top-p", "temperature", "top-p"),
         ("top-k-too-wide", "top-k", "the options rule out"),
-        ("top-k-too-narrow", "top-k", "one token too narrow"),
+        ("top-k-too-narrow", "top-k", "last-allowed"),
         ("top-p-ignored", "top-p", "the options rule out"),
-        ("uniform", "top-k", "times the temperature"),
+        ("uniform", "top-k", "temperature"),
         ("argmax", "top-k", "are the same sequence"),
         ("seed-ignored", "temperature", "are the same sequence"),
-        ("argmax-first", "temperature", "the first token"),
-        ("short-cdf", "temperature", "highest token ids"),
+        ("argmax-first", "temperature", "first-step"),
+        ("short-cdf", "temperature", "highest-ids"),
         ("same-number", "temperature", ""),
     ],
 )
@@ -52,7 +52,8 @@ def test_a_sound_sampler_passes_whatever_its_way_of_drawing(shared_project, name
 def test_a_wrong_sampler_fails(shared_project, fault, name, words):
     cell = sampled(shared_project, name, fault)
     assert roots(cell) == {"sampling-mismatch"}
-    assert words in cell.findings[0].message
+    finding = cell.findings[0]
+    assert words in finding.evidence.get("rival", finding.message)
 
 
 @pytest.mark.slow

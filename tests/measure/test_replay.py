@@ -46,7 +46,7 @@ def test_the_reference_decodes_only_what_no_replay_shows(project, monkeypatch):
     monkeypatch.setattr(Session, "call", logged)
     cells = project.run(workload("w", prompts=PROMPTS) + target("runner-up", settings={"prompt": PROMPTS[3]}))
     cell = cells["w", "runner-up"]
-    assert asked == [("replay", PROMPTS), ("trace", [PROMPTS[3]])]
+    assert asked[0] == ("replay", PROMPTS) and [each for op, each in asked if op == "trace"] == [[PROMPTS[3]]]
     assert [item.tokens == item.reference_tokens for item in cell.items] == [True, True, True, False, True]
     for item in cell.items:
         reference = project.store.trace(item.reference_traces[0])

@@ -24,7 +24,8 @@ def was_watched(project, item):
 def test_a_sound_loop_is_called_once_for_each_item_and_watched_on_a_few(project):
     log = project.folder / "calls.jsonl"
     (cell,) = project.run(ONCE + workload("w", prompts=PROMPTS) + own_loop("none", settings={"log": str(log)})).values()
-    calls = [json.loads(line) for line in log.read_text().splitlines()]
+    *calls, again, sibling, once_more = [json.loads(line) for line in log.read_text().splitlines()]
+    assert again["prompts"] == once_more["prompts"] == PROMPTS[:1] and sibling["prompts"][0][:-1] == PROMPTS[0][:-1]
     plain = Counter(PROMPTS.index(*each["prompts"]) for each in calls if not each["watched"])
     watched = {PROMPTS.index(*each["prompts"]) for each in calls if each["watched"]}
     assert plain == Counter(range(len(PROMPTS)))

@@ -27,7 +27,7 @@ BUILT_IN = {
 }
 CHECKS = (
     "front-end finite-scores live-beams penalties vocabulary constraints timestamps beam-scores distinct-beams"
-    " idle-options padding embeddings reference regret search sampling teacher-forced language scores untraced"
+    " idle-options padding embeddings reference regret rivals sampling teacher-forced language scores untraced"
     " long-form speech returned-scores token-times options completes"
 )
 

@@ -96,6 +96,12 @@ def test_a_file_that_cannot_be_read_leaves_the_checkpoint_as_it_is_usually_round
     assert cell.twin.regret.top1 > cell.regret.top1
 
 
+def test_a_file_that_is_finer_than_the_precision_is_rounded_as_it_loads(llama, records):
+    cell = verified(llama, records[1.0], llama / "model.safetensors")
+    assert (cell.status, cell.checks["weights"]) == ("pass", "passed")
+    assert cell.twin.regret.top1 > cell.regret.top1
+
+
 @pytest.mark.parametrize("backend", ["onnxruntime", "tflite-x86"])
 def test_our_own_exports_are_read(shared_project, backend):
     suite = workload("w") + f'[targets.t]\nbackend = "{backend}"\nprecision = "int8"\n[timing]\nsamples = 0\n'

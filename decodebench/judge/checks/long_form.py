@@ -202,24 +202,13 @@ class _Clip:
         for due, found in zip_longest(speech, call.segments or []):
             if due is None or found is None or not self._is_same(due, found):
                 message = f"it returns {_span(found)}, where its tokens give {_span(due)}"
-                return BAD_TIMESTAMPS.finding(
-                    at_s=(due or found).start, message=message, **self._why(due, found, edges)
-                )
+                has_its_text = due and found and self._text(due.tokens) == self._text(found.tokens)
+                why = why_mistimed(due, found, edges) if has_its_text else RETURNED
+                return BAD_TIMESTAMPS.finding(at_s=(due or found).start, message=message, **why)
         kept = self._text([token for each in speech for token in each.tokens])
         if not only_tokens and self._text(best(call, self.first.options)) != kept:
             return WRONG_WINDOW.finding(message="the tokens that it returns are not those of its segments", **RETURNED)
         return None
-
-    def _why(self, due: SpeechTokens | None, found: SpeechTokens | None, edges: list[float]) -> dict[str, str]:
-        """`edges` are where windows start and segments end."""
-        if due is None or found is None or self._text(due.tokens) != self._text(found.tokens):
-            return RETURNED
-        early, ends_early = due.start - found.start, due.end - found.end
-        if abs(early - ends_early) <= ROUNDING_S:
-            return SHIFTED
-        if abs(ends_early) <= ROUNDING_S < early and any(abs(found.start - each) <= ROUNDING_S for each in edges):
-            return STARTS_WITH_THE_PAUSE
-        return ONE_TIME if min(abs(early), abs(ends_early)) <= ROUNDING_S else RETURNED
 
     def _is_same(self, due: SpeechTokens, found: SpeechTokens) -> bool:
         # Where a window opens with text, whisper.cpp takes the start from scores that it did not choose by.
@@ -241,6 +230,16 @@ class _Clip:
         """Releases differ in the timestamps and special tokens that they leave in."""
         end = min(self.first.options.eos_token_id, default=self.rules.first_timestamp)
         return [token for token in tokens if token < end]
+
+
+def why_mistimed(due: SpeechTokens, found: SpeechTokens, edges: list[float]) -> dict[str, str]:
+    """`edges` are where windows start and segments end."""
+    starts_early, ends_early = due.start - found.start, due.end - found.end
+    if abs(starts_early - ends_early) <= ROUNDING_S:
+        return SHIFTED
+    if abs(ends_early) <= ROUNDING_S < starts_early and any(abs(found.start - each) <= ROUNDING_S for each in edges):
+        return STARTS_WITH_THE_PAUSE
+    return ONE_TIME if min(abs(starts_early), abs(ends_early)) <= ROUNDING_S else RETURNED
 
 
 def _kept(attempts: list[Trace]) -> Trace:

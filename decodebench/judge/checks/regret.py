@@ -12,7 +12,7 @@ from ...schema.paths import ranking_length
 from ..base import CHECKS, UNOBSERVABLE, Check, Outcome
 from ..diagnosis import diagnose, diagnose_spread
 from ..evidence import Evidence
-from ..intervals import mean_interval, share_interval, surely_above
+from ..intervals import mean_interval, share_interval, share_of_risk, surely_above
 from ..mismatch import TOKEN_MISMATCH, regretted
 from ..regrets import choices_of, first_beyond_tolerance, leads_of, own_worst_regret
 
@@ -111,11 +111,13 @@ def _figure(regrets: list[float]) -> Regret:
 
 def _mean_too_high(regrets: dict[tuple[str, bool], list[float]], limit: float) -> list[Finding]:
     """Each item too, since a long and easy one would hide the others in the cell's mean."""
-    groups: list[tuple[str | None, list[float]]] = [(item, own) for (item, _), own in regrets.items()]
+    groups: list[tuple[str | None, list[float], int]] = [
+        (item, own, 2 * share_of_risk(place)) for place, ((item, _), own) in enumerate(regrets.items())
+    ]
     for plain in (False, True):
-        groups.insert(0, (None, [each for key, own in regrets.items() if key[1] == plain for each in own]))
-    for item, own in groups:
-        if surely_above(own, limit, tests=2 * len(groups) if item else 4):
+        groups.insert(0, (None, [each for key, own in regrets.items() if key[1] == plain for each in own], 4))
+    for item, own, tests in groups:
+        if surely_above(own, limit, tests):
             message = f"mean regret is {fmean(own):.3g} over {len(own)} tokens (tolerance {limit:g})"
             facts = {"mean_regret": fmean(own), "tokens": len(own), "tolerance": limit}
             advice = diagnose_spread(fmean(own) / limit)

@@ -17,7 +17,7 @@ from ...rivals.table import Rival
 from ...schema import Conditions, Draws, Finding, Replay, Tolerance
 from ..base import CHECKS, UNOBSERVABLE, Check, Kind, Outcome
 from ..evidence import Evidence
-from ..intervals import FALSE_ALARMS, surely_above
+from ..intervals import FALSE_ALARMS, share_of_risk, surely_above
 from ..regrets import choices_of, first_beyond_tolerance, own_worst_regret
 
 SAMPLING_MISMATCH = Kind(
@@ -98,7 +98,7 @@ class Sampling(Check):
         findings = (
             _same_each_call(list(again.values()), conditions)
             or _lost_bet(series, conditions, RISK)
-            or _lost_bet(list(by_item.values()), conditions, ITEM_RISK)
+            or _lost_on_one_item(list(by_item.values()), conditions)
             or _too_much_outside(pushes, conditions.tolerance)
         )
         seen = (draws.visible_temperature_error or math.inf) <= WIDEST_USEFUL
@@ -224,6 +224,11 @@ def _lost_bet(series: list[_Series], conditions: Conditions, risk: float) -> lis
             fix=rival.story.fix,
         )
     ]
+
+
+def _lost_on_one_item(series: list[_Series], conditions: Conditions) -> list[Finding]:
+    lost = (_lost_bet([each], conditions, ITEM_RISK / share_of_risk(place)) for place, each in enumerate(series))
+    return next(filter(None, lost), [])
 
 
 def _too_much_outside(pushes: list[float], tolerance: Tolerance) -> list[Finding]:
