@@ -2,7 +2,7 @@
 
     python scripts/benchmark_faults.py CLIPS [PART]... [--out FOLDER]
 
-CLIPS is a JSON Lines manifest of real speech, with `audio` and `language`. The parts are gpt2, chat and whisper, which
+CLIPS is a JSON Lines manifest of real speech, with `audio` and `language`. The parts are gpt2 and whisper, which
 plant faults in a loop of our own and run it without them too; and language, speech and small, which run sound cells
 on the real runtimes. Each part's results are kept in FOLDER, and the tables are of all that it holds.
 

@@ -76,7 +76,7 @@ def instructions(count: int) -> str:
 
 def approximation(cell: Cell) -> list[str]:
     """The closeness of a cell whose tokens may differ from the reference's: one of reduced precision, or sampled."""
-    if cell.precision_in_force == "fp32" and not cell.draws:
+    if cell.precision_in_force == "fp32" and not (cell.draws or cell.twin):
         return []
     return [f"{name} {value}" for name, value in closeness(cell).items()]
 

@@ -1,5 +1,6 @@
 """Has the reference replay or decode the rivals that need it, where a cell's tokens give cause for doubt."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
@@ -123,7 +124,7 @@ class Contest:
     def _alterations(self, contested: _Contested) -> Iterator[tuple[Rival, dict[str, Any]]]:
         if any(each.value > FP16_MAX for each in self._conditions.ranges):
             yield Rival("overflow"), {"overflow": True}
-        if "rope_" in str(contested.batch.inputs.family.checkpoint.config):
+        if re.search("rope_|rotary|llama", str(contested.batch.inputs.family.checkpoint.config)):
             yield from ((Rival("rotary-base", factor), {"rotary_base": factor}) for factor in ROTARY_BASES)
 
     def _search(self, group: list[_Contested]) -> list[_Contested]:

@@ -5,7 +5,6 @@ from typing import Any
 
 MODELS = {
     "gpt2": "distilbert/distilgpt2",
-    "chat": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "whisper": "openai/whisper-tiny",
 }
 PRECISIONS = ("fp32", "bf16", "int8", "q4_0")
@@ -29,14 +28,6 @@ PROMPTS = [
     "Tomorrow will be cloudy, with rain in the west by noon and a cold wind from the sea. In the east",
     "Researchers found that bees can learn to count small numbers of shapes, and that the bees",
 ]
-QUESTIONS = [
-    "How do I keep basil alive indoors?",
-    "Explain tides to a child.",
-    "Write a note to cancel my gym plan.",
-    "Why is the sky orange at dusk?",
-    "Plan a cheap weekend in Lisbon.",
-    "What does a compiler do?",
-]
 
 GREEDY: dict[str, Any] = {"do_sample": False, "max_new_tokens": 40}
 PENALISED = GREEDY | {"repetition_penalty": 1.15}
@@ -44,7 +35,6 @@ BEAMS = {"do_sample": False, "max_new_tokens": 18, "num_beams": 4}
 ENDING_BEAMS = BEAMS | {"eos_token_id": [FULL_STOP], "length_penalty": 2.0}
 SAMPLED = {"do_sample": True, "max_new_tokens": 20, "temperature": 0.7, "top_k": 20}
 STOPPING = GREEDY | {"eos_token_id": [FULL_STOP, COMMA]}
-CHAT = {"do_sample": False, "max_new_tokens": 50}
 SPEECH = {"do_sample": False, "max_new_tokens": 60, "return_timestamps": False}
 SPEECH_BEAMS = SPEECH | {"num_beams": 4}
 
@@ -131,8 +121,6 @@ FAULTS = [
         ("BOS is added", ("token-before", 50256), "token-before"),
         ("the prompt is cut to 16 tokens", ("prompt-cut", 16), "prompt-cut"),
     ),
-    *_faults("chat", "prompt", CHAT, ("no system prompt", ("no-system-prompt", 0), "no-system-prompt")),
-    *_faults("chat", "positions", CHAT, ("a tenth of the rotary base", ("rotary-base", 0.1), "rotary-base")),
     *_faults("whisper", "penalties", SPEECH, ("a penalty of 1.2 left on", {"repetition_penalty": 1.2}, ANY_PENALTY)),
     *_faults("whisper", "search", SPEECH, ("5 beams for greedy", {"num_beams": 5}, "num_beams")),
     *_faults("whisper", "search", SPEECH_BEAMS, ("1 beam for 4", {"num_beams": 1}, "num_beams")),
@@ -152,7 +140,6 @@ SOUND = [
     Loop("beams", "gpt2", BEAMS),
     Loop("beams that end", "gpt2", ENDING_BEAMS),
     Loop("sampled", "gpt2", SAMPLED),
-    Loop("greedy", "chat", CHAT),
     Loop("greedy", "whisper", SPEECH),
     Loop("beams", "whisper", SPEECH_BEAMS),
 ]

@@ -23,7 +23,7 @@ from decodebench.support.scratch import scratch_folder
 from decodebench.verifying.claim import Claim
 from decodebench.verifying.records import from_values
 
-from .catalog import GREEDY, MODELS, PROMPTS, QUESTIONS, SPEECH, Loop
+from .catalog import GREEDY, MODELS, PROMPTS, SPEECH, Loop
 
 LOOPS = Path(__file__).with_name("loops.py")
 KINDS = {"int8": gguf.GGMLQuantizationType.Q8_0, "q4_0": gguf.GGMLQuantizationType.Q4_0}
@@ -42,9 +42,7 @@ class Bed:
 
     def __init__(self, model: str, precision: str, clips: list[dict[str, Any]]) -> None:
         self._source, self._precision = MODELS[model], precision
-        chats = [{"messages": [{"role": "user", "content": each}]} for each in QUESTIONS]
-        records: dict[str, list[Any]] = {"gpt2": [{"prompt": each} for each in PROMPTS], "chat": chats}
-        self._records = records.get(model, clips)
+        self._records: list[Any] = clips if model == "whisper" else [{"prompt": each} for each in PROMPTS]
         self._family = Claim.checked(self._source, "fp32", {}).find_model()
         self._weights = _quantised(self._family, precision) if precision in KINDS else None
 

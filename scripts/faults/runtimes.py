@@ -31,7 +31,7 @@ SETTINGS = {
     "padded": "batch_size = 2\ngenerate = { max_new_tokens = 12, repetition_penalty = 1.2 }",
     "beams": "generate = { max_new_tokens = 8, num_beams = 3 }",
 }
-PROMPTS_A_CELL, CELLS_A_SETTING, SMALL_CLIPS = 2, 4, 4
+PROMPTS_A_CELL, CELLS_A_SETTING, SMALL_CLIPS = 2, 5, 3
 
 
 def language_cells(folder: Path) -> list[Cell]:

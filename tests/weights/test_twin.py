@@ -1,5 +1,6 @@
 """The twin takes a file's weights, each of which must be the checkpoint's."""
 
+import json
 import shutil
 
 import gguf
@@ -121,3 +122,15 @@ def test_a_norm_whose_squares_overflow_is_named_or_warned_of(project, fault, sta
     assert cell.status == status and any("layer_norm" in note for note in cell.notes)
     named = [(each.evidence["rival"], each.op, "layer_norm" in each.stage) for each in cell.findings if each.fails]
     assert set(named) == ({("overflow", "LayerNorm's square", True)} if status == "fail" else set())
+
+
+def test_another_rotary_base_is_named(llama, tmp_path):
+    shutil.copytree(llama, tmp_path / "other")
+    config = json.loads((llama / "config.json").read_text()) | {"rope_theta": 1000.0}
+    (tmp_path / "other/config.json").write_text(json.dumps(config))
+    items = decodebench.verify(
+        tmp_path / "other", [{"prompt": each, "tokens": [3]} for each in PROMPTS], **OPTIONS
+    ).items
+    records = [{"prompt": own, "tokens": item.reference_tokens} for own, item in zip(PROMPTS, items, strict=True)]
+    findings = decodebench.verify(llama, records, **OPTIONS).findings
+    assert {(each.evidence["rival"], each.evidence["size"]) for each in findings} == {("rotary-base", 0.1)}
