@@ -123,7 +123,12 @@ class Twin:
             bits = 16 if precision == "int16" else 8
             return lambda _, arguments: (to_integers(arguments[0], bits, scales, dither=True), *arguments[1:])
 
+        def by_tanh(module: Any, arguments: Any, output: Any) -> Any:
+            return torch.nn.functional.gelu(arguments[0], approximate="tanh")
+
         for module in self._model.modules():
+            if type(module).__name__ == "GELUActivation":  # ggml and others approximate it
+                undo.enter_context(module.register_forward_hook(by_tanh))
             undo.enter_context(module.register_forward_hook(round_output))
         final, usual = self._final(precision), None if precision in MANTISSA_BITS else USUAL_SCALES
         for key in self._matrices:

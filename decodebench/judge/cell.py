@@ -102,7 +102,8 @@ class _Judging:
         for explanation in explanations:
             self._findings = explained(self._findings, explanation)
         conditions = self._evidence.conditions
-        ranges = conditions.ranges if conditions.tolerance.reduced else []
+        may_use_fp16 = conditions.tolerance.reduced and self._evidence.facts.precision_in_force != "bf16"
+        ranges = conditions.ranges if may_use_fp16 else []
         self._findings = with_trials(self._findings, self._evidence.trials, ranges)
 
     def cell(self) -> Cell:

@@ -28,7 +28,11 @@ NEAR_TIE = Kind(
 
 def mismatch(evidence: Evidence, other: Trace, divergence: Divergence, kind: Kind, name: str) -> Finding:
     """Between two decodes. `name` is the other's."""
-    if divergence.is_tie(evidence.margin or 0):
+    # Measured noise can tip a choice to EOS as to any token. A wide tolerance alone excuses no early end.
+    is_noise = evidence.conditions.noise and divergence.margin <= min(
+        evidence.margin or 0, evidence.conditions.noise.worst
+    )
+    if is_noise or divergence.is_tie(evidence.margin or 0):
         kind = NEAR_TIE
     margin = divergence.margin if math.isfinite(divergence.margin) else None
     which = f"result {divergence.beam}" if divergence.beam else "the target"

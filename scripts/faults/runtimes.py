@@ -23,7 +23,11 @@ SPEECH_TARGETS = {
     "litert-int8": LANGUAGE_TARGETS["litert-int8"],
     "openvino-int8": LANGUAGE_TARGETS["openvino-int8"],
     "ctranslate2-int8": 'backend = "ctranslate2", precision = "int8"',
-    **{f"whisper-cpp-{each}": f'backend = "whisper-cpp", precision = "{each}"' for each in ("fp16", "int8", "q4_0")},
+    **{
+        # Its flash attention has a fault of its own.
+        f"whisper-cpp-{each}": f'backend = "whisper-cpp", precision = "{each}", flash_attention = false'
+        for each in ("fp16", "int8", "q4_0")
+    },
 }
 SMALL_TARGETS = {name: SPEECH_TARGETS[name] for name in ("ctranslate2-int8", "whisper-cpp-int8", "whisper-cpp-q4_0")}
 SETTINGS = {

@@ -21,6 +21,10 @@ class Model(NumpyOpt):
     def __init__(self, folder, fault, settings):
         super().__init__(folder)
         self.fault, self.settings = fault, settings
+        for name, matrix in self.weights.items():
+            if settings.get("rounded") and matrix.ndim == 2:
+                step = np.abs(matrix).max(1, keepdims=True).clip(1e-30) / 127
+                self.weights[name] = (matrix / step).round() * step
 
     def start(self, ids, mask):
         self.index, self.prompt = 0, ids[0].tolist()

@@ -57,7 +57,7 @@ def test_a_fault_fails(shared_project, fault, name, kind, own_search):
 @pytest.mark.parametrize(("noise", "status"), [(0.01, "fail"), (0.2, "pass")])
 @pytest.mark.slow_after(1)
 def test_an_error_inside_the_tolerance_fails_if_it_dwarfs_the_targets_own_noise(shared_project, noise, status):
-    cell = int8(shared_project, "greedy", "jitter", WIDE, by=noise, spike=1.5)
+    cell = int8(shared_project, "greedy", "jitter", WIDE, by=noise, spike=1.5, rounded=True)
     assert cell.status == status
     assert ("score-mismatch" in [each.kind for each in cell.findings]) == (status == "fail")
     assert all(each.step == 2 and "precision" not in each.cause + each.fix for each in cell.findings)
