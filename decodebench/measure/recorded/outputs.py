@@ -56,7 +56,10 @@ class Outputs:
 
     def spelling(self, record: Record, search: Search) -> list[int]:
         if (tokens := search.best) is not None:
-            return tokens
+            spelled, stops = tokens[:-1], search.segment.options.eos_token_id
+            # Text that shows no stop token may have ended on any.
+            is_open = len(stops) > 1 and tokens[-1] in stops and search.text.is_end(search.text.through(spelled))
+            return self.ended(search.segment, spelled) if is_open else tokens
         # Some tokenizers put characters between their tokens.
         text, tokens = search.text.text, self.lexicon.tokenise(search.text.text)
         if self.inputs.family.text(tokens).strip() != text.strip():
