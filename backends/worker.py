@@ -98,6 +98,10 @@ class Session:
     def replay(self, request: dict[str, Any], outputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return self.adapter.replay(self._accepted(request), outputs)  # type: ignore[attr-defined]
 
+    def searches(self, request: dict[str, Any], changes: list[dict[str, Any]], **arguments: Any) -> list[Any]:
+        requests = [self._accepted(request | each) for each in changes]
+        return self.adapter.searches(requests, **arguments)  # type: ignore[attr-defined]
+
     def ranges(self, request: dict[str, Any], outputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return self.adapter.ranges(self._accepted(request), outputs)  # type: ignore[attr-defined]
 

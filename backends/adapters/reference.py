@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..clock import Clock
@@ -15,8 +17,9 @@ from ..decoder.options import Dialect, Options
 from ..decoder.processors import processors_for
 from ..errors import CannotMeasure, under_test
 from ..recorder import Recorder
-from ..replay import describe
+from ..replay import describe, usable
 from ..request import Output, Request
+from ..searches import Process, Story, run_searches
 from ..twin.model import Twin
 from ..twin.ranges import watching_ranges
 from .library import watching
@@ -118,6 +121,28 @@ class Reference(PyTorch):
                     replay["no_speech"] = no_speech(at_the_start.cpu().numpy(), request.options)
                 replays[index] = replay | {"prefix": output["prefix"], "language_regret": language_regret}
         return replays
+
+    @torch.no_grad()
+    def searches(self, requests: list[Request], prefix: list[int] | None, noise: float) -> list[Any]:
+        """As `run_searches` returns them. The requests are of one item, and differ in their options."""
+        first = self.start(requests[0])
+        with under_test():
+            prompt, _ = with_language(requests[0], Logits(self.model, first.encoded), prefix)
+        shared: dict[object, Process] = {}
+        stories = []
+        for request in requests:
+            options = request.options
+            rules = options.normalises_first, options.normalises_last, options.repetition_penalty, options.dialect
+            if rules not in shared:
+                shared[rules] = partial(self._scores, self.start(request), prompt)
+            stories.append(Story(options, shared[rules]))
+        model = PyTorchSteps(self.model).inference(requests[0], [] if first.encoded is None else [first.encoded])
+        return run_searches(model, prompt, stories, noise)
+
+    def _scores(self, start: Start, prompt: list[int], path: tuple[int, ...], logits: np.ndarray) -> np.ndarray:
+        row = torch.from_numpy(logits).to(self.model.device)
+        row = row.log_softmax(0) if start.request.options.normalises_first else row
+        return usable(start.process(prompt, list(path), row.device)(len(path), row)).cpu().numpy()
 
     def start(self, request: Request) -> Start:
         """Runs generate() on one item up to its first step."""

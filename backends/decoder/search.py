@@ -59,7 +59,13 @@ class Beams:
         self.kept = np.zeros(0, np.int64)  # the last step's candidates, as indices into rows × vocabulary
         self.done = False
 
-    def advance(self, scores: np.ndarray, step: int) -> tuple[list[int], list[int]]:
+    @property
+    def live(self) -> list[tuple[int, ...] | None]:
+        """Each row's tokens so far, or None if it holds no beam."""
+        return [tuple(path) if total > -np.inf else None for path, total in zip(self._paths, self._totals, strict=True)]
+
+    def advance(self, scores: np.ndarray, step: int, ids: np.ndarray | None = None) -> tuple[list[int], list[int]]:
+        """With `ids`, the scores are only of those tokens."""
         options = self._options
         if self.done:
             return list(range(self.rows)), [options.pad_token_id] * self.rows
@@ -69,6 +75,7 @@ class Beams:
         is_last = step + 1 == options.max_new_tokens
         for rank, flat in enumerate(self.kept.tolist()):
             (parent, token), total = divmod(flat, scores.shape[1]), float(totals[flat])
+            token = token if ids is None else int(ids[parent, token])
             if total == -np.inf:
                 break
             if step == 0 and rank > 0 and options.searches.counted_prompt and token in options.eos_token_id:

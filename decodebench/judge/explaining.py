@@ -1,9 +1,8 @@
 """Gives a cell's mismatches the cause that was found for the cell as a whole."""
 
 from ..schema import Finding, Range
+from ..schema.cells import MISMATCHES
 from ..schema.twins import FP16_MAX
-
-UNEXPLAINED = ("token-mismatch", "score-mismatch")  # the kinds that say where a decode went wrong, and not why
 
 # What it means if the target is right in that way.
 TRIALS = {
@@ -23,15 +22,15 @@ TRIALS = {
 def explained(findings: list[Finding], explanation: Finding) -> list[Finding]:
     """One of the same kind lends its cause. One of another kind becomes their root."""
     findings = list(findings)
-    vague = [at for at, each in enumerate(findings) if _is_open(each) and each.message != explanation.message]
+    vague = [at for at, each in enumerate(findings) if each.is_unexplained and each.message != explanation.message]
     own = next((at for at, each in enumerate(findings) if each.message == explanation.message), None)
     for at in vague:
         told = explanation.model_dump(include={"cause", "fix", "stage", "op"}, exclude_none=True)
         told["evidence"] = explanation.evidence | findings[at].evidence
-        if explanation.kind in UNEXPLAINED and own is None:
+        if explanation.kind in MISMATCHES and own is None:
             told["cause"] += f" Over the cell, {explanation.message}."
         findings[at] = findings[at].model_copy(update=told)
-    if explanation.kind in UNEXPLAINED or not vague:
+    if explanation.kind in MISMATCHES or not vague:
         return findings
     if own is None:
         own = len(findings)
@@ -59,9 +58,4 @@ def with_trials(findings: list[Finding], trials: dict[str, bool], ranges: list[R
         facts = finding.evidence | ({"trials": trials} if trials else {})
         return finding.model_copy(update={"cause": cause, "fix": fix, "evidence": facts})
 
-    return [told(each) if _is_open(each) else each for each in findings]
-
-
-def _is_open(finding: Finding) -> bool:
-    """Whether its cause is still to be found."""
-    return finding.kind in UNEXPLAINED and finding.follows is None and "rival" not in finding.evidence
+    return [told(each) if each.is_unexplained else each for each in findings]

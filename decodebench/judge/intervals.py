@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
-FALSE_ALARMS = 1 / 1000  # of each statistical check, a cell
+from ..rivals.contest import FALSE_ALARMS
+
 SHOWN = 0.025  # beyond each end of an interval that is reported
 
 

@@ -24,8 +24,8 @@ class Comparing:
 
     @property
     def has_strays(self) -> bool:
-        """Whether enough outputs differ from the reference's for a rival to lean on."""
-        return self._contest.strays > 1
+        """Whether some output differs from the reference's, so that a rival may lean on it."""
+        return self._contest.strays > 0
 
     def hold(self, batches: Sequence[Decoded]) -> None:
         """Adds all that the outputs can be judged by. With a twin, the checkpoint shows what rounding cost."""

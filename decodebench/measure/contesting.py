@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import groupby
 from typing import Any
 
 from ..families.inputs import Segment
+from ..rivals.contest import FALSE_ALARMS
 from ..rivals.feeding import Prompt, fed_otherwise
-from ..rivals.searching import searches
+from ..rivals.searching import Search, declared_search, searches
 from ..rivals.standings import Entry, Standings
 from ..rivals.table import Rival
 from ..schema import Conditions, Trace
@@ -20,8 +21,10 @@ from .reference import Output, Reference, Wanted
 MOST_FED, MOST_SEARCHED, MOST_FAILING = 12, 40, 4  # segments, for each rival that keeps up
 TIMES_EXPECTED = 2  # of the regret that noise should cause; more gives cause for doubt
 GOOD_FIT = 0.9  # with such a rival in hand, dearer ones are not tried
-GAPS_BEHIND, ITEMS_BEHIND = 4, 3  # how far a rival may fall behind the declared options before it is dropped
-SEARCHED_AT_ONCE, IDLE_ITEMS = 4, 8  # a search that is not ahead after so many is dropped too
+GAPS_BEHIND = 4  # how far a rival may fall behind the declared options before it is dropped
+RUIN = -3.0  # the same for a search, as the logarithm of its winnings
+# A search that is not ahead after so many items is dropped too. Among sound-looking beams, a true one gains slowly.
+IDLE_ITEMS, IDLE_ITEMS_OF_BEAMS = 2, 8
 ROTARY_BASES = (0.1, 0.5, 2.0, 10.0)
 
 
@@ -34,6 +37,7 @@ class _Contested:
     decodes: Decodes
     entry: Entry
     fails: bool
+    rescored: bool = False
     fed: bool = False
     searched: bool = False
 
@@ -44,52 +48,63 @@ class Contest:
     def __init__(self, reference: Reference) -> None:
         self._reference, self._standings = reference, Standings()
         self._regret, self._steps, self.strays = 0.0, 0, 0
-        self._entered: list[_Contested] = []
+        self._counted: set[object] = set()
+        self._entered: dict[object, _Contested] = {}
 
     def enter(self, batches: Sequence[Decoded], failing: Sequence[Decoded], conditions: Conditions) -> list[Decoded]:
         """Adds the probe `rival`. Returns the batches that got some, which may have been entered before."""
         self._conditions = conditions
         for each in (each for batch in batches for each in _contested(batch, batch in failing)):
             self._note(each)
-        if not any(each.fails for each in self._entered) and not self.is_doubtful:
+        if not (self._failures or self._is_doubtful):
             return []
         # Beyond those that fail anyway, the order must not depend on the outputs, or the bets would be unfair.
-        ordered = sorted(self._entered, key=lambda each: not each.fails)
-        changed = []
-        for each in [] if self._is_explained() else ordered[: MOST_FAILING if ordered[0].fails else MOST_FED]:
-            changed += [each.batch] * self._feed(each)
-        for group in [] if self._is_explained() else _batched(ordered[:MOST_SEARCHED]):
-            changed += [each.batch for each in self._search(group)]
-            if ordered[0].fails and self._is_explained():
-                break
+        ordered = sorted(self._entered.values(), key=lambda each: not each.fails)
+        for each in (each for each in ordered if not each.rescored):
+            each.rescored = True
+            self._standings.add_rescored(each.entry)
+        fed = [] if self._is_settled else ordered[: MOST_FAILING if self._failures else MOST_FED]
+        changed = [each.batch for each in fed if self._feed(each)]
+        changed += [each.batch for each in ordered if not self._is_settled and self._search(each)]
         return list(dict.fromkeys(changed))
 
-    @property
-    def is_doubtful(self) -> bool:
-        noise = self._conditions.noise
-        if noise is None or self.strays < 2:
-            return False
-        return not self._steps or self._regret > TIMES_EXPECTED * noise.regret * self._steps
-
     def _note(self, contested: _Contested) -> None:
-        entry, choices = contested.entry, contested.entry.choices
-        if choices:
+        segment = contested.segment
+        key = segment.item.id, segment.window
+        if key not in self._counted:
+            self._counted.add(key)
+            self._count_strays(contested.entry)
+        known = self._entered.get(key)
+        if known and known.decodes is contested.decodes:
+            known.fails |= contested.fails
+        elif known or len(self._entered) < MOST_SEARCHED or (contested.fails and self._failures < MOST_FAILING):
+            self._entered[key] = contested
+
+    def _count_strays(self, entry: Entry) -> None:
+        if choices := entry.choices:
             self._regret, self._steps = self._regret + float(choices.regrets.sum()), self._steps + len(entry.tokens)
             self.strays += int((choices.regrets > 0).sum())
         elif entry.expected is not None:
             self.strays += best(entry.output, entry.options) != entry.expected
-        if any(each.decodes is contested.decodes for each in self._entered):
-            return
-        failing = sum(each.fails for each in self._entered)
-        if len(self._entered) < MOST_SEARCHED or (contested.fails and failing < MOST_FAILING):
-            self._entered.append(contested)
 
-    def _is_explained(self) -> bool:
-        rescored = Standings()
-        for each in self._entered:
-            rescored.add_rescored(each.entry)
-        fits = (own[rival].fit for own in (rescored, self._standings) if (rival := own.best_fit))
-        return any(fit >= GOOD_FIT for fit in fits)
+    @property
+    def _failures(self) -> int:
+        return sum(each.fails for each in self._entered.values())
+
+    @property
+    def _is_doubtful(self) -> bool:
+        noise = self._conditions.noise
+        if noise is None or not self._steps:  # with beams, any other result is
+            return noise is not None and self.strays > 0
+        return self.strays > 1 and self._regret > TIMES_EXPECTED * noise.regret * self._steps
+
+    @property
+    def _is_settled(self) -> bool:
+        """Whether the cell fails, and its cause is known."""
+        rival, conditions = self._standings.best_fit, self._conditions
+        if rival is None or self._standings[rival].fit < GOOD_FIT:
+            return False
+        return bool(self._failures or self._standings.winner(FALSE_ALARMS, conditions.noise, conditions.options))
 
     def _keeps_up(self, rival: Rival, slack: float) -> bool:
         standing = self._standings.get(rival)
@@ -127,43 +142,32 @@ class Contest:
         if re.search("rope_|rotary|llama", str(contested.batch.inputs.family.checkpoint.config)):
             yield from ((Rival("rotary-base", factor), {"rotary_base": factor}) for factor in ROTARY_BASES)
 
-    def _search(self, group: list[_Contested]) -> list[_Contested]:
-        """Returns those that got a rival."""
-        first, changed = group[0], []
-        for each in group:
-            each.searched = True
-        behind = ITEMS_BEHIND if first.entry.options.num_beams > 1 else 1
-        for search in searches(first.entry.options):
-            standing = self._standings.get(search.rival)
-            is_idle = standing and standing.results >= IDLE_ITEMS and standing.wins <= standing.losses
-            if is_idle or (standing and standing.losses - standing.wins >= behind):
-                continue
-            results = self._reference.results_with(first.batch.inputs, [each.segment for each in group], search.changes)
-            for each, own in zip(group, results, strict=True):
-                rival = search.rival.name, search.rival.size
-                changed += [each] * self._add(
-                    each, [Trace(rival=rival, sequences=[one]) for one in own[search.place :][:1]]
-                )
-        return changed
+    def _search(self, contested: _Contested) -> bool:
+        entry, noise = contested.entry, self._conditions.noise
+        rivals = list(filter(self._is_still_in, searches(entry.options)))
+        if contested.searched or entry.expected is None or not rivals:
+            return False
+        contested.searched, inputs, gap = True, contested.batch.inputs, noise.gap if noise else 0.0
+        wanted = [declared_search(entry.options), *rivals]
+        traces = self._reference.searches(inputs, contested.segment, entry.output.prefix, wanted, gap)
+        if not traces or best(traces[0], entry.options) != entry.expected:
+            return False  # the library searches in some way that those runs do not
+        contested.decodes["searched"] = traces[:1]
+        return self._add(contested, traces[1:])
+
+    def _is_still_in(self, search: Search) -> bool:
+        standing = self._standings.get(search.rival) if search.rival else None
+        if standing is None:
+            return True
+        slow = self._conditions.options.num_beams > 1 and not self._failures
+        has_had_its_turn = standing.results >= (IDLE_ITEMS_OF_BEAMS if slow else IDLE_ITEMS)
+        return standing.log_winnings(None) > (0.5 if has_had_its_turn else RUIN)
 
     def _add(self, contested: _Contested, traces: list[Trace]) -> bool:
         if traces:
             contested.decodes.setdefault("rival", []).extend(traces)
             self._standings.add_tried(contested.entry, traces)
         return bool(traces)
-
-
-def _batched(entered: list[_Contested]) -> Iterator[list[_Contested]]:
-    """Those that are still to be searched. Prompts go a few at a time, which costs little more than one."""
-
-    def call_of(each: _Contested) -> object:
-        return id(each) if each.segment.stretch or each.segment.lengths else each.segment.options
-
-    for _, alike in groupby(
-        (each for each in entered if not each.searched and each.entry.expected is not None), call_of
-    ):
-        while group := list(islice(alike, SEARCHED_AT_ONCE)):
-            yield group
 
 
 def _contested(batch: Decoded, fails: bool) -> Iterator[_Contested]:

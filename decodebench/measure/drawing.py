@@ -8,10 +8,8 @@ from ..schema import Trace
 from ..schema.paths import replayed_part
 from ..support import cache
 from .probing import Probing
-from .reference import Output, Reference, Wanted, with_options
+from .reference import GREEDY, Output, Reference, Wanted, with_options
 from .replaying import replay
-
-GREEDY = {"do_sample": False, "num_return_sequences": 1}
 
 # A cell's budget of tokens falls as tokens get dearer, so that it costs about the same, and never depends on a clock.
 TOKEN_BYTES, FEWEST_TOKENS, MOST_TOKENS = 2e11, 256, 4096

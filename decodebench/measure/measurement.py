@@ -63,10 +63,11 @@ class Measurement:
 
     def _trials(self) -> dict[str, bool]:
         """By name, whether each variant of the target is right on the items that failed for no known cause."""
-        inputs = unexplained_items(self._judged(), self._inputs)
+        variants = variants_of(self._target)
+        inputs = unexplained_items(self._judged(), self._inputs) if variants else None
         if inputs is None:
             return {}
-        found = {name: self._is_right(inputs, each) for name, each in variants_of(self._target).items()}
+        found = {name: self._is_right(inputs, each) for name, each in variants.items()}
         if any(found.values()) and self._is_right(inputs, self._target) is not False:
             return {}  # the fault does not show on those items alone
         return {name: is_right for name, is_right in found.items() if is_right is not None}

@@ -13,6 +13,7 @@ from ..errors import CannotMeasure, Fault, Unsupported
 from ..families.inputs import Inputs, Segment
 from ..families.requests import without_idle_options
 from ..plan import ReferencePlan
+from ..rivals.searching import Search
 from ..schema import Range, ReferenceInfo, Replay, Step, Trace, TwinWeights
 from ..schema.accepted import AcceptedDecode
 from ..schema.paths import Tree, margin_of, through_eos
@@ -22,6 +23,7 @@ from .reference_workers import ReferenceWorkers
 from .replies import Replies
 
 DECODED_AT_ONCE = 8
+GREEDY = {"do_sample": False, "num_beams": 1, "num_return_sequences": 1}  # changes, as `with_options` takes them
 
 
 @dataclass(frozen=True)
@@ -108,10 +110,9 @@ class Reference:
     def ranges(self, inputs: Inputs, path: Wanted) -> list[Range]:
         """None if it cannot be replayed."""
         outputs = [asdict(output) | {"item": 0, "with_rows": False} for output in path.outputs]
+        request = self._request(inputs, [path.segment], path.changes)
         try:
-            return [
-                Range(**each) for each in self._call("ranges", inputs, [path.segment], path.changes, outputs=outputs)
-            ]
+            return [Range(**each) for each in self._call("ranges", inputs, request, outputs=outputs)]
         except (Fault, Unsupported):
             return []
 
@@ -181,8 +182,9 @@ class Reference:
 
     def _replay_together(self, inputs: Inputs, wanted: list[Wanted]) -> list[Trace]:
         outputs = [asdict(output) | {"item": item} for item, each in enumerate(wanted) for output in each.outputs]
+        request = self._request(inputs, [each.segment for each in wanted], wanted[0].changes)
         try:
-            reply = self._call("replay", inputs, [each.segment for each in wanted], wanted[0].changes, outputs=outputs)
+            reply = self._call("replay", inputs, request, outputs=outputs)
         except (Fault, Unsupported) as error:
             if len(wanted) > 1:  # one item must not cost the others their replays
                 return [trace for each in wanted for trace in self._replay_together(inputs, [each])]
@@ -190,33 +192,45 @@ class Reference:
         replays = iter(reply)
         return [Trace(replays=[next(replays) for _ in each.outputs]) for each in wanted]
 
-    def results_with(self, inputs: Inputs, batch: list[Segment], changes: dict[str, Any]) -> list[list[list[int]]]:
-        """Each segment's sequences under other options. There are none if the library refuses those."""
+    def searches(
+        self, inputs: Inputs, segment: Segment, prefix: list[int] | None, wanted: list[Search], noise: float
+    ) -> list[Trace]:
+        """For each, a trace with the result of every run under that noise. Empty if they could not be made."""
+        request = self._request(inputs, [segment])
+        distinct = list({repr(each.changes): each.changes for each in wanted}.values())
+        changes = [{key: with_options(request, each)[key] for key in ("options", "generate")} for each in distinct]
         try:
-            return [item["sequences"] for item in self._call("time", inputs, batch, changes)["items"]]
+            reply = self._call("searches", inputs, request, changes=changes, prefix=prefix, noise=noise)
         except (Fault, Unsupported):
-            return [[] for _ in batch]
+            return []
+        return [
+            Trace(
+                rival=each.rival and (each.rival.name, each.rival.size),
+                sequences=[[[], *results[: each.place + 1]][-1] for results in reply[distinct.index(each.changes)]],
+            )
+            for each in wanted
+        ]
 
     def _decode(self, inputs: Inputs, segment: Segment, along: list[int] | None) -> Trace:
         is_compared_whole = self.plan.accepted and not self.twin  # with its padding
         batch = [segment] if along or is_compared_whole else self._batches.get(id(segment), [segment])
         try:
-            reply = self._call("trace", inputs, batch, along=along and [along])
+            reply = self._call("trace", inputs, self._request(inputs, batch), along=along and [along])
         except (Fault, Unsupported) as error:
             raise CannotMeasure(f"the reference could not decode item {segment.item.id}: {error}") from error
         return Trace(**reply["items"][list(map(id, batch)).index(id(segment))])
 
-    def _call(
-        self, op: str, inputs: Inputs, batch: list[Segment], changes: dict[str, Any] | None = None, **arguments: Any
-    ) -> Any:
-        """A message to its worker, with the checkpoint's own features and ids, and none of the idle options."""
+    def _request(self, inputs: Inputs, batch: list[Segment], changes: dict[str, Any] | None = None) -> dict[str, Any]:
+        """With the checkpoint's own features and ids, and none of the idle options."""
+        own = [replace(each, own_features=None, own_ids=None) for each in batch]
+        return with_options(without_idle_options(inputs.request(own, feed="ids"), inputs.case), changes or {})
+
+    def _call(self, op: str, inputs: Inputs, request: dict[str, Any], **arguments: Any) -> Any:
         self._give_way()
         session = self._workers.hold(self, inputs.case)
-        own = [replace(each, own_features=None, own_ids=None) for each in batch]
-        request = without_idle_options(inputs.request(own, feed="ids"), inputs.case)
         if self.twin or self._altered:
             op, arguments = "as_twin", arguments | _as_twin(self.twin or Twin("fp32"), self._altered, op)
-        reply = session.call(op, with_options(request, changes or {}), **arguments)
+        reply = session.call(op, request, **arguments)
         self._versions = session.facts["versions"]
         return reply
 

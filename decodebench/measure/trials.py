@@ -7,14 +7,12 @@ from ..plan import Target
 from ..schema import Cell
 from ..targets.base import backend_of
 
-MISMATCHES = ("token-mismatch", "score-mismatch")
 MOST_ITEMS = 8  # batches, where the fault shows only over the whole cell
 
 
 def unexplained_items(cell: Cell, inputs: Inputs) -> Inputs | None:
     """The batch of the first mismatch that no rival explains."""
-    roots = [each for each in cell.findings if each.fails and each.follows is None]
-    unexplained = next((each for each in roots if each.kind in MISMATCHES and "rival" not in each.evidence), None)
+    unexplained = next((each for each in cell.findings if each.is_unexplained), None)
     if unexplained is None:
         return None
     case = inputs.case

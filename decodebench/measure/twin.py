@@ -16,14 +16,13 @@ from ..schema.paths import replayed_part
 from ..schema.twins import FP16_MAX, RANGE_NOTE
 from ..support.text import counted
 from .probing import Decoded
-from .reference import Output, Reference, Twin, Wanted
+from .reference import GREEDY, Output, Reference, Twin, Wanted
 
 ENOUGH_STEPS, FEWEST_STEPS = 300, 60  # to measure noise on; fewer than the second are rounded again in other ways
 MOST_ROUNDINGS, MOST_SEGMENTS = 4, 12
 CLOSE_TOKENS = 4  # a step's best few, between which rounding may decide
 SMALL_MARGIN = 2  # other inputs may well give values so many times as large
 RANGED_SEGMENTS = 2
-GREEDY = {"do_sample": False, "num_beams": 1, "num_return_sequences": 1}
 
 
 @dataclass

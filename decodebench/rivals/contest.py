@@ -13,18 +13,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..schema import Noise
-from ..schema.paths import first_difference
 from .choices import Choices
+from .searching import Result, payout, share_after_parting
 
-RISK = 1 / 1000  # of a false alarm, for all the rivals of a cell together
+FALSE_ALARMS = 1 / 1000  # the risk of each statistical check, a cell; all rivals together are one check
 LEANING = 1 / 10  # evidence at this risk is too thin to fail on, and too strong to pass
 GREEDY_RIVALS, BEAM_RIVALS = 80, 12  # the most that one decode is held against
 STRAY = 0.01  # the chance that even the widest choice is lost for some other cause
 SURE = 0.9  # the most that a true rival is expected to win
-# A rival search wins an item if the target's result goes its way for so many tokens, from where it leaves the declared.
-FOLLOWED = 5
-SEARCH_IF_TRUE = 0.85
-SEARCH_BY_CHANCE, SEARCH_BY_NOISE = 0.15, 0.5  # a tie at the cut can do that, and more often for each logit of noise
+USUAL_GAIN = 0.5  # the logarithm of what a true rival search wins on an item, at the least
 LEAST_FIT, FEWEST_WINS = 0.6, 2  # for a rival to be named as the cause of a fault that shows anyway
 
 SCALES = np.geomspace(0.001, 10, 81)  # of logistic noise, in logits
@@ -39,7 +36,7 @@ class Dispute:
     token: int | None = None  # the rival's; None for a search
     gap: float = 0.0  # by which the declared options put it behind
     lead: float = 0.0  # by which the rival puts it ahead
-    step: int = 0
+    payout: float = 1.0  # of a search, whose odds come from its runs
 
 
 @dataclass
@@ -61,18 +58,19 @@ class Standing:
         gaps, leads = declared.regret_of(theirs), rival.regret_of(ours)
         for step in np.flatnonzero(disputed).tolist():
             token = int(theirs[step])
-            dispute = Dispute(token == int(declared.tokens[step]), token, float(gaps[step]), float(leads[step]), step)
+            dispute = Dispute(token == int(declared.tokens[step]), token, float(gaps[step]), float(leads[step]))
             self._add((int(ours[step]), token), dispute)
         self.declared_error += float(declared.regrets.sum())
         self.error += float(rival.regrets.sum())
         self.undisputed.append(declared.leads[~disputed])
 
-    def add_result(self, found: list[int], declared: list[int], rival: list[int]) -> None:
-        parts_at, with_rival = first_difference(declared, rival), first_difference(found, rival)
-        if rival != declared and with_rival >= parts_at:
-            self._add(tuple(rival), Dispute(found == rival or with_rival >= parts_at + FOLLOWED))
-        self.declared_error += _share_after_parting(found, declared)
-        self.error += _share_after_parting(found, rival)
+    def add_result(self, found: Result, declared: Sequence[Result], rival: Sequence[Result]) -> None:
+        """With the runs of the declared search and of the rival's."""
+        if rival != declared:
+            paid = payout(found, declared, rival)
+            self._add((tuple(declared[0]), tuple(rival[0])), Dispute(paid > 1, payout=paid))
+        self.declared_error += min(share_after_parting(found, each) for each in declared)
+        self.error += min(share_after_parting(found, each) for each in rival)
         self.results += 1
 
     def _add(self, stake: object, dispute: Dispute) -> None:
@@ -90,10 +88,17 @@ class Standing:
         return self.fit >= LEAST_FIT and self.wins >= (FEWEST_WINS if self.undisputed else 1)
 
     def log_winnings(self, noise: Noise | None) -> float:
+        if not self.undisputed:
+            return sum(math.log(each.payout) for each in self.disputes.values())
         if not self.wins:
             return -math.inf
-        scale = _scale(np.concatenate(self.undisputed), noise) if self.undisputed else 0.0
-        return sum(_log_bet(each, scale, noise) for each in self.disputes.values())
+        scale = _scale(np.concatenate(self.undisputed), noise)
+        return sum(_log_bet(each, scale) for each in self.disputes.values())
+
+    @property
+    def gains_like_a_true_search(self) -> bool:
+        """On a few items, that is all that a true one can show."""
+        return bool(self.results) and self.log_winnings(None) >= max(1, USUAL_GAIN * self.results)
 
 
 def wins_at(risk: float, log_winnings: Iterable[float], rivals: int) -> bool:
@@ -108,23 +113,16 @@ def noise_shown_by(leads: Sequence[float] | np.ndarray) -> tuple[float, float]:
     return float(SCALES[fits.argmax()]), float(SCALES[fits >= fits.max() - STILL_FITS].max())
 
 
-def _share_after_parting(found: list[int], other: list[int]) -> float:
-    return 0.0 if found == other else 1 - first_difference(found, other) / max(len(found), len(other))
-
-
 def _scale(leads: np.ndarray, noise: Noise | None) -> float:
     """The twin's noise, unless the choices that the rival leaves alone show the target's to be less or more."""
     likeliest, widest = noise_shown_by(leads)
     return widest if noise is None else min(widest, max(likeliest, SCALE_OF_A_GAP * noise.gap))
 
 
-def _log_bet(dispute: Dispute, scale: float, noise: Noise | None) -> float:
-    by_chance = min(SEARCH_BY_CHANCE + SEARCH_BY_NOISE * (noise.gap if noise else 0), SEARCH_IF_TRUE)
-    if_true = SEARCH_IF_TRUE
-    if dispute.token is not None:
-        # Rounded weights may lean one way for good, so a gap counts only beyond one scale.
-        by_chance = STRAY + (1 - STRAY) * _logistic(1 - dispute.gap / scale)
-        if_true = max(by_chance, min(SURE, _logistic(dispute.lead / scale)))
+def _log_bet(dispute: Dispute, scale: float) -> float:
+    # Rounded weights may lean one way for good, so a gap counts only beyond one scale.
+    by_chance = STRAY + (1 - STRAY) * _logistic(1 - dispute.gap / scale)
+    if_true = max(by_chance, min(SURE, _logistic(dispute.lead / scale)))
     return math.log(if_true / by_chance if dispute.won else (1 - if_true) / (1 - by_chance))
 
 

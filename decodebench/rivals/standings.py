@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ..schema import Options, Trace
-from ..schema.paths import best, reference_rows, replayed_part
+from ..schema import Noise, Options, Trace
+from ..schema.paths import best, content, reference_rows, replayed_part
 from .choices import Choices
-from .contest import Standing
+from .contest import BEAM_RIVALS, GREEDY_RIVALS, Standing, wins_at
 from .rescoring import rescored
 from .table import Rival
 
@@ -42,6 +42,9 @@ class Entry:
         reference = next((each for each in self.decodes.get("reference", ()) if each.sequences), None)
         return best(reference, self.options) if reference else None
 
+    def results_of(self, runs: Trace) -> list[list[int]]:
+        return [content(each, self.options) for each in runs.sequences]
+
 
 class Standings(defaultdict[Rival, Standing]):
     def __init__(self) -> None:
@@ -55,6 +58,8 @@ class Standings(defaultdict[Rival, Standing]):
     def add_tried(self, entry: Entry, traces: Sequence[Trace]) -> None:
         """Those that the reference had to replay or decode."""
         choices, expected = entry.choices if traces else None, entry.expected
+        runs = entry.decodes.get("searched")  # fp32 has no noise, and needs no further ones
+        declared = entry.results_of(runs[0]) if runs else [] if expected is None else [expected]
         for trace in traces:
             if trace.rival is None:
                 continue
@@ -62,8 +67,14 @@ class Standings(defaultdict[Rival, Standing]):
             for replay in trace.replays:
                 if choices and replay.tokens == entry.tokens:
                     standing.add_choices(choices, Choices.of(replay.tokens, replay.rows, replay.regrets))
-            if trace.sequences and expected is not None:
-                standing.add_result(best(entry.output, entry.options), expected, best(trace, entry.options))
+            if trace.sequences and declared:
+                standing.add_result(best(entry.output, entry.options), declared, entry.results_of(trace))
+
+    def winner(self, risk: float, noise: Noise | None, options: Options) -> Rival | None:
+        """The richest, if all together have won more than a sound target would let them at that risk."""
+        winnings = {rival: standing.log_winnings(noise) for rival, standing in self.items()}
+        count = BEAM_RIVALS if options.num_beams > 1 else GREEDY_RIVALS
+        return max(winnings, key=winnings.__getitem__) if wins_at(risk, winnings.values(), count) else None
 
     @property
     def best_fit(self) -> Rival | None:

@@ -15,6 +15,7 @@ Status = Literal["pass", "fail", "error", "skipped"]
 SkippedFor = Literal["target", "workload", "set-up"]
 CheckState = Literal["passed", "failed", "unobservable"]
 Normaliser = Literal["plain", "whisper"]  # of text, before its errors are counted
+MISMATCHES = ("token-mismatch", "score-mismatch")  # the kinds of finding that name no cause by themselves
 
 
 class Finding(Record):
@@ -39,6 +40,11 @@ class Finding(Record):
     @property
     def fails(self) -> bool:
         return self.kind != "near-tie"
+
+    @property
+    def is_unexplained(self) -> bool:
+        """Whether it says where a decode went wrong, and its cause is still to be found."""
+        return self.kind in MISMATCHES and self.follows is None and "rival" not in self.evidence
 
 
 class TextErrors(Record):

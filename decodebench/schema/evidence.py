@@ -14,7 +14,7 @@ from .twins import Noise, Range, TwinWeights
 # "reference" and "replayed" are the twin's, and the checkpoint's have names of their own.
 Probe = Literal[
     "traced", "reference", "untraced", "alone", "by-ids", "forced", "replayed", "redrawn", "rival", "greedy",
-    "without-idle", "set-aside", "checkpoint", "checkpoint-replayed",
+    "without-idle", "set-aside", "checkpoint", "checkpoint-replayed", "searched",
 ]  # fmt: skip
 # Of a whole clip with timestamps. Its first window holds them: the target's traced decode, then its plain calls; the
 # clip without the rest of its batch; and the reference's. "other-windows" are further ones of the reference's, of a

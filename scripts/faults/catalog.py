@@ -27,6 +27,22 @@ PROMPTS = [
     "The court ruled that the city had acted within the law, but the judge added that the city",
     "Tomorrow will be cloudy, with rain in the west by noon and a cold wind from the sea. In the east",
     "Researchers found that bees can learn to count small numbers of shapes, and that the bees",
+    "The orchestra played the slow movement twice, and when the last note had died away the conductor",
+    "Before you paint the wall, fill the cracks and sand them smooth. Once the wall is dry you can",
+    "The train to the airport leaves every twenty minutes, but on Sundays and holidays the service",
+    "A spokesman for the union said that the strike would go ahead unless the employers agreed to",
+    "The telescope was built on a mountain in Chile, where the air is so dry and still that",
+    "When I was a child we spent every summer at my grandmother's farm, and I remember that",
+    "The new phone has a larger screen and a better camera, although many buyers will find that",
+    "Farmers in the south have lost a third of their crop to the drought, and prices are expected to",
+    "The castle was besieged for eleven months, and it fell only when the defenders ran out of",
+    "To reset your password, open the settings page and follow the link. You will then be asked to",
+    "The museum has bought a painting that was thought to be lost, and it plans to show it",
+    "Police closed the motorway for six hours after a lorry overturned, and drivers were told to",
+    "Most spiders are harmless to people, and the few that are not will usually bite only when",
+    "The novel follows two sisters who leave their home town after the war, one of them for",
+    "Our team has tested the library on three platforms, and the results suggest that it is",
+    "The mayor promised to build a thousand new homes, but four years later the city has",
 ]
 
 GREEDY: dict[str, Any] = {"do_sample": False, "max_new_tokens": 40}
@@ -34,7 +50,7 @@ PENALISED = GREEDY | {"repetition_penalty": 1.15}
 BEAMS = {"do_sample": False, "max_new_tokens": 18, "num_beams": 4}
 ENDING_BEAMS = BEAMS | {"eos_token_id": [FULL_STOP], "length_penalty": 2.0}
 SAMPLED = {"do_sample": True, "max_new_tokens": 20, "temperature": 0.7, "top_k": 20}
-STOPPING = GREEDY | {"eos_token_id": [FULL_STOP, COMMA]}
+STOPPING = GREEDY | {"eos_token_id": [COMMA, FULL_STOP]}
 SPEECH = {"do_sample": False, "max_new_tokens": 60, "return_timestamps": False}
 SPEECH_BEAMS = SPEECH | {"num_beams": 4}
 
@@ -108,7 +124,7 @@ FAULTS = [
     ),
     *_faults(
         "gpt2", "stops", STOPPING,
-        ("a stop token is banned", {"eos_token_id": [FULL_STOP], "suppress_tokens": [COMMA]}, "never-stops"),
+        ("a stop token is banned", {"eos_token_id": [COMMA], "suppress_tokens": [FULL_STOP]}, "never-stops"),
         ("the first stop token is returned", ("first-stop", 0), "another stop token"),
     ),
     *_faults(

@@ -27,7 +27,7 @@ from .catalog import GREEDY, MODELS, PROMPTS, SPEECH, Loop
 
 LOOPS = Path(__file__).with_name("loops.py")
 KINDS = {"int8": gguf.GGMLQuantizationType.Q8_0, "q4_0": gguf.GGMLQuantizationType.Q4_0}
-ITEMS, ITEMS_OF_BEAMS, DRAWS = 8, 16, 6
+ITEMS, ITEMS_OF_BEAMS, DRAWS = 8, 32, 6
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,8 @@ class Bed:
         }
 
     def _key(self, job: dict[str, Any]) -> str:
-        return cache.digest(cache.file_digest(LOOPS), self._source, self._precision, self._records, job)
+        records = [self._records[at] for at in job["chosen"]]
+        return cache.digest(cache.file_digest(LOOPS), self._source, self._precision, records, job)
 
     @remembered  # noqa: B019 (a few, for the life of the script)
     def _case(self, options: str) -> Any:

@@ -71,6 +71,14 @@ def test_a_wrong_search_is_no_noise(shared_project, fault, rival):
     assert {(each.evidence["rival"], each.evidence["size"]) for each in cell.findings} == {rival}
 
 
+def test_thin_evidence_of_a_wrong_search_has_more_decoded(shared_project):
+    few = workload("few", "num_beams = 4", prompts=PROMPTS[:2], tokens=12)
+    cell = int8(shared_project, "few", "last-beam", few + "[tolerances]\nint8 = 500\n", tokens_only=True)
+    (finding,) = cell.findings
+    assert (cell.status, finding.evidence["rival"]) == ("fail", "runner-up")
+    assert finding.evidence["disputes"] > len(cell.items)
+
+
 def test_a_clear_choice_lost_by_a_quiet_target_is_no_rounding(shared_project):
     cell = int8(shared_project, "greedy", "lowered", WIDE, tokens_only=True, prompt=PROMPT)
     (finding,) = cell.findings

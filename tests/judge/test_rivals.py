@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from decodebench.rivals.choices import Choices
-from decodebench.rivals.contest import GREEDY_RIVALS, LEANING, RISK, Standing, wins_at
+from decodebench.rivals.contest import FALSE_ALARMS, GREEDY_RIVALS, LEANING, Standing, wins_at
 from decodebench.rivals.feeding import Prompt, fed_otherwise
 from decodebench.rivals.rescoring import rescored
-from decodebench.rivals.searching import searches
+from decodebench.rivals.searching import payout, searches
 from decodebench.rivals.table import Rival
 from decodebench.schema import Noise, Options, Row
 from tests.judge.planting import roots, target, workload
@@ -79,7 +79,7 @@ def test_noise_alone_does_not_even_lean(noise):
 
 def test_a_small_penalty_wins():
     winnings = simulated(0, 1.05)
-    assert wins_at(RISK, winnings.values(), GREEDY_RIVALS) and max(winnings, key=winnings.get).size == 1.05
+    assert wins_at(FALSE_ALARMS, winnings.values(), GREEDY_RIVALS) and max(winnings, key=winnings.get).size == 1.05
 
 
 def test_a_choice_that_repeats_is_one_bet():
@@ -98,3 +98,23 @@ def test_the_risk_is_shared_among_no_fewer_rivals_than_there_are():
 def test_a_chat_without_its_system_message_keeps_bos_and_the_other_turns():
     fed = dict(fed_otherwise(Prompt([0, 1, 50, 2, 1, 60, 2, 1, 70], is_chat=True), 4))
     assert fed[Rival("no-system-prompt")] == {"fed": [0, 1, 60, 2, 1, 70]}
+
+
+def noisy_results(random, count, likeliest):
+    """Of a search whose choices go another way now and then."""
+    return [[likeliest + int(random.random() < 0.15) for _ in range(8)] for _ in range(count)]
+
+
+@pytest.mark.parametrize(("made_by", "least", "most"), [(0, 0, 1.2), (1, 5, 25)])
+def test_a_bet_on_a_search_pays_only_if_the_results_are_its_own(made_by, least, most):
+    random = np.random.default_rng(0)
+    paid = [
+        payout(*noisy_results(random, 1, made_by), noisy_results(random, 24, 0), noisy_results(random, 24, 1))
+        for _ in range(200)
+    ]
+    assert least <= np.mean(paid) <= most
+
+
+def test_the_twins_own_result_never_counts_for_a_rival():
+    own = [1, 2, 3]
+    assert payout(own, [own, *([4, at] for at in range(23))], [own] * 24) == 1

@@ -79,6 +79,13 @@ def test_outputs_of_other_options_fail(model, replies, key, made_with, said):
     assert decodebench.verify(model, only(key, replies(**made_with)), **said).status == "fail"
 
 
+def test_too_few_records_of_a_wrong_search_are_no_plain_pass(model, replies):
+    greedy, sound = (only("tokens", replies(**options)) for options in (NEW, BEAMS))
+    at = next(at for at, each in enumerate(greedy) if each != sound[at])
+    for records, state in ((greedy, "unobservable"), (sound, "passed")):
+        assert decodebench.verify(model, [records[at]], precision="int8", **BEAMS).checks["rivals"] == state
+
+
 def test_a_finding_names_the_records_id_and_the_step(model, replies):
     records = [each | {"id": f"q{at}"} for at, each in enumerate(only("tokens", replies(**NEW, min_new_tokens=12)))]
     records[4]["tokens"][-1] = 2 + (records[4]["tokens"][-1] == 2)

@@ -94,8 +94,8 @@ def _length(evidence: Evidence, beam: int, sequence: list[int]) -> Iterator[Find
 
 
 def _may_add_eos(evidence: Evidence) -> bool:
-    """After the last token that is allowed: a file that returns a buffer fills it, and so do Whisper's loops."""
-    return evidence.trace.baked_limit is not None or evidence.conditions.has_prefix
+    """After the last token that is allowed: a file that returns a buffer fills it, and a batch of windows is padded."""
+    return evidence.trace.baked_limit is not None or evidence.long_form is not None
 
 
 def _from_max_length(finding: Finding, evidence: Evidence) -> Finding:

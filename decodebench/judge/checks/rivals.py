@@ -3,14 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ...rivals.contest import (
-    BEAM_RIVALS,
-    GREEDY_RIVALS,
-    LEANING,
-    RISK,
-    Standing,
-    wins_at,
-)
+from ...rivals.contest import FALSE_ALARMS, LEANING, Standing
 from ...rivals.drawing import as_sampled
 from ...rivals.standings import Entry, Standings
 from ...rivals.table import Rival
@@ -42,22 +35,26 @@ class Rivals(Check):
         if all(map(_is_the_references, segments)):
             return Outcome([])
         standings = _standings(segments)
-        winnings = {rival: standing.log_winnings(conditions.noise) for rival, standing in standings.items()}
-        count = BEAM_RIVALS if conditions.options.num_beams > 1 else GREEDY_RIVALS
-        richest = max(winnings, key=winnings.__getitem__, default=None)
-        proven = reduced and wins_at(RISK, winnings.values(), count)
-        rival = standings.best_fit or (richest if proven else None)
+        winner = standings.winner(FALSE_ALARMS, conditions.noise, conditions.options) if reduced else None
+        # Any fault that spoils the beams makes their results look somewhat like a narrower search's.
+        rival = standings.best_fit or (None if faulted and conditions.options.num_beams > 1 else winner)
         if rival:
             explanation: Finding | None = _finding(rival, standings[rival], conditions)
         else:
             explanation = _by_scores(segments, conditions) or _by_draws(segments, conditions)
-        if proven and explanation:
+        if winner and explanation:
             return Outcome([explanation], explanation=explanation)
-        if reduced and not faulted and wins_at(LEANING, winnings.values(), count):
-            note = f"the tokens lean to {richest}, but are too few to be sure; give more or longer items"
+        if reduced and not faulted and (leader := _leader(standings, conditions)):
+            note = f"the tokens lean to {leader}, but are too few to be sure; give more or longer items"
             return Outcome([], observable=False, notes=(note,), explanation=explanation)
         # In fp32 a token that is not the reference's fails by itself, and a rival only tells why.
         return Outcome([], explanation=explanation, listed=reduced)
+
+
+def _leader(standings: Standings, conditions: Conditions) -> Rival | None:
+    """A rival that has done too well for a plain pass."""
+    gaining = (rival for rival, standing in standings.items() if standing.gains_like_a_true_search)
+    return standings.winner(LEANING, conditions.noise, conditions.options) or next(gaining, None)
 
 
 def _standings(segments: Iterable[Evidence]) -> Standings:

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from ...rivals.choices import Choices
-from ...rivals.contest import noise_shown_by, wins_at
+from ...rivals.contest import FALSE_ALARMS, noise_shown_by, wins_at
 from ...rivals.table import Rival
 from ...schema import Conditions, Draws, Finding, Replay, Tolerance
 from ..base import CHECKS, UNOBSERVABLE, Check, Kind, Outcome
 from ..evidence import Evidence
-from ..intervals import FALSE_ALARMS, share_of_risk, surely_above
+from ..intervals import share_of_risk, surely_above
 from ..regrets import choices_of, first_beyond_tolerance, own_worst_regret
 
 SAMPLING_MISMATCH = Kind(
