@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -20,6 +21,7 @@ class Clock:
         self._first_token_s: float | None = None
         self._steps = 0
         self.forward_calls = 0
+        self._served: dict[str, list[float]] = {"waits_s": [], "gaps_s": [], "engine_s": []}
 
     def encoder_started(self) -> None:
         self._encoder_start = self._now()
@@ -39,6 +41,12 @@ class Clock:
         if self._first_token_s is None:
             self._first_token_s = self._now() - self._start
 
+    def reply(self, sent: float, pieces: list[float], engine_s: float | None) -> None:
+        """Of one streamed reply: when it was asked for, when each piece came, and the time by the server's clock."""
+        self._served["waits_s"] += [each - sent for each in pieces[:1]]
+        self._served["gaps_s"] += [later - earlier for earlier, later in pairwise(pieces)]
+        self._served["engine_s"] += [] if engine_s is None else [engine_s]
+
     def stop(self) -> dict[str, Any]:
         return {
             "total_s": self._now() - self._start,
@@ -46,6 +54,7 @@ class Clock:
             "encoder_s": self._encoder_s or None,
             "steps": self._steps,
             "forward_calls": self.forward_calls,
+            **self._served,
         }
 
 

@@ -25,7 +25,12 @@ class Request:
     feed: str = "ids"
     attention_mask: bool = True
     seed: int = 0
-    given: dict[str, Any] = field(default_factory=dict)  # an application's one item, as families/as_given.py has it
+    given: list[dict[str, Any]] = field(default_factory=list)  # each item as families/as_given.py has it
+    fields: dict[str, str] = field(default_factory=dict)  # the options that an engine is given, and by what name
+    # These three are for a server.
+    concurrency: int = 1
+    shows_scores: bool = False  # its log-probabilities are those that it chooses by
+    way: str = "whole"  # or "streamed"; or "timed", which is streamed, uncached and asks for nothing more
     # max_length and min_length as written. For a library they go on top of `generate`, and None removes a count.
     lengths: dict[str, int | None] = field(default_factory=dict)
     # The rest is for Whisper with timestamps. A request is then for one window, or for whole clips.
@@ -93,6 +98,9 @@ class Output:
     bad_output: bool = False  # an application gave neither text nor tokens, and `text` says what it gave
     text: str = ""  # in place of `sequences`, from a target that shows no tokens
     unfollowed: str | None = None  # why `windows` are not all that its loop decoded
+    streamed: bool = False
+    prompt_ids: list[int] | None = None  # that a server made of what it was given; or else only their count
+    prompt_tokens: int | None = None
 
 
 def split_prefix(sequence: list[int], request: Request) -> tuple[list[int] | None, list[int]]:

@@ -92,6 +92,9 @@ class Session:
     def time(self, request: dict[str, Any]) -> dict[str, Any]:
         return measure.time(self.adapter, self._accepted(request))
 
+    def described(self, request: dict[str, Any]) -> dict[str, Any] | None:
+        return self.adapter.described(self._accepted(request))
+
     def heard(self, request: dict[str, Any]) -> list[dict[str, Any] | None]:
         return self.adapter.heard()
 
@@ -156,6 +159,7 @@ def _guard_process_group() -> None:
 
 def main() -> None:
     _guard_process_group()
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports its start before any call can forbid that
     # Frames travel on private duplicates, so that what a library prints or reads cannot touch them.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

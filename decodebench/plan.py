@@ -69,6 +69,10 @@ class Case:
     adapted: bool = False  # to a runtime that gives other tokens by design, so accepted ones do not hold
     idle_options: list[str] = field(default_factory=list)  # of `library_options`: they must not change the tokens
     by_text: str | None = None  # why the target's clips cannot be replayed, so that only their text is judged
+    concurrency: int = 1  # requests in flight, where the target is a server
+    fields: dict[str, str] = field(
+        default_factory=dict
+    )  # for an engine: the options that it is given, and by what name
     blurs_stops: bool = False  # its target's beams may end on the first EOS id, whichever they chose
 
     @property

@@ -3,15 +3,14 @@
 import math
 import re
 from collections.abc import Mapping
-from typing import Literal, get_args
 
 from .schema import Noise, Options, Tolerance
 
-Precision = Literal[
+# Those that any loop may declare. A backend may add others, whose names hold their bits too.
+FINEST_FIRST = (
     "fp32", "fp16", "bf16", "int16", "int8", "q8_0", "q6_k", "fp8", "q5_k_m", "q5_k_s", "q5_1", "q5_0",
     "q4_k_m", "q4_k_s", "q4_1", "q4_0", "int4", "q3_k_m", "q2_k",
-]  # fmt: skip
-FINEST_FIRST: tuple[str, ...] = get_args(Precision)
+)  # fmt: skip
 
 # A sound runtime rounds in other places than the twin does, and a cell has more steps than noise is measured on.
 # docs/figures.md gives how much of each tolerance real runtimes take up.
@@ -23,6 +22,16 @@ LEAST_KL = 1e-4  # stored scores are rounded
 UNMEASURED = Noise(steps=0, gap=10.0, worst=50.0, kl_divergence=10.0, regret=0.0)
 
 
+def bits_of(precision: str) -> int:
+    return int(re.findall(r"\d+", precision)[0])
+
+
+def coarseness(precision: str) -> tuple[int, int]:
+    """To sort by. fp8 keeps fewer digits than 6 bits with a scale do."""
+    place = FINEST_FIRST.index(precision) if precision in FINEST_FIRST else len(FINEST_FIRST)
+    return -(6 if precision == "fp8" else bits_of(precision)), place
+
+
 def key_of(precision: str) -> str:
     """The key of [tolerances] that overrides its limits."""
     return precision if precision in ("fp32", "fp16", "bf16") else "bf16" if precision == "int16" else "int8"
@@ -30,8 +39,7 @@ def key_of(precision: str) -> str:
 
 def written_regret(precision: str, written: Mapping[str, float]) -> float | None:
     """The most regret of one token, if the suite writes it. int8's counts twice at 5 bits, and 4 times below."""
-    bits = int(re.findall(r"\d+", precision)[0])
-    regret = written.get(key_of(precision))
+    bits, regret = bits_of(precision), written.get(key_of(precision))
     return None if regret is None else regret * (4 if bits < 5 else 2 if bits == 5 else 1)
 
 

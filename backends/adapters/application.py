@@ -30,9 +30,7 @@ class Application(Adapter):
         artifact: str | None = None,
     ) -> None:
         os.chdir(cwd)
-        for name, value in variables.items():
-            os.environ.pop(name, None)
-            os.environ.update({} if value is None else {name: value})
+        set_variables(variables)
         self._processes = Processes(with_this_one=bool(call))
         self._application: Function | Program
         if call and file:
@@ -44,11 +42,11 @@ class Application(Adapter):
 
     def check(self, request: Request) -> None:
         """Before the clock starts, a part of a file becomes a file."""
-        given = request.given
-        self._part = _as_wave(given) if "samples" in given else None
+        (given,) = request.given
+        self._part = as_wave(given) if "samples" in given else None
 
     def decode(self, request: Request, recorder: Recorder | None = None, clock: Clock | None = None) -> list[Output]:
-        given = request.given
+        (given,) = request.given
         try:
             with self._processes.followed():
                 if "audio" in given:
@@ -61,9 +59,16 @@ class Application(Adapter):
         return self._processes.peak_memory
 
 
-def _as_wave(given: dict[str, Any]) -> str:
+def set_variables(variables: dict[str, str | None]) -> None:
+    """None removes one."""
+    for name, value in variables.items():
+        os.environ.pop(name, None)
+        os.environ.update({} if value is None else {name: value})
+
+
+def as_wave(given: dict[str, Any], number: int = 0) -> str:
     """16-bit mono, which every program reads."""
-    audio, rate, path = given["samples"], given["rate"], Path(given["folder"], f"part-{os.getpid()}.wav")
+    audio, rate, path = given["samples"], given["rate"], Path(given["folder"], f"part-{os.getpid()}-{number}.wav")
     with wave.open(str(path), "wb") as file:
         file.setparams((1, 2, rate, 0, "NONE", ""))
         file.writeframes((audio * 2**15).round().clip(-(2**15), 2**15 - 1).astype("<i2").tobytes())

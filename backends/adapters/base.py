@@ -57,6 +57,10 @@ class Adapter(ABC):
         """For each clip of the last decode, what a front end of the runtime's own made of it, if that was seen."""
         return []
 
+    def described(self, request: Request) -> dict[str, Any] | None:
+        """The arguments of its plain call, for a script that makes the call without decodebench."""
+        return None
+
     def locate(self, request: Request, recorder: Recorder) -> dict[str, Any]:
         """After a traced decode: the `origin` of bad scores, or a `suspect` graph call for the host to examine."""
         return {}

@@ -114,6 +114,12 @@ class Clip:
 class WhisperLoop(Adapter):
     _clips: list[Clip] = []  # of the last decode
 
+    def described(self, request: Request) -> dict[str, Any] | None:
+        clips = [Clip(request, item, False, Clock()) for item in range(len(request.clips))]
+        if any(each.earlier_text or not each.file for each in clips):
+            return None
+        return {"arguments": request.arguments | {"language": clips[0].language}}
+
     @abstractmethod
     def transcribe(self, clip: Clip) -> list[dict[str, Any]]:
         """Tells the clip of each attempt at a window. Returns segments, with start, end, text and tokens."""

@@ -26,8 +26,18 @@ class Dialect:
     length_omits_eos: bool = False
     gnmt_length: bool = False  # the length penalty is of (5 + length) / 6
     every_eos_ends: bool = False  # beams: any EOS ahead of the last live beam finishes, and the first to finish stay
+    # Beams, as in transformers 4.31: a length counts the prompt, the last step is like any other, and the search
+    # goes on while even an ended candidate could improve.
+    early_scorer: bool = False
     loose_timestamps: bool = False  # a window may open with text, and speech may end when it starts
     own_defaults: bool = False  # it reads no generation_config.json, which the reference's generate() would
+    # A server's sampler.
+    penalty_window: int = 0  # the three penalties see only so many of the last tokens, the prompt's too
+    presence_penalty: float = 0.0  # without a window, these two see the output alone
+    frequency_penalty: float = 0.0
+    min_p: float = 0.0
+    min_p_first: bool = False  # before top-k and top-p
+    temperature_last: bool = False  # after every cut
 
     def penalised(self, prompt: list[T]) -> list[T]:
         """The part of a prompt that penalties and bans see."""
@@ -82,7 +92,7 @@ class Options:
 
     def after_prompt(self, length: int) -> Options:
         """For one item, whose prompt has this length."""
-        if not self.searches.searches_through_prompt:
+        if not (self.searches.searches_through_prompt or self.searches.early_scorer):
             return self
         return replace(self, dialect=replace(self.searches, counted_prompt=length - self.searches.unseen_prompt))
 

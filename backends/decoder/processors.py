@@ -16,9 +16,11 @@ Rule = Callable[[Options, list[int], int], Sequence[int]]
 
 
 def processors_for(options: Options) -> list[tuple[str, Processor]]:
-    sampled = options.do_sample
+    sampled, dialect = options.do_sample, options.searches
+    warms = sampled and options.temperature != 1.0
     every: list[tuple[object, str, Processor]] = [
         (options.repetition_penalty != 1.0, "repetition_penalty", _penalise),
+        (dialect.presence_penalty or dialect.frequency_penalty, "presence and frequency", _subtract_for_repeats),
         (options.no_repeat_ngram_size, "no_repeat_ngram_size", partial(_ban, rules.repeated_ngram_tokens)),
         (options.bad_words_ids, "bad_words_ids", partial(_ban, rules.bad_word_tokens)),
         (options.min_new_tokens, "min_new_tokens", partial(_ban, rules.early_eos_tokens)),
@@ -26,9 +28,12 @@ def processors_for(options: Options) -> list[tuple[str, Processor]]:
         (options.suppress_tokens, "suppress_tokens", partial(_ban, rules.suppressed_tokens)),
         (options.begin_suppress_tokens, "begin_suppress_tokens", partial(_ban, rules.begin_suppressed_tokens)),
         (options.first_timestamp is not None, "timestamps", timestamps.apply_rules),
-        (sampled and options.temperature != 1.0, "temperature", _temperature),
+        (warms and not dialect.temperature_last, "temperature", _temperature),
+        (sampled and dialect.min_p and dialect.min_p_first, "min_p", _min_p),
         (sampled and options.top_k, "top_k", _top_k),
         (sampled and options.top_p < 1.0, "top_p", _top_p),
+        (sampled and dialect.min_p and not dialect.min_p_first, "min_p", _min_p),
+        (warms and dialect.temperature_last, "temperature", _temperature),
         (options.renormalize_logits, "renormalize_logits", _renormalise),
     ]
     return [(name, processor) for active, name, processor in every if active]
@@ -36,7 +41,16 @@ def processors_for(options: Options) -> list[tuple[str, Processor]]:
 
 def _penalise(options: Options, contexts: list[list[int]], step: int, scores: np.ndarray) -> None:
     for row, context in zip(scores, contexts, strict=True):
-        row[context] = rules.penalised(row[context], options.repetition_penalty)
+        seen = context[-options.searches.penalty_window :]
+        row[seen] = rules.penalised(row[seen], options.repetition_penalty)
+
+
+def _subtract_for_repeats(options: Options, contexts: list[list[int]], step: int, scores: np.ndarray) -> None:
+    dialect = options.searches
+    for row, context in zip(scores, contexts, strict=True):
+        seen = context[max(0, len(context) - (dialect.penalty_window or step)) :]
+        tokens, counts = np.unique(np.array(seen, int), return_counts=True)
+        row[tokens] -= dialect.presence_penalty + dialect.frequency_penalty * counts
 
 
 def _ban(rule: Rule, options: Options, contexts: list[list[int]], step: int, scores: np.ndarray) -> None:
@@ -70,6 +84,10 @@ def _top_p(options: Options, contexts: list[list[int]], step: int, scores: np.nd
         ascending = np.argsort(row)[: -_fewest_kept(options)]
         tail = np.exp(log_softmax(row))[ascending].cumsum() <= 1 - options.top_p
         row[ascending[tail]] = -np.inf
+
+
+def _min_p(options: Options, contexts: list[list[int]], step: int, scores: np.ndarray) -> None:
+    scores[scores < scores.max(1, keepdims=True) + np.log(options.searches.min_p)] = -np.inf
 
 
 def _renormalise(options: Options, contexts: list[list[int]], step: int, scores: np.ndarray) -> None:

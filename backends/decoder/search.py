@@ -72,22 +72,27 @@ class Beams:
         totals = np.add(scores, self._totals[:, None], out=scores).ravel()
         self.kept = self._candidates(totals)
         live: list[tuple[int, int, float]] = []
-        is_last = step + 1 == options.max_new_tokens
+        is_last, dialect = step + 1 == options.max_new_tokens, options.searches
+        through_prompt = dialect.searches_through_prompt and dialect.counted_prompt
         for rank, flat in enumerate(self.kept.tolist()):
             (parent, token), total = divmod(flat, scores.shape[1]), float(totals[flat])
             token = token if ids is None else int(ids[parent, token])
             if total == -np.inf:
                 break
-            if step == 0 and rank > 0 and options.searches.counted_prompt and token in options.eos_token_id:
+            if step == 0 and rank > 0 and through_prompt and token in options.eos_token_id:
                 live += [] if is_last else [(parent, options.pad_token_id, -np.inf)]  # it still takes up a beam
-            elif token not in options.eos_token_id and (options.searches.every_eos_ends or not is_last):
+            elif token not in options.eos_token_id and (dialect.every_eos_ends or dialect.early_scorer or not is_last):
                 live.append((parent, token, total))
-            elif (len(live) if options.searches.every_eos_ends else rank) < self.rows:
+            elif (len(live) if dialect.every_eos_ends else rank) < self.rows:
                 self._finish(parent, token, total)
-        for each in live if is_last else ():
+        if dialect.early_scorer:
+            self._keep_the_best()
+            self.done = not live or self._cannot_improve(float(totals[self.kept[0]]), step + dialect.counted_prompt)
+        for each in live if is_last and not self.done else ():
             self._finish(*each)
-        self._finished = sorted(self._finished, key=lambda finished: -finished[0])[: self.rows]
-        self.done = not live or self._cannot_improve(live[0][2], step + 1)
+        self._keep_the_best()
+        if not dialect.early_scorer:
+            self.done = not live or self._cannot_improve(live[0][2], step + 1)
         live = (live + [(0, options.pad_token_id, -np.inf)] * self.rows)[: self.rows]
         self._paths = [[*self._paths[parent], token] for parent, token, _ in live]
         self._totals = np.array([total for _, _, total in live], np.float32)
@@ -97,6 +102,9 @@ class Beams:
         if not (self._options.searches.every_eos_ends and len(self._finished) == self.rows):
             tokens, self._ended = [*self._paths[parent], token], self._ended + 1
             self._finished.append((total / self._options.length_divisor(tokens), tokens))
+
+    def _keep_the_best(self) -> None:
+        self._finished = sorted(self._finished, key=lambda finished: -finished[0])[: self.rows]
 
     def _candidates(self, totals: np.ndarray) -> np.ndarray:
         if not self._options.do_sample:

@@ -15,6 +15,7 @@ from .shipped import Comparison, Shipped, Taken
 
 # Where a file does not show how inputs are quantised. Runtimes that take coarser scales spare the layers that suffer.
 USUAL_SCALES = "block"
+CACHED = ("k_proj", "v_proj", "qkv_proj", "c_attn", "query_key_value")  # the modules that make keys and values
 FINER = 1 / 3  # of the error that a precision usually has
 
 
@@ -43,15 +44,20 @@ class Twin:
 
     @contextmanager
     def in_place(
-        self, noise: str | None = None, seed: int = 0, rotary_base: float = 1.0, overflow: bool = False
+        self, noise: str | None = None, seed: int = 0, cache: str = "", rotary_base: float = 1.0, overflow: bool = False
     ) -> Iterator[None]:
-        """With `noise`, it rounds as a runtime of that precision might. The others are for rivals."""
+        """With `noise`, it rounds as a runtime of that precision might, and its keys and values to `cache`.
+
+        The others are for rivals.
+        """
         weights = self._weights
         with ExitStack() as undo:
             if noise:
                 weights = self._rounded_anew(noise, seed)
                 torch.manual_seed(seed)
                 self._round_activations(noise, 1 + float(torch.rand(())) * bool(seed), undo)
+            if cache:
+                self._round_cache(cache, undo)
             for key, values in weights.items():
                 module, name = self._places[key]
                 undo.callback(module._parameters.__setitem__, name, self._own[key])
@@ -139,6 +145,16 @@ class Twin:
             if scales and not isinstance(module, torch.nn.Embedding):
                 is_convolution = isinstance(module, torch.nn.Conv1d)
                 undo.enter_context(module.register_forward_pre_hook(quantising("tensor" if is_convolution else scales)))
+
+    def _round_cache(self, precision: str, undo: ExitStack) -> None:
+        """Where keys and values come fused with the queries, those are rounded too."""
+
+        def rounded(module: Any, arguments: Any, output: torch.Tensor) -> torch.Tensor:
+            return weight_in(precision, output.flatten(0, -2), dither=True).view(output.shape)
+
+        for name, module in self._model.named_modules():
+            if name.endswith(CACHED):
+                undo.enter_context(module.register_forward_hook(rounded))
 
     def _scale_rotary_base(self, factor: float, undo: ExitStack) -> None:
         for module in self._model.modules():

@@ -64,7 +64,7 @@ def history(
 def bisect(
     package: Package,
     good: Annotated[str, typer.Argument(help="A release or commit without the fault.")],
-    bad: Annotated[str, typer.Argument(help="A later one with it.")],
+    bad: Annotated[str, typer.Argument(help="One with it. An earlier release finds where the fault was mended.")],
     repo: Repository = None,
     suite: SuiteOption = None,
     targets: options.Targets = None,
@@ -81,6 +81,8 @@ def bisect(
     as_json: options.Json = False,
 ) -> None:
     """Find the first release or commit with a new finding, more instructions, or a slowdown."""
+    from packaging.version import Version
+
     from ..history import points
     from ..history.bisection import Bisector
     from ..history.series import KINDS
@@ -107,6 +109,8 @@ def bisect(
         result = bisector.run(using, workloads or ())
     except KeyboardInterrupt:
         raise CannotMeasure("interrupted; the runs so far are in the store") from None
+    if not repo and Version(line[-1].name) < Version(line[0].name):
+        result = result.model_copy(update={"mended": True})
     print_bisection(result, slowdown, instructions, stderr=as_json)
     if as_json:
         typer.echo(result.model_dump_json().encode())
@@ -121,12 +125,11 @@ def _line(package: str, good: str, bad: str, repo: Path | None) -> list["Point"]
         line = [points.Point(package, commit, repository) for commit in points.commits_between(repository, good, bad)]
     else:
         first, last = releases.version(good), releases.version(bad)
-        line = []
-        if first < last:
-            between = [each for each in releases.published(package) if first < each < last]
-            line = [points.Point.release(package, each) for each in (first, *between, last)]
+        low, high = sorted((first, last))
+        between = [each for each in releases.published(package) if low < each < high] if low < high else []
+        line = [points.Point.release(package, each) for each in sorted({low, *between, high}, reverse=last < first)]
     if len(line) < 2:
-        raise UsageError(f"the good end must come before the bad one, and {good} does not come before {bad}")
+        raise UsageError(f"{good} and {bad} are the same; give a good end and a bad one")
     return line
 
 

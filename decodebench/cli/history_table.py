@@ -76,7 +76,12 @@ def _result(cell: Cell | None) -> Text:
 def print_bisection(result: Bisection, slowdown: bool, instructions: bool, stderr: bool) -> None:
     console, package = console_on(stderr), result.package
     lines = [plain(f"{each.workload} on {each.target}: {each.what}", "red") for each in result.symptoms]
-    if result.first_bad:
+    if result.mended and result.first_bad:
+        verdict = f"It was mended in {package} {result.last_good}; the last release with it is {result.first_bad}."
+    elif result.mended and result.candidates:
+        unknown = ", ".join(result.candidates[:-1])
+        verdict = f"It was mended after {result.candidates[-1]} and by {result.last_good}: {unknown} could not tell."
+    elif result.first_bad:
         verdict = f"The first bad revision is {package} {result.first_bad}; the last good one is {result.last_good}."
     elif result.candidates:
         verdict = (

@@ -107,6 +107,8 @@ def _remarks(run: Run) -> list[Text]:
         texts = [note for note in cell.notes if not note.startswith(RANGE_NOTE)]
         if cell.status in ("error", "skipped"):
             texts.append(f"{cell.status}: {cell.reason}")
+        if cell.latency and (served := wording.request_times(cell.latency)):
+            texts.append(served)
         if wording.unobserved(cell):
             texts.append(f"{UNOBSERVED_MARK} could not observe {', '.join(cell.unobserved)}")
         if cell.placement and (cell.placement.emulated or cell.placement.remote):

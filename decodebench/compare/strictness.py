@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..precisions import FINEST_FIRST, key_of, tolerance_for, written_regret
+from ..precisions import coarseness, key_of, tolerance_for, written_regret
 from ..schema import Cell, Tolerance
 from .sides import Sighting, worst
 
@@ -14,7 +14,7 @@ def loosened(base: Sequence[Sighting], head: Sequence[Sighting]) -> list[str]:
     if not (old.measured and new.measured):
         return []
     precision = new.cell.precision_in_force
-    if FINEST_FIRST.index(precision) > FINEST_FIRST.index(old.cell.precision_in_force):
+    if coarseness(precision) > coarseness(old.cell.precision_in_force):
         return [f"precision {old.cell.precision_in_force} → {precision}"]
     before, after = old.run.suite.tolerances, new.run.suite.tolerances
     if before is None or after is None:  # older runs hold none

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from textwrap import shorten
 
-from ..schema import Cell, Finding
-from ..support.text import counted, listed, percent, share_within
+from ..schema import Cell, Finding, Latency
+from ..support.text import counted, listed, percent, seconds, share_within
 from .results import ChangedOutput
 
 Pieces = list[tuple[str, bool]]  # of a text, each with whether the other text lacks it
@@ -18,6 +18,15 @@ def unobserved(cell: Cell) -> str | None:
     """What goes beside a status, so that a pass is not taken for more than it is."""
     measured = cell.status in ("pass", "fail")
     return f"{counted(len(cell.unobserved), 'check')} unobserved" if measured and cell.unobserved else None
+
+
+def request_times(latency: Latency) -> str | None:
+    """Of a server."""
+    spreads = {"to the first token": latency.wait, "between tokens": latency.gap}
+    told = (
+        f"{what} {seconds(each.median_s)} (95% within {seconds(each.p95_s)})" for what, each in spreads.items() if each
+    )
+    return "; ".join(told) or None
 
 
 def moment(finding: Finding) -> str:

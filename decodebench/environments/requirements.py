@@ -1,7 +1,7 @@
 """Package pins: from `--with`, a target's `with` and its requirements file."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -16,11 +16,6 @@ from ..support.validation import read_text
 # `name @ source:KEY` is a wheel that sources.py put in the cache. Runs hold that, and never a path.
 SOURCE = "source:"
 WHEELS = "wheels"
-_UNDER_TEST = re.compile(
-    r"[/=\s](transformers|(?:py)?torch|tensorflow|onnxruntime|ai[-_]edge[-_]litert|tflite[-_]runtime"
-    r"|ctranslate2|faster[-_]whisper|openai[-_]whisper|pywhispercpp|openvino)"
-    r"(?:-\d[^/]*|\.git\b.*|[@\[&].*|/)?$"
-)
 
 
 def parse(requirements: Iterable[str], where: str = "--with") -> Pins:
@@ -35,22 +30,28 @@ def parse(requirements: Iterable[str], where: str = "--with") -> Pins:
     return pins
 
 
-def read(path: Path, within: tuple[Path, ...] = ()) -> Pins:
-    """A pip requirements file. Of its options, only `-r` and `-c` matter here."""
+def read(path: Path, libraries: Sequence[str] = (), within: tuple[Path, ...] = ()) -> Pins:
+    """A pip requirements file. Of its options, only `-r` and `-c` matter here. `libraries` are those under test."""
     if path.resolve() in within:
         raise UsageError(f"{path.name} includes itself")
     pins: Pins = {}
     for number, line in enumerate(read_text(path).replace("\\\n", " ").splitlines(), 1):
         line, where = re.split(r"(?:^|\s)#|\s--hash", line)[0].strip(), f"{path.name}, line {number}"
         if included := re.fullmatch(r"(?:-[rc]|--requirement|--constraint)[\s=]*(.+)", line):
-            pins |= read(path.parent / included[1], (*within, path.resolve()))
+            pins |= read(path.parent / included[1], libraries, (*within, path.resolve()))
         elif line.startswith(("-e", "--editable", ".", "/")):
             # A team's own packages are of no concern, but a library under test must not be passed over.
-            if library := _UNDER_TEST.search(line):
-                raise UsageError(f"{where}: write it like `{library[1]} @ URL`, or give its folder to --with")
+            if library := next((each for each in libraries if _is_path_of(each, line)), None):
+                raise UsageError(f"{where}: write it like `{library} @ URL`, or give its folder to --with")
         elif line and not line.startswith("-"):
             pins |= parse([line], where)
     return pins
+
+
+def _is_path_of(library: str, line: str) -> bool:
+    """PyTorch's checkout is called pytorch."""
+    name = library.replace("-", "[-_]")
+    return bool(re.search(rf"[/=\s](?:py)?{name}(?:-\d[^/]*|\.git\b.*|[@\[&].*|/)?$", line))
 
 
 def with_extras_of(usual: str | None, pin: str) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -19,18 +19,14 @@ from . import installs, interpreters
 from .requirements import SOURCE, WHEELS, Pins, parse
 
 KEY_LENGTH = 20
-UNDER_TEST = (
-    *("transformers", "torch", "tensorflow", "onnxruntime", "onnxruntime-gpu", "ai-edge-litert", "tflite-runtime"),
-    *("ctranslate2", "faster-whisper", "pywhispercpp", "openai-whisper", "openvino"),
-)
 _LEFT_OUT = {".git", ".venv", "venv", "build", "dist", "__pycache__"}  # of a folder that git does not know
 
 
-def overrides(given: Iterable[str], named_by_targets: Iterable[str] = ()) -> Pins:
-    """All that `--with` was given."""
+def overrides(given: Iterable[str], libraries: Sequence[str], named_by_targets: Iterable[str] = ()) -> Pins:
+    """All that `--with` was given. `libraries` are those that the backends test."""
     pins = parse(map(as_pin, given))
-    for package in pins.keys() - installs.held_packages().union(named_by_targets):
-        hint = suggest(package, UNDER_TEST)
+    for package in pins.keys() - installs.held_packages().union(libraries, named_by_targets):
+        hint = suggest(package, libraries)
         raise UsageError(f"--with: no environment holds {package}, so the pin would test nothing; {hint}")
     return pins
 

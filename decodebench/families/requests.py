@@ -30,6 +30,7 @@ def request_for(case: Case, family: Family, batch: list[Segment], feed: str | No
         "feed": feed or case.feed,
         "attention_mask": case.attention_mask,
         "seed": case.seed,
+        "fields": case.fields,
         "lengths": _lengths(case, batch, as_written=feed is None),
     }
     if first.stretch:

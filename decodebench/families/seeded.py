@@ -1,6 +1,6 @@
 """Tiny models with seeded weights, made without a framework or the network.
 
-They have no tokenizer. With so few tokens, EOS, repeats and bans happen all the time.
+Only the one for chats has a tokenizer. With so few tokens, EOS, repeats and bans happen all the time.
 """
 
 import json
@@ -10,16 +10,23 @@ from typing import Any
 
 import numpy as np
 from safetensors.numpy import save_file
+from tokenizers import Tokenizer, decoders, normalizers
+from tokenizers.models import BPE
 
 from ..support import cache
 
 WIDTH, INNER, LAYERS, HEADS = 32, 64, 1, 2
 TOKENS, POSITIONS = 32, 64  # of the language models
-LLAMA_LAYERS, LLAMA_HEADS, LLAMA_KEY_HEADS = 2, 4, 2
+LLAMA_LAYERS, LLAMA_HEADS, LLAMA_GROUP = 2, 4, 2  # a group of heads shares its keys
 WINDOW, ROTARY_CHANGE, LONG_POSITIONS = 48, 96, 512  # of the two that are for long contexts
 WORDS, MELS, FRAMES, WHISPER_POSITIONS = 24, 16, 50, 48  # Whisper's window is 1 s long
 LANGUAGES, TASKS = ("en", "zh", "de"), ("translate", "transcribe")
 SPECIALS = ("endoftext", "startoftranscript", *LANGUAGES, *TASKS, "startofprev", "nospeech", "notimestamps")
+CHAT_SPECIALS = ("<unk>", "<pad>", "</s>")
+CHAT_TEMPLATE = (
+    "{% for message in messages %}{{ message['role'] + '.' + message['content'] + '</s>' }}{% endfor %}"
+    "{% if add_generation_prompt %}assistant.{% endif %}"
+)
 SPREAD = 2.0  # of the logits: wide enough for clear margins, and narrow enough for beams to matter
 
 Shapes = dict[str, tuple[int, ...]]
@@ -55,35 +62,49 @@ def _save_opt(folder: Path) -> None:
     _save_language_model(folder, weights, config)
 
 
-def _save_llama(folder: Path, **others: Any) -> None:
+def _save_llama(folder: Path, width: int = WIDTH, heads: int = LLAMA_HEADS, **others: Any) -> None:
     """It has what OPT lacks: rotary positions, grouped keys, and a second layer. `others` go into its config."""
-    keys = WIDTH * LLAMA_KEY_HEADS // LLAMA_HEADS
+    keys = width // LLAMA_GROUP
     block: Shapes = {
-        "input_layernorm": (WIDTH,),
-        "self_attn.q_proj": (WIDTH, WIDTH),
-        "self_attn.k_proj": (keys, WIDTH),
-        "self_attn.v_proj": (keys, WIDTH),
-        "self_attn.o_proj": (WIDTH, WIDTH),
-        "post_attention_layernorm": (WIDTH,),
-        "mlp.gate_proj": (INNER, WIDTH),
-        "mlp.up_proj": (INNER, WIDTH),
-        "mlp.down_proj": (WIDTH, INNER),
+        "input_layernorm": (width,),
+        "self_attn.q_proj": (width, width),
+        "self_attn.k_proj": (keys, width),
+        "self_attn.v_proj": (keys, width),
+        "self_attn.o_proj": (width, width),
+        "post_attention_layernorm": (width,),
+        "mlp.gate_proj": (INNER, width),
+        "mlp.up_proj": (INNER, width),
+        "mlp.down_proj": (width, INNER),
     }
-    shapes: Shapes = {"model.embed_tokens": (TOKENS, WIDTH), "model.norm": (WIDTH,)}
+    shapes: Shapes = {"model.embed_tokens": (TOKENS, width), "model.norm": (width,)}
     shapes |= {f"model.layers.{at}.{name}": shape for at in range(LLAMA_LAYERS) for name, shape in block.items()}
     weights = {name: array for name, array in _seeded(shapes).items() if not name.endswith(".bias")}
     config = {
         "model_type": "llama",
         "vocab_size": TOKENS,
-        "hidden_size": WIDTH,
+        "hidden_size": width,
         "intermediate_size": INNER,
         "num_hidden_layers": LLAMA_LAYERS,
-        "num_attention_heads": LLAMA_HEADS,
-        "num_key_value_heads": LLAMA_KEY_HEADS,
+        "num_attention_heads": heads,
+        "num_key_value_heads": heads // LLAMA_GROUP,
         "max_position_embeddings": POSITIONS,
         "tie_word_embeddings": False,
     }
     _save_language_model(folder, weights, config | others)
+
+
+def _save_chat(folder: Path) -> None:
+    """For engines, which need a tokenizer, and heads of 32 values for their blocks."""
+    _save_llama(folder, 128, 4, architectures=["LlamaForCausalLM"], max_position_embeddings=LONG_POSITIONS)
+    pieces = [*CHAT_SPECIALS, "▁", *"abcdefghijklmnopqrstuvwxyz", ".", "<0x0A>"]
+    tokenizer = Tokenizer(BPE(dict(zip(pieces, range(TOKENS), strict=True)), [], unk_token="<unk>", byte_fallback=True))
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    tokenizer.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+    tokenizer.add_special_tokens(list(CHAT_SPECIALS))
+    tokenizer.save(str(folder / "tokenizer.json"))
+    config: dict[str, Any] = dict(zip(("unk_token", "pad_token", "eos_token"), CHAT_SPECIALS, strict=True))
+    config |= {"tokenizer_class": "PreTrainedTokenizerFast", "add_bos_token": False, "add_prefix_space": False}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config | {"chat_template": CHAT_TEMPLATE}))
 
 
 def _save_window(folder: Path) -> None:
@@ -103,7 +124,8 @@ def _save_longrope(folder: Path) -> None:
 
 
 def _save_language_model(folder: Path, weights: dict[str, np.ndarray], config: dict[str, Any]) -> None:
-    head = np.random.default_rng(1).normal(0, SPREAD / WIDTH**0.5, (TOKENS, WIDTH))
+    width = config["hidden_size"]
+    head = np.random.default_rng(1).normal(0, SPREAD / width**0.5, (TOKENS, width))
     head[:2] = 0  # as in a trained model, nothing speaks for <s> or for padding
     head[2] *= 1.5  # EOS
     tokens = {"pad_token_id": 1, "bos_token_id": 2, "eos_token_id": 2}
@@ -196,5 +218,5 @@ _SAVERS: dict[str, Callable[[Path], None]] = {
     "seeded:llama": _save_llama,
     "seeded:whisper": _save_whisper,
 }
-_SAVERS |= {"seeded:window": _save_window, "seeded:longrope": _save_longrope}
+_SAVERS |= {"seeded:window": _save_window, "seeded:longrope": _save_longrope, "seeded:chat": _save_chat}
 NAMES = list(_SAVERS)

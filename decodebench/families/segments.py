@@ -29,4 +29,4 @@ class Segment:
     own_prompt: OwnPrompt | None = None
     own_text: OwnText | None = None
     aside: bool = False  # only a plain call came to this window
-    sibling: bool = False  # its prompt is the item's with another last token
+    sibling: str = ""  # how its prompt, which is of our making, differs from the item's

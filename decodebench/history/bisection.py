@@ -39,6 +39,7 @@ class Bisection(Record):
     package: str
     first_bad: str | None = None  # None if nothing changed, or if it is not known which candidate it is
     last_good: str | None = None
+    mended: bool = False  # the good end is the later one, so `last_good` is the first release without the fault
     candidates: list[str] = []
     symptoms: list[Symptom] = []
     steps: list[Trial] = []

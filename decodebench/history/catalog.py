@@ -17,6 +17,8 @@ from ..support.bundled import PACKAGE, WORKER_CODE
 from ..targets.base import backend_of
 from .series import Catalog, Tracked, version_of
 
+JUDGING_CODE = ("judge", "measure", "rivals", "weights")
+
 
 def catalog_of(plan: Plan, selection: str) -> Catalog:
     cells = [_tracked(plan, workload, target) for workload, target in plan.cells]
@@ -28,7 +30,7 @@ def catalog_of(plan: Plan, selection: str) -> Catalog:
         accepted and accepted.model_dump(),
         *([environments.existing(plan.reference.python).key] if plan.reference.python else []),
         provenance.this_machine().id,
-        [_content(path) for path in (WORKER_CODE, PACKAGE / "judge", PACKAGE / "measure", environments.PINS)],
+        [_content(path) for path in (WORKER_CODE, *map(PACKAGE.joinpath, JUDGING_CODE), environments.PINS)],
     )
     return Catalog(cells=cells, selection=selection, fingerprint=fingerprint)
 

@@ -15,7 +15,7 @@ from ..store import Store
 from ..suite import Suite, planning
 from ..support.git import git
 from ..support.validation import suggest
-from ..targets.base import backend_of
+from ..targets.base import backend_of, libraries
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Point:
 def package_name(text: str) -> str:
     package = str(canonicalize_name(text))
     if not package.replace("-", "").isalnum() or package.startswith("-"):
-        raise UsageError(f"{text!r} is not a package's name; {suggest(text, sources.UNDER_TEST)}")
+        raise UsageError(f"{text!r} is not a package's name; {suggest(text, libraries())}")
     return package
 
 

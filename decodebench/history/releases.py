@@ -12,14 +12,20 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from .. import environments
+from ..environments import conda_forge
 from ..errors import CannotMeasure, UsageError
 from ..support import processes
+from ..targets.base import BACKENDS
 
 BRANCH = "releases"
+BUILD_NUMBERS = range(3000, 10**6)  # above years, and below dates
 
 
 def published(package: str) -> list[Version]:
-    """Oldest first, from the index that pip is set to use. pip leaves out yanked releases and pre-releases."""
+    """Oldest first, from conda-forge or pip's index. pip leaves out yanked releases and pre-releases."""
+    specs = (backend.from_conda_forge.get(package) for backend in BACKENDS.values())
+    if spec := next(filter(None, specs), None):
+        return sorted(map(version, conda_forge.releases(spec)))
     has_pip = importlib.util.find_spec("pip")
     pip = [sys.executable, "-m", "pip"] if has_pip else [environments.uv_program(), "tool", "run", "pip"]
     done = processes.run([*pip, "index", "versions", package, "--python-version", environments.PYTHON])
@@ -30,11 +36,13 @@ def published(package: str) -> list[Version]:
 
 
 def version(text: str) -> Version:
-    """4.45 is spelled 4.45.0, so that one release has one name."""
+    """4.45 is spelled 4.45.0, so that one release has one name. A build's number stays as it is."""
     try:
         parsed = Version(text)
     except InvalidVersion:
         raise UsageError(f"{text!r} is not a version such as 4.44.2; for commits, give --repo") from None
+    if parsed.major in BUILD_NUMBERS and not any(parsed.release[1:]):
+        return Version(str(parsed.major))
     base = parsed.base_version
     return Version(base + ".0" * (3 - len(parsed.release)) + str(parsed).removeprefix(base))
 

@@ -38,10 +38,10 @@ def catch_of(group: Group, elsewhere: Sequence[Result] = ()) -> Catch:
 def catches_of(groups: list[Group], plan: Plan, hand: Hand) -> list[Catch]:
     """Of one model on one target, with the other targets' decodes and a script that has been tried."""
     trial, target = groups[0].smallest.trial, groups[0].symptom.target
-    candidates = [candidates_for(each, hand.inputs(each.smallest.trial), plan.targets[target]) for each in groups]
+    candidates = [candidates_for(each, hand, plan.targets[target]) for each in groups]
     with tempfile.TemporaryDirectory() as folder:
         model = trial.ground.family.checkpoint.folder
-        scripts = first_that_fails(candidates, model, hand.environment(trial, target), Path(folder))
+        scripts = first_that_fails(candidates, model, hand.launch(trial, target), Path(folder))
     catches = []
     for group, script in zip(groups, scripts, strict=True):
         others = (name for name in trial.ground.targets if name != target)

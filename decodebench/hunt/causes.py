@@ -5,6 +5,7 @@ from .groups import Group
 
 BROKEN_RULES = ("penalty-context", "constraint-violated")  # the more telling first
 DIFFERENCES = ("mismatch", "sampling-mismatch")  # they say that something is wrong, and not what
+SEARCHES = {"num_beams", "do_sample"}  # one fault shows in other ways under these
 
 
 def by_cause(groups: list[Group]) -> list[list[Group]]:
@@ -31,6 +32,8 @@ def _accounts_for(known: Group, other: Group) -> bool:
     if ours.names_its_cause:  # further draws are not traced, so nothing shows that the library began those again
         same_model = known.smallest.trial.ground is other.smallest.trial.ground
         return same_model and bool(other.smallest.trial.draws) and theirs.kind in BROKEN_RULES
+    if ours == theirs:
+        return known.trigger <= other.trigger
     if not known.trigger:
         return False
     if ours.kind == theirs.kind == "crash":
@@ -39,4 +42,5 @@ def _accounts_for(known: Group, other: Group) -> bool:
         return ours.kind in BROKEN_RULES and known.trigger == other.trigger
     sways = theirs.kind == "mismatch" and finding_kinds()[known.finding.kind].sways_beams
     changes_tokens = sways or ours.kind in (*BROKEN_RULES, *DIFFERENCES)
-    return theirs.kind in DIFFERENCES and changes_tokens and known.trigger <= other.trigger
+    needs_no_more = known.trigger <= other.trigger <= known.trigger | SEARCHES
+    return theirs.kind in DIFFERENCES and changes_tokens and needs_no_more

@@ -1,13 +1,13 @@
 """Threads with warm workers, which measure and judge one trial after another and write nothing to disk."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from ..environments import Environment
-from ..errors import UsageError
+from ..errors import Fault, Unsupported, UsageError
 from ..families.inputs import Inputs
 from ..judge.cell import judge_cell
 from ..measure.bench import Bench
@@ -16,8 +16,8 @@ from ..measure.measurement import Measurement
 from ..measure.reference import Reference
 from ..measure.reference_workers import ReferenceWorkers
 from ..measure.replies import Replies
-from ..measure.sessions import Sessions
-from ..plan import Plan
+from ..measure.sessions import Session, Sessions
+from ..plan import Plan, Target
 from ..runner.measuring import JUDGE
 from ..schema import Cell, CellEvidence, CellFacts, Conditions, Finding, SegmentEvidence, Stop, Trace
 from ..schema.evidence import judged_probe
@@ -28,7 +28,7 @@ from ..support.processes import raise_if_stopped, thread_pool
 from ..support.turns import Cores
 from ..targets.base import Launch
 from ..targets.launcher import Launcher
-from .trials import Ground, Trial
+from .trials import SETTINGS, Ground, Trial
 
 T = TypeVar("T")
 BYTES_A_WORKER, BYTES_A_PARAMETER = 2**30, 12  # three copies in fp32, as in an export
@@ -78,7 +78,7 @@ class Hand:
         self._replies = _Replies()
         self._reference = Reference(plan.reference, ReferenceWorkers(plan.reference, self._replies))
         self._sessions = {name: Sessions() for name in plan.targets}
-        self._launches: dict[str, dict[str, Launch]] = {name: {} for name in plan.targets}
+        self._launches: dict[str, dict[str, Launch]] = defaultdict(dict)  # by target and settings
         self._last: Trial | None = None
 
     def attempt(self, trial: Trial, target: str) -> Result:
@@ -90,7 +90,7 @@ class Hand:
         inputs = self.inputs(trial)
         try:
             with progress.without_bars():
-                evidence = Measurement(bench, inputs, plan.targets[target], self._launches[target]).run()
+                evidence = Measurement(bench, inputs, *self._target(trial, target)).run()
             cell = judge_cell(evidence, traces.trace)
         except UsageError:
             raise
@@ -108,9 +108,26 @@ class Hand:
     def inputs(self, trial: Trial) -> Inputs:
         return Inputs(trial.case(), self._scratch, trial.ground.family)
 
-    def environment(self, trial: Trial, target: str) -> Environment:
-        launcher = Launcher(self._plan.targets[target], self.inputs(trial), launches=self._launches[target])
-        return launcher.launch(next(launcher.inputs.batches())).environment
+    def launch(self, trial: Trial, target: str) -> Launch:
+        return self._session(trial, target)[0].launch
+
+    def described(self, trial: Trial, target: str) -> dict[str, Any] | None:
+        """The arguments of the trial's call in its runtime's words, if its adapter can give them."""
+        session, request = self._session(trial, target)
+        with suppress(Fault, Unsupported):
+            return cast(dict[str, Any] | None, session.call("described", request))
+        return None
+
+    def _session(self, trial: Trial, name: str) -> tuple[Session, dict[str, Any]]:
+        """With the request for the trial's first batch."""
+        target, launches = self._target(trial, name)
+        launcher = Launcher(target, self.inputs(trial), launches=launches)
+        batch = next(launcher.inputs.batches())
+        return self._sessions[name].get(launcher.launch(batch), target.keys["timeout"]), launcher.inputs.request(batch)
+
+    def _target(self, trial: Trial, name: str) -> tuple[Target, dict[str, Launch]]:
+        target = trial.on(self._plan.targets[name])
+        return target, self._launches[repr((name, target.keys.get(SETTINGS)))]
 
     def close(self) -> None:
         for sessions in self._sessions.values():

@@ -1,4 +1,4 @@
-"""Chooses among drawn trials. Hypothesis draws many that are much alike, so those with rare pairs of options win."""
+"""Chooses among drawn trials. Hypothesis draws many that are much alike, so the rarest sets of options win."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -6,7 +6,7 @@ from itertools import combinations
 
 from .contradictions import contradiction
 from .strategies import draw_trials
-from .trials import Ground, Trial
+from .trials import SETTINGS, Ground, Trial
 
 RIVALS = 3  # drawn for each trial that is dealt
 FEWEST_DRAWN = 150  # Hypothesis begins with the plainest
@@ -16,7 +16,7 @@ class Dealer:
     def __init__(self, ground: Ground, seed: int) -> None:
         self._ground, self._seed = ground, seed
         self._seen: set[str] = set()
-        self._pairs = Counter[tuple[str, str]]()
+        self._tried = Counter[tuple[str, ...]]()
 
     def deal(self, count: int, without: Collection[str]) -> list[Trial]:
         """Fewer only if nothing new is left. None contradicts itself, or has an option of `without`."""
@@ -27,8 +27,8 @@ class Dealer:
                 rivals = sorted(drawn[first : first + seats], key=self._novelty, reverse=True)
                 if trial := next((each for each in rivals if not contradiction(each)), None):
                     dealt.append(trial)
-                    self._pairs.update(_pairs_of(trial))
-        return dealt
+                    self._tried.update(_sets_of(trial))
+        return sorted(dealt, key=lambda each: str(each.options.get(SETTINGS)))  # other settings need another start
 
     def _draw(self, count: int, without: Collection[str]) -> list[Trial]:
         drawn = draw_trials(self._ground, max(count, FEWEST_DRAWN), hash((self._seed, len(self._seen))), without)
@@ -37,8 +37,11 @@ class Dealer:
         return list(new.values())
 
     def _novelty(self, trial: Trial) -> float:
-        return sum(1 / (1 + self._pairs[pair]) ** 2 for pair in _pairs_of(trial))
+        """A triple counts for less than a pair, since a trial has more of them."""
+        return sum(1 / ((1 + self._tried[each]) * (len(each) - 1)) ** 2 for each in _sets_of(trial))
 
 
-def _pairs_of(trial: Trial) -> list[tuple[str, str]]:
-    return list(combinations(sorted(trial.traits - {"seed", "max_new_tokens"}), 2))
+def _sets_of(trial: Trial) -> list[tuple[str, ...]]:
+    """Its pairs and triples of options."""
+    names = sorted(trial.traits - {"seed", "max_new_tokens"})
+    return [*combinations(names, 2), *combinations(names, 3)]

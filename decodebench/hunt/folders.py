@@ -57,7 +57,7 @@ class Folders:
             (folder / "clips.jsonl").write_text("".join(lines))
         (folder / SUITE).write_text(tomlkit.dumps(self._tables(catch, model, folder)), "utf-8")
         if catch.script:
-            catch.script.write(folder / SCRIPT, expression)
+            catch.script.write(folder / SCRIPT, expression, self.small)
         else:
             script = render("through_decodebench.py", kind=fault.kind, message=fault.finding.message)
             (folder / SCRIPT).write_text(script, "utf-8")
@@ -93,7 +93,7 @@ class Folders:
         return {"audio": _relative(path, folder)} | {key: value for key, value in part.items() if value}
 
     def _tables(self, catch: Catch, model: dict[str, str], folder: Path) -> dict[str, Any]:
-        trial, target = catch.trial, self.plan.targets[catch.fault.target]
+        trial, target = catch.trial, catch.trial.on(self.plan.targets[catch.fault.target])
         backend = backend_of(target)
         keys = {"backend": target.backend, **target.written}
         keys |= {key: _relative(Path(target.keys[key]), folder) for key in backend.keys.paths if key in keys}

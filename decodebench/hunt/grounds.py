@@ -61,16 +61,24 @@ def grounds_of(suite: Suite, plan: Plan) -> list[Ground]:
     for model in suite.models:
         cells = [(workload, target) for workload, target in plan.cells if suite.workloads[workload].model == model]
         cases = [plan.cases[name] for name in dict.fromkeys(workload for workload, _ in cells)]
-        if not cases:
+        takers = (target for _, target in cells if cases[0].family in (_families(plan, target) or [cases[0].family]))
+        if not (targets := list(dict.fromkeys(takers))):
             continue
         items = [(item, case.starts[item.id].prompt) for case in cases for item in case.items]
         clips = {(item.audio, item.part_s): item for item, _ in items if item.audio}
         prompts = {str(prompt): cast(list[int], prompt) for item, prompt in items if not item.audio}
         # The options choose the language and the prompt, and no transcript survives them.
         bare = [replace(clip, transcript=None, language=None, prompt=None) for clip in clips.values()]
-        targets = list(dict.fromkeys(target for _, target in cells))
-        found.append(Ground(model, family_of(cases[0]), targets, bare[:MOST_INPUTS], [*prompts.values()][:MOST_INPUTS]))
+        ground = Ground(model, family_of(cases[0]), targets, bare[:MOST_INPUTS], [*prompts.values()][:MOST_INPUTS])
+        settings = [each for target in targets for each in backend_of(plan.targets[target]).hunted_settings]
+        found.append(replace(ground, settings=settings))
+    if not found:
+        raise UsageError(f"{', '.join(plan.targets)} takes none of the models of {suite.name}")
     return found
+
+
+def _families(plan: Plan, target: str) -> tuple[str, ...] | None:
+    return backend_of(plan.targets[target]).families
 
 
 def shares_of(grounds: list[Ground], cases: int) -> list[int]:

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..schema import Finding
+from .contradictions import contradiction
 from .crew import Result
-from .shrinking import shrink
+from .shrinking import fewer_options, shrink
 from .symptoms import Symptom, only_in_scores, symptoms_of, trigger_of
 from .trials import Trial
+
+MOST_DOUBTS = 200  # trials of one symptom that are tried again without a known fault's options
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +40,30 @@ class Sorter:
     symptom: Symptom
     groups: list[Group] = field(default_factory=list)
     waiting: list[Result] = field(default_factory=list)
+    doubts_left: int = MOST_DOUBTS
 
     def sort(self, attempt: Callable[[Trial], Result]) -> None:
-        """Only a trial that no group explains is shrunk, so a common fault costs no more than a rare one."""
+        """Only a trial that no group explains is shrunk, so a common fault costs little more than a rare one."""
         self.waiting.sort(key=lambda result: (only_in_scores(result, self.symptom), result.trial.size))
         while self.waiting:
             result = self.waiting[0]
-            if not any(group.explains(result.trial) for group in self.groups):
-                result = shrink(result, self.symptom, attempt)
+            if unexplained := self._unexplained(result, attempt):
+                result = shrink(unexplained, self.symptom, attempt)
             self.groups, self.waiting = _with(self.groups, Group(self.symptom, result)), self.waiting[1:]
+
+    def _unexplained(self, result: Result, attempt: Callable[[Trial], Result]) -> Result | None:
+        """Having a known fault's options is not enough. It must also be right without them."""
+
+        def is_open(trial: Trial) -> bool:
+            return not any(group.explains(trial) for group in self.groups)
+
+        if is_open(result.trial):
+            return result
+        others = (each for each in fewer_options(result.trial) if is_open(each) and not contradiction(each))
+        if (without := next(others, None)) is None or self.doubts_left == 0:
+            return None
+        self.doubts_left -= 1
+        return again if self.symptom in symptoms_of(again := attempt(without)) else None
 
     def so_far(self) -> list[Group]:
         """With what there was no time to shrink."""
@@ -58,6 +76,4 @@ class Sorter:
 def _with(groups: list[Group], new: Group) -> list[Group]:
     if wider := next((group for group in groups if group.explains(new.smallest.trial)), None):
         return [replace(group, cases=group.cases + new.cases) if group is wider else group for group in groups]
-    narrower = [group for group in groups if new.explains(group.smallest.trial)]
-    cases = new.cases + sum(group.cases for group in narrower)
-    return [*(group for group in groups if group not in narrower), replace(new, cases=cases)]
+    return [*groups, new]  # one that needs more options stays, since it may be another fault

@@ -1,20 +1,23 @@
 """The script that shows a fault on the bare library. Several are tried there, and the plainest that fails is kept."""
 
 import json
+import os
+import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..environments import Environment
 from ..environments.workers import variables_for
 from ..families.inputs import Inputs, Segment
 from ..plan import Target
 from ..schema import Finding
 from ..schema.paths import content, through_eos
 from ..support import processes
+from ..targets.base import Launch, backend_of
+from .crew import Hand
 from .groups import Group
 from .templating import TEMPLATES, render
 
@@ -29,18 +32,57 @@ class Script:
 
     facts: dict[str, Any]  # for the template
     features: np.ndarray | None = None
+    template: str = "reproduce.py"
+    files: dict[str, Path] = field(default_factory=dict)  # that it reads, by the template's name for each
 
-    def write(self, path: Path, model: str) -> None:
-        """`model` is a Python expression."""
-        path.write_text(render("reproduce.py", model=model, **self.facts), "utf-8")
+    def write(self, path: Path, model: str, copying: bool = False) -> None:
+        """`model` is a Python expression. With `copying`, its files are put beside it."""
+        places = {}
+        for name, file in self.files.items():
+            if copying:
+                copy = shutil.copytree if file.is_dir() else shutil.copy
+                file = Path(copy(file, path.with_name(name + file.suffix)))
+            places[name] = os.path.relpath(file, path.parent.resolve())
+        path.write_text(render(self.template, model=model, places=places, **self.facts), "utf-8")
         if self.features is not None:
             np.save(path.with_name(FEATURES), self.features)
 
 
-def candidates_for(group: Group, inputs: Inputs, target: Target) -> list[Script]:
-    """There are none for a target that is no plain call of transformers."""
-    if target.backend not in LIBRARY_BACKENDS or target.keys.get("features"):
+def candidates_for(group: Group, hand: Hand, target: Target) -> list[Script]:
+    """There are none for a target whose loop is ours or the team's."""
+    if target.keys.get("features"):
         return []
+    if target.backend in LIBRARY_BACKENDS:
+        return _on_transformers(group, hand.inputs(group.smallest.trial), target)
+    template = backend_of(target).bare_script
+    return _on_a_runtime(group, hand, target, template) if template else []
+
+
+def _on_a_runtime(group: Group, hand: Hand, target: Target, template: str) -> list[Script]:
+    """Its adapter describes the call. The script holds it to the reference's output, or else to being another."""
+    result, trial = group.smallest, group.smallest.trial
+    if not (call := hand.described(trial, target.name)):
+        return []
+    segment, settings = result.segment_of(group.finding), hand.launch(trial, target.name).settings
+    files = {"converted": settings.get("path") or settings["folder"]}
+    facts = {"kind": group.finding.kind, "message": group.finding.message, "call": call, "row": int(segment.item)}
+    facts |= {"backend": target.backend, "settings": target.keys["settings"]}
+    found, options = result.judged(segment), result.evidence.conditions.options
+    if trial.ground.clips:
+        files["clip"] = trial.inputs[int(segment.item)].audio
+        outputs: dict[str, Any] = {
+            "as-found": next(each.text for each in result.cell.items if each.id == segment.item).split()
+        }
+    else:
+        decodes = {"expected": result.decode(segment, "reference")} if "reference" in segment.decodes else {}
+        decodes["as-found"] = found
+        outputs = {name: [content(each, options) for each in own.sequences] for name, own in decodes.items()}
+    tests = [{"name": "raises"}] if found.error else [{"name": name, "output": own} for name, own in outputs.items()]
+    facts["eos"] = options.eos_token_id
+    return [Script(facts | {"test": test}, template=template, files=files) for test in tests]
+
+
+def _on_transformers(group: Group, inputs: Inputs, target: Target) -> list[Script]:
     segment = group.smallest.segment_of(group.finding)
     batch, row = _place_of(inputs, segment.item, segment.window)
     request = inputs.request(batch)
@@ -113,10 +155,9 @@ def _rules(finding: Finding) -> Iterator[dict[str, Any]]:
         yield ban | {"name": "masked" if finding.beam is None else "banned"}
 
 
-def first_that_fails(
-    candidates: list[list[Script]], model: Path, environment: Environment, folder: Path
-) -> list[Script | None]:
+def first_that_fails(candidates: list[list[Script]], model: Path, launch: Launch, folder: Path) -> list[Script | None]:
     """Of each fault's candidates. One process tries them all, since importing the library is most of the cost."""
+    environment = launch.environment
     if environment.remote or not any(candidates):
         return [None] * len(candidates)
     paths = [
@@ -128,7 +169,10 @@ def first_that_fails(
             path.parent.mkdir(parents=True)
             script.write(path, repr(str(model)))
     (folder / "scripts.json").write_text(json.dumps([list(map(str, each)) for each in paths]))
-    processes.run([*environment.command, TEMPLATES / "try_scripts.py"], folder, variables_for(environment, 1))
+    variables = variables_for(environment, 1)
+    if program := launch.settings.get("program"):
+        variables["PATH"] = os.pathsep.join([str(Path(program).parent), *os.get_exec_path()])
+    processes.run([*environment.command, TEMPLATES / "try_scripts.py"], folder, variables)
     return [
         next((script for script, path in zip(own, places, strict=True) if path.with_name("failed").exists()), None)
         for own, places in zip(candidates, paths, strict=True)

@@ -41,13 +41,13 @@ def shrink(found: Result, symptom: Symptom, attempt: Callable[[Trial], Result]) 
                     return result
         return None
 
-    for moves in (_fewer_options, _fewer_options_by_other_inputs, _smaller):
+    for moves in (fewer_options, _fewer_options_by_other_inputs, _smaller):
         while smaller := first_that_shows(moves(found.trial)):
             found = smaller
     return found
 
 
-def _fewer_options(trial: Trial) -> Iterator[Trial]:
+def fewer_options(trial: Trial) -> Iterator[Trial]:
     if len(trial.inputs) > 1:
         yield from (replace(trial, inputs=[each]) for each in trial.inputs)
     if "padding" in trial.traits:
@@ -66,9 +66,9 @@ def _fewer_options(trial: Trial) -> Iterator[Trial]:
 
 def _fewer_options_by_other_inputs(trial: Trial) -> Iterator[Trial]:
     """An option may do no more than steer this one input into the fault."""
-    yield from _fewer_options(trial)
+    yield from fewer_options(trial)
     pool: list[Any] = [*trial.ground.clips, *trial.ground.prompts]
-    for fewer in _fewer_options(trial):
+    for fewer in fewer_options(trial):
         if not (trial.traits - fewer.traits) <= set(INCIDENTAL):
             for shift in range(min(OTHER_INPUTS, len(pool))):
                 others = (pool[(shift + 5 * at) % len(pool)] for at in range(len(fewer.inputs)))
@@ -95,7 +95,7 @@ def _smaller(trial: Trial) -> Iterator[Trial]:
         else:
             shorter = trial.ground.clips[: trial.ground.clips.index(own)][:2]
         yield from (replace(trial, inputs=[*trial.inputs[:at], each, *trial.inputs[at + 1 :]]) for each in shorter)
-    yield from _fewer_options(trial)
+    yield from fewer_options(trial)
 
 
 def _below(value: int, least: int) -> list[int]:

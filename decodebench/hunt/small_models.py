@@ -10,10 +10,11 @@ from ..families import seeded
 from ..suite.file import Model, Suite, Workload
 from ..support import cache
 
-MODELS = ("opt", "whisper", "window", "longrope")
+MODELS = ("opt", "whisper", "window", "longrope", "long-chat", "chat")
 PROMPTS, PROMPT_LENGTH = 16, 8
 LONG_PROMPTS, LONG_LENGTH = 4, seeded.ROTARY_CHANGE - 8  # past the window, and just short of the rotary change
 ANY_MODEL = ["torch-cpu", "torch-cuda", "onnxruntime", "openvino", "tflite-x86"]  # the first two take longrope too
+ENGINES = ["llama-cpp", "onnxruntime-genai"]  # they need a tokenizer
 RATE = 16_000
 CLIPS_S = {"a": 0.5, "b": 0.9, "c": 1.0, "d": 2.3}
 
@@ -29,6 +30,8 @@ def small_suite() -> Suite:
             "whisper": Workload(model="whisper", inputs="clips"),
             "window": Workload(model="window", prompts=long_prompts, targets=ANY_MODEL),
             "longrope": Workload(model="longrope", prompts=long_prompts, targets=ANY_MODEL[:2]),
+            "long-chat": Workload(model="long-chat", prompts=long_prompts, targets=ENGINES),
+            "chat": Workload(model="chat", prompts=prompts, targets=ENGINES),
         },
         file=folder / "small.toml",
         built_in=True,
@@ -37,7 +40,11 @@ def small_suite() -> Suite:
 
 def _build(folder: Path) -> None:
     for name in MODELS:  # as plain folders, which a fault's script takes along
-        shutil.copytree(seeded.build(f"seeded:{name}"), folder / name, ignore=shutil.ignore_patterns(cache.MANIFEST))
+        shutil.copytree(
+            seeded.build(f"seeded:{name.removeprefix('long-')}"),
+            folder / name,
+            ignore=shutil.ignore_patterns(cache.MANIFEST),
+        )
     (folder / "clips").mkdir()
     for seed, (name, seconds) in enumerate(CLIPS_S.items()):
         _save_tones(folder / "clips" / f"{name}.wav", seconds, seed)

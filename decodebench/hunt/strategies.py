@@ -6,14 +6,20 @@ from typing import Any
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis import strategies as st
 
-from .trials import Ground, Trial
+from .edges import edges_of
+from .trials import SETTINGS, Ground, Trial
 
 Menu = dict[str, st.SearchStrategy[Any]]
 
 MOST_OPTIONS = 4  # besides those that choose the search and its length
 DRAWS = 256
 LONG_REPLIES = (12, 24, 12, 48, 5)
-OFTEN = ("eos_token_id", "pad_token_id", "feed")  # every other option meets these, so they are in play more often
+OFTEN = (
+    "eos_token_id",
+    "pad_token_id",
+    "feed",
+    SETTINGS,
+)  # every other option meets these, so they are in play more often
 SEARCHES = ("greedy", "beams", "greedy", "beams", "beams", "sampling", "sampled beams")
 ONE_IN_4, ONE_IN_10 = (st.sampled_from([False] * others + [True]) for others in (3, 9))
 # The first means nothing alone. After a prompt, only a trained model would go on with a language.
@@ -72,6 +78,9 @@ def _of_search(ground: Ground, search: str, without: Collection[str]) -> st.Sear
         inputs = [draw(one_input) for _ in range(draw(batch_sizes))]
         if "min_length" in options:
             options["min_length"] += _width(inputs, options)
+        for name, values in edges_of(ground, inputs, options, _width(inputs, options)).items():
+            if name in options and draw(ONE_IN_4):
+                options[name] = draw(st.sampled_from(values))
         if "max_length" not in without and draw(ONE_IN_10):
             options["max_length"] = _width(inputs, options) + options.pop("max_new_tokens")
         return Trial(ground, inputs, options, DRAWS if search == "sampling" and draw(ONE_IN_10) else 0)
@@ -108,6 +117,8 @@ def _menu(ground: Ground, search: str) -> Menu:
     menu |= {"top_k": _among(3, 1, 8, 0), "top_p": _among(0.8, 0.3)}
     if not ground.family.temperature_samples or "sampl" in search:
         menu["temperature"] = _among(0.7, 1.5, 0.1)
+    if ground.settings:
+        menu[SETTINGS] = st.sampled_from(ground.settings)
     if search == "greedy":
         menu["num_beams"] = st.just(1)
     else:

@@ -19,7 +19,7 @@ class Tally:
         self._outcomes = Counter[str]()
         self._unjudged = Counter[tuple[str, str, str]]()  # by target, outcome and reason
         self._options, self._skipped = Counter[str](), Counter[str]()
-        self._pairs = Counter[str]()
+        self._pairs, self._triples = Counter[str](), set[tuple[str, ...]]()
 
     @property
     def hopeless(self) -> set[str]:
@@ -32,6 +32,7 @@ class Tally:
         if "pass" in outcomes or "fail" in outcomes:
             self._options.update(names)
             self._pairs.update(map(" ".join, combinations(names, 2)))
+            self._triples.update(combinations(names, 3))
         else:
             self._skipped.update(names)
         self.cases += 1
@@ -49,7 +50,9 @@ class Tally:
             for (target, outcome, reason), cases in self._unjudged.most_common()
         ]
         options, pairs = (dict(sorted(each.items())) for each in (self._options, self._pairs))
-        covered = Covered(options=options, pairs=pairs, missed=sorted(self.offered - options.keys()))
+        covered = Covered(
+            options=options, pairs=pairs, triples=len(self._triples), missed=sorted(self.offered - options.keys())
+        )
         counts = {"cases": self.cases, "retried": self.retried, "outcomes": self._outcomes}
         return counts | {"unjudged": unjudged, "covered": covered}
 

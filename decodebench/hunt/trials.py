@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..families.base import Family
-from ..plan import Case, Item
+from ..plan import Case, Item, Target
 from ..suite.cases import plan_case
 from ..suite.file import Workload
+from ..targets.base import backend_of
 
-OF_THE_WORKLOAD = ("feed", "seed")  # the other options are generate()'s
+OF_THE_WORKLOAD, SETTINGS = ("feed", "seed"), "settings"  # the other options are generate()'s
 LONG_PROMPT = 64  # tokens
 
 
@@ -23,6 +24,7 @@ class Ground:
     clips: list[Item]
     prompts: list[list[int]]
     likely: list[int] = field(default_factory=list)  # what the model gives for those, so that bans and EOS ids bite
+    settings: list[dict[str, Any]] = field(default_factory=list)  # that some of its targets are tried with
 
     @property
     def eos(self) -> list[int]:
@@ -58,7 +60,7 @@ class Trial:
 
     @property
     def generate(self) -> dict[str, Any]:
-        return {key: value for key, value in self.options.items() if key not in OF_THE_WORKLOAD}
+        return {key: value for key, value in self.options.items() if key not in (*OF_THE_WORKLOAD, SETTINGS)}
 
     @property
     def written(self) -> dict[str, Any]:
@@ -69,7 +71,7 @@ class Trial:
     def traits(self) -> set[str]:
         """The names of those, and whether its batch needs padding."""
         uneven = len({len(each) for each in self.inputs if isinstance(each, list)}) > 1
-        return {*self.written, *["padding"] * uneven}
+        return {*self.written, *self.options.get(SETTINGS, ()), *["padding"] * uneven} - {SETTINGS}
 
     @property
     def size(self) -> tuple[int, int]:
@@ -81,9 +83,17 @@ class Trial:
             self, options={key: value for key, value in (self.options | changes).items() if value is not None}
         )
 
+    def on(self, target: Target) -> Target:
+        """With the trial's settings, if they are for its backend."""
+        drawn = self.options.get(SETTINGS)
+        if drawn is None or drawn not in backend_of(target).hunted_settings:
+            return target
+        settings = {SETTINGS: target.keys[SETTINGS] | drawn}
+        return replace(target, keys=target.keys | settings, written=target.written | settings)
+
     def workload(self) -> Workload:
         inputs: dict[str, Any] = {"inputs": "clips.jsonl"} if self.ground.clips else {"prompts": self.inputs}
-        own = {key: value for key, value in self.written.items() if key not in self.generate}
+        own = {key: value for key, value in self.written.items() if key not in (*self.generate, SETTINGS)}
         return Workload(model=self.ground.name, **inputs, **own, generate=self.generate)
 
     def case(self) -> Case:

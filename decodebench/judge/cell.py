@@ -226,7 +226,7 @@ class _Judging:
 
 def _of_a_sibling(finding: Finding, evidence: Evidence) -> Finding:
     """It is told as its item's, whose own tokens it has no step in."""
-    message = f"with token {evidence.spell(evidence.prompt[-1] or 0)} in place of the prompt's last, {finding.message}"
+    message = f"{evidence.sibling}, {finding.message}"
     facts = finding.evidence | {"prompt": evidence.prompt}
     return finding.model_copy(
         update={"message": message, "window": 0, "step": None, "output": evidence.trace.sequences, "evidence": facts}

@@ -45,7 +45,8 @@ def diverges(expected: Trace, found: Trace, options: Options) -> Divergence | No
 
 def score_error(expected: Row, found: Row) -> float | None:
     """The largest difference among the top tokens that both rows list."""
-    scores = dict(expected.top)
+    shift = (expected.normaliser or 0) if found.normaliser == 0 else 0  # a server gives log-probabilities
+    scores = {token: score - shift for token, score in expected.top}
     return max((abs(score - scores[token]) for token, score in found.top if token in scores), default=None)
 
 

@@ -24,7 +24,7 @@ class Evidence:
     frames: int | None = None
     prompt_ids: list[int] = field(default_factory=list)
     aside: bool = False
-    sibling: bool = False
+    sibling: str = ""
     front_end: FeatureFit | None = None
     own_prompt: OwnPrompt | None = None
     own_text: OwnText | None = None

@@ -12,6 +12,8 @@ TRIALS = {
         "the runtime misreads weights that have a scale for each channel",
         'Set granularity = "tensor", or use a runtime that reads them, such as ai-edge-litert.',
     ),
+    "no draft model": ("the fault is in speculative decoding", "Serve without it, or try another build."),
+    "a cache in fp16": ("the fault comes with the cache's type", "Keep the keys, at least, in more bits."),
     "full precision": (
         "the fault is in this precision's conversion or kernels",
         "Try another release of the runtime and its converter, or another precision.",

@@ -9,6 +9,7 @@ from ..measure.provenance import new_run, revision_at
 from ..schema import Run, SuiteInfo
 from ..store import Store
 from ..support import cache
+from ..targets.base import libraries
 from .cases import NAMES, all_cases
 from .measure import measure_masks
 from .targets import TARGETS, select_targets
@@ -22,7 +23,7 @@ def run_masks(
     label: str | None = None,
 ) -> Run:
     """Measure the table, or the named part of it, and store it as a run without cells."""
-    chosen, parsed = select_targets(targets), sources.overrides(pins)
+    chosen, parsed = select_targets(targets), sources.overrides(pins, libraries())
     if unknown := [way for way in ways if way not in NAMES]:
         raise UsageError(f"no way of masking {unknown[0]!r}; choose from {', '.join(NAMES)}")
     cases = [case for case in all_cases() if not ways or case.name in ways]

@@ -127,12 +127,13 @@ class _Calls:
 
     def examine(self, probings: Sequence[Probing]) -> None:
         for probing in probings:
-            item, calls = probing.batch[0].item.id, probing.decodes[0]["untraced"]
-            self._add(probing, item, calls)
-            if item not in self.draws and _draws_anew(probing, self.by_item[item]):
-                self._draw(probing, item)
-            # One that has died or does not load would be started again for each of the other items.
-            probing.lost_worker |= bool(calls[-1].error) and probing.session.went_cold
+            for segment, decodes in probing.segments():
+                item, calls = segment.item.id, decodes["untraced"]
+                self._add(probing, item, calls)
+                if item not in self.draws and _draws_anew(probing, self.by_item[item]):
+                    self._draw(probing, item)
+                # One that has died or does not load would be started again for each of the other items.
+                probing.lost_worker |= bool(calls[-1].error) and probing.session.went_cold
 
     examine_new_calls = examine
 

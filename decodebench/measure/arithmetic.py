@@ -1,12 +1,15 @@
 """From what a runtime says that it computed in, to the precision that its cell is judged at."""
 
-from ..environments import nvidia
-from ..precisions import FINEST_FIRST
+from collections.abc import Mapping
 
+from ..environments import nvidia
+from ..precisions import FINEST_FIRST, coarseness
+
+IN_BLOCKS = ("q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl")  # ggml's caches, which the twin rounds its own to
 # Each goes by the precision that keeps as many bits. TF32 has fp16's ten, and a cache in 8 bits has bf16's eight.
 JUDGED_AS = {
     "compute": {"tf32": "fp16"},
-    "cache": {"int8": "bf16", "int4": "int8"},
+    "cache": {"int8": "bf16", "int4": "int8", **dict.fromkeys(IN_BLOCKS, "fp16")},
 }
 
 
@@ -17,10 +20,10 @@ def really_ran(reported: dict[str, str]) -> dict[str, str]:
     return reported
 
 
-def judged_at(declared: str, arithmetic: dict[str, str]) -> str:
+def judged_at(declared: str, arithmetic: Mapping[str, str]) -> str:
     """The coarsest of the declared precision, the arithmetic and the cache.
 
     Activations are quantised only beside quantised weights, whose precision is the suite's to declare.
     """
     ran = (alike.get(arithmetic[part], arithmetic[part]) for part, alike in JUDGED_AS.items() if part in arithmetic)
-    return max([declared, *(each for each in ran if each in FINEST_FIRST)], key=FINEST_FIRST.index)
+    return max([declared, *(each for each in ran if each in FINEST_FIRST)], key=coarseness)

@@ -1,10 +1,12 @@
 """Takes one case through one target, a batch at a time, and hands each decode to an examiner."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from ..errors import CannotMeasure, Unsupported
+from ..families.as_given import Served
 from ..families.inputs import Inputs, Segment
 from ..support import progress
 from ..targets.launcher import Launcher
@@ -19,8 +21,9 @@ from .probing import Probing
 from .processing import with_own_inputs, with_own_text
 from .replaying import fill_a_replay
 from .sample import Sample
+from .serving import ReplyReader
 from .sessions import Session
-from .siblings import siblings_of
+from .siblings import second_turns, siblings_of
 from .timed import Timed
 from .twin import Yardstick
 from .walks import Walk, rounds
@@ -60,6 +63,7 @@ class Decoding:
         self._warm: Session | None = None
         self._lost_worker = False
         self._unwatchable: list[str] = []
+        self._reader = ReplyReader(bench.reference, self._inputs) if isinstance(self._inputs, Served) else None
         self.facts, self.timed = Facts(launcher, bench.reference), Timed(self._inputs, bench.plan.timing)
         self.notes, self.in_force = list(self._inputs.case.notes), dict(self._inputs.case.in_force)
 
@@ -96,18 +100,20 @@ class Decoding:
     def look_for_leaks(self) -> None:
         """Decodes the first batch again: after all the others, and then after prompts that begin as its own do."""
         first = next(iter(self._first), None)
-        if first is None or not self._can_go_on(first) or first.sampled or first.fails:
+        if first is None or not self._can_go_on(first) or first.fails or (first.sampled and not self._reader):
             return
         if self._inputs.case.long_form and not first.of_whole_clips:
             return  # the loop is ours, and each window has met what the one before it left
         if len(self._first) > 1 and sum(map(self._inputs.windows_in, first.batch)) <= MOST_WINDOWS_AGAIN:
             self._decode_again(first)
-        if self._decode_siblings([first], 1):
+        if self._reader:
+            self._decode_others([first], second_turns)
+        if self._decode_others([first], partial(siblings_of, number=1)):
             self._decode_again(first)
 
     def decode_more(self, number: int) -> None:
         """The `number`-th siblings of the first batches, where the workload shows too little."""
-        self._decode_siblings(self._first[1:] if number == 1 else self._first, number)
+        self._decode_others(self._first[1:] if number == 1 else self._first, partial(siblings_of, number=number))
 
     def _can_go_on(self, probing: Probing) -> bool:
         return not (self._lost_worker or probing.emulated or any(each.error for each in probing.outputs))
@@ -119,13 +125,13 @@ class Decoding:
             self._lost_worker |= probing.lost_worker
             self._examiner.examine_new_calls([probing])
 
-    def _decode_siblings(self, probings: list[Probing], number: int) -> bool:
+    def _decode_others(self, probings: list[Probing], make: Callable[[Probing], list[Segment] | None]) -> bool:
+        """Prompts that are made from those batches'. Returns whether there were any."""
         if self._inputs.family.has_encoder or not self._launcher.backend.takes_options:
             return False
         made = []
-        for batch in filter(None, (siblings_of(each, number) for each in probings if self._can_go_on(each))):
-            made.append(Probing(self._inputs, batch, [{} for _ in batch], self.session(batch), self._bench.turns))
-            made[-1].unwatchable = self._unwatchable
+        for batch in filter(None, map(make, filter(self._can_go_on, probings))):
+            made.append(self._new_probing(self._inputs, batch))
             made[-1].call_plainly("untraced")
             self._lost_worker |= made[-1].lost_worker
         if made:
@@ -183,15 +189,16 @@ class Decoding:
 
     def _call(self, inputs: Inputs, batch: list[Segment], timed: bool) -> Probing:
         """Decodes a batch for the first time. It then waits to be examined."""
-        session = self.session(batch)
-        probing = Probing(inputs, batch, [{} for _ in batch], session, self._bench.turns, timed=timed)
+        probing = self._new_probing(inputs, batch)
+        session, probing.timed = probing.session, timed
         probing.draw_budget, asked = self._draw_budget * len(batch), session.fresh_replies
-        probing.unwatchable = self._unwatchable
         # A watched decode also warms a new worker for the timed ones.
         probing.diagnosed, self._warm = batch in self._sample or session is not self._warm, session
         # Where the loop is ours, the runtime gets the same calls whether it is watched or not.
         if probing.diagnosed or probing.emulated or (timed and session.went_cold) or not session.has_own_loop():
             probing.watch()
+        if self._reader and timed and not (probing.lost_worker or "untraced" in probing.decodes[0]):
+            probing.call_plainly("untraced")  # a timed request is not the one that users make
         probing.samples = self.timed.samples(probing) if timed else 0
         if not probing.lost_worker and (probing.diagnosed or probing.emulated or timed or not probing.watched):
             probes.untraced(probing)
@@ -201,13 +208,24 @@ class Decoding:
         self._waiting.append(probing)
         return probing
 
+    def _new_probing(self, inputs: Inputs, batch: list[Segment]) -> Probing:
+        session = self.session(batch)
+        if self._reader and session.loads():  # text is spelled by the twin
+            self._begin_twin(session)
+        probing = Probing(inputs, batch, [{} for _ in batch], session, self._bench.turns, unwatchable=self._unwatchable)
+        probing.read = self._reader.read if self._reader else None
+        return probing
+
+    def _begin_twin(self, session: Session) -> None:
+        self.facts.note_arithmetic(session)
+        launch, arithmetic = session.launch, self.facts.fields.get("arithmetic", {})
+        self._yardstick.begin(self._inputs, launch.places_of_weights(self._inputs), launch.own_artifact, arithmetic)
+
     def _examine(self) -> None:
         probings, self._waiting = self._waiting, []
         if not probings:
             return
-        self.facts.note_arithmetic(probings[-1].session)
-        launch, judged_at = probings[-1].session.launch, self.facts.fields.get("judged_at")
-        self._yardstick.begin(self._inputs, launch.places_of_weights(self._inputs), launch.own_artifact, judged_at)
+        self._begin_twin(probings[-1].session)
         self._first += probings[: MOST_KEPT - len(self._first)]
         self._examiner.examine(probings)
         for probing in probings:

@@ -72,6 +72,7 @@ def decode_greedily(reference: Reference, probings: Sequence[Probing]) -> None:
 
 def _can_be_tested(probing: Probing) -> bool:
     replayed = any(trace.replays for decodes in probing.decodes for trace in decodes.get("replayed", ()))
+    replayed &= not all(each.from_text for each in probing.outputs)
     return probing.sampled and replayed and probing.inputs.case.options.num_beams == 1 and not probing.emulated
 
 

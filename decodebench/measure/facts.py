@@ -52,7 +52,10 @@ class Facts:
             require_imported(facts["versions"], self._backend.pins_of_the_worker)
         self.load_s = facts["load_s"]
         self.fields |= {
-            "versions": launch.exporter_versions | self.fields.get("versions", {}) | facts["versions"],
+            "versions": launch.exporter_versions
+            | self.fields.get("versions", {})
+            | facts["versions"]
+            | launch.programs,
             "exporter_versions": launch.exporter_versions,
             "artifacts": self._all_artifacts(launch),
             "own_artifact": launch.own_artifact,

@@ -62,7 +62,7 @@ class Keeper:
             decodes={},
             accepted_in=reference.plan.accepted_name if segment.item.id in reference.overruled else None,
             temperature=segment.temperature,
-            aside=segment.aside or segment.sibling,
+            aside=segment.aside or bool(segment.sibling),
             sibling=segment.sibling,
             by_text=segment.by_text,
             front_end=self._shared(segment.front_end, "problem", "unseen"),

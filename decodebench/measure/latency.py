@@ -3,7 +3,10 @@
 from statistics import fmean, median
 from typing import Any
 
+import numpy as np
+
 from ..schema import Latency, Samples
+from ..schema.costs import Spread
 
 Timing = dict[str, Any]  # one reply to `time`
 
@@ -13,7 +16,7 @@ BUSY_LOAD = 0.2  # one other process that never rests is more than this on up to
 def samples_of(batches: list[list[Timing]], load_s: float) -> Samples:
     """`batches` holds each timed batch's repeats. A sample is one repeat of them all."""
     names = ("total_s", "encoder_s", "prefill_s", "first_token_s", "per_token_s", "cpu_s", "other_load", "busy")
-    series: dict[str, list[Any]] = {name: [] for name in names}
+    series: dict[str, Any] = {name: [] for name in (*names, "engine_s")}
     for timings in zip(*batches, strict=True):
         total, encoder = sum(each["total_s"] for each in timings), sum(each.get("encoder_s") or 0 for each in timings)
         series["total_s"].append(total)
@@ -26,6 +29,10 @@ def samples_of(batches: list[list[Timing]], load_s: float) -> Samples:
             series["busy"].append(load > BUSY_LOAD)
         if encoder:
             series["encoder_s"].append(encoder / len(timings))
+        if all(each.get("engine_s") for each in timings):
+            series["engine_s"].append(sum(sum(each["engine_s"]) for each in timings))
+        if waits := [wait for each in timings for wait in each.get("waits_s", ())]:
+            series["first_token_s"].append(median(waits))
         if all(each.get("first_token_s") for each in timings):
             first, later_steps = (
                 sum(each["first_token_s"] for each in timings),
@@ -39,7 +46,13 @@ def samples_of(batches: list[list[Timing]], load_s: float) -> Samples:
         max((each.get(key) or 0 for timings in batches for each in timings), default=0)
         for key in ("peak_memory", "peak_gpu_memory")
     )
-    return Samples(load_s=load_s, peak_memory=resident + on_gpu or None, peak_gpu_memory=on_gpu or None, **series)
+    memory: dict[str, Any] = {"peak_memory": resident + on_gpu or None, "peak_gpu_memory": on_gpu or None}
+    return Samples(load_s=load_s, wait=_spread(batches, "waits_s"), gap=_spread(batches, "gaps_s"), **memory, **series)
+
+
+def _spread(batches: list[list[Timing]], key: str) -> Spread | None:
+    times = [seconds for timings in batches for each in timings for seconds in each.get(key, ())]
+    return Spread(median_s=median(times), p95_s=float(np.percentile(times, 95))) if times else None
 
 
 def latency_of(processes: list[Samples], audio_s: float | None = None, **counts: Any) -> Latency:
@@ -52,6 +65,8 @@ def latency_of(processes: list[Samples], audio_s: float | None = None, **counts:
         "real_time_factor": median_s / audio_s if audio_s else None,
         "tokens_per_s": latency.tokens / median_s or None,
         "first_token_s": _median_of(processes, "first_token_s"),
+        "wait": processes[0].wait,
+        "gap": processes[0].gap,
     }
     return latency.model_copy(update=figures)
 

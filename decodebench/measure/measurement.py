@@ -23,11 +23,10 @@ from .instructions import instructions_of, uncounted_notes
 from .keeping import Keeper
 from .provenance import this_machine
 from .retiming import latency_after
+from .siblings import MOST_SIBLINGS
 from .sizes import model_bytes
 from .trials import unexplained_items, variants_of
 from .twin import Yardstick
-
-MOST_SIBLINGS = 4  # of each item, where the evidence leans to a fault
 
 
 class Measurement:
@@ -40,7 +39,7 @@ class Measurement:
         precision, conditions = self._launcher.backend.keys.computes_in, conditions_of(self._inputs)
         self._yardstick = Yardstick(bench.reference, conditions, precision, target.tolerances, bench.thorough)
         self._examiner = self._new_examiner()
-        budget = draw_budget(inputs, bench.plan.sampled_tokens)
+        budget = draw_budget(self._inputs, bench.plan.sampled_tokens)
         self._decoding = Decoding(bench, self._launcher, self._keeper, self._examiner, self._yardstick, budget)
 
     def _new_examiner(self) -> Examining:

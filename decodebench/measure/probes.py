@@ -42,6 +42,12 @@ def without_idle(probing: Probing) -> None:
         probing.add("without-idle", probing.twin(request))
 
 
+def streamed(probing: Probing) -> None:
+    """A server's reply in pieces."""
+    if probing.read:
+        probing.call_plainly("untraced", way="streamed")
+
+
 def forced(probing: Probing) -> None:
     """The target along the checkpoint's tokens, on one row. A trace that went that way already holds those scores."""
     paths, needed = [], []
@@ -64,4 +70,4 @@ def _other_beam_scores(trace: Trace, expected: Trace | None) -> bool:
     return not np.isclose(trace.scores[0] or 0, expected.scores[0] or 0, rtol=1e-3)
 
 
-TWINS = (alone, by_ids, without_idle)
+TWINS = (alone, by_ids, without_idle, streamed)

@@ -1,6 +1,6 @@
 """One batch, and the decodes of it that have been made so far."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
@@ -73,6 +73,13 @@ class Probing(Decoded):
     unwatchable: list[str] = field(default_factory=list)  # the cell's: why watching ends its worker, once that is known
     lost_worker: bool = False
     fails: bool = False  # some segment has a finding, or nothing to pass by
+    read: Callable[[Segment, Trace], tuple[Segment, Trace]] | None = None  # each reply, if the target is a server
+
+    def add(self, probe: Probe, traces: list[Trace | None] | list[Trace]) -> None:
+        if self.read and probe != "forced":
+            pairs = [self.read(segment, trace) for segment, trace in zip(self.batch, traces, strict=True) if trace]
+            self.batch, traces = [segment for segment, _ in pairs], [trace for _, trace in pairs]
+        super().add(probe, traces)
 
     def watch(self) -> None:
         """If that cannot be done or costs the worker, a plain call follows, which also warms the next worker."""
@@ -131,7 +138,8 @@ class Probing(Decoded):
     def take_samples(self) -> list[Timing]:
         """Fewer than were wanted if a call failed."""
         with self.turns.alone():
-            calls = (self.call_plainly("untraced") for _ in range(self.samples))
+            way = {"way": "timed"} if self.read else {}
+            calls = (self.call_plainly("untraced", **way) for _ in range(self.samples))
             return [timing for timing in takewhile(bool, calls) if timing]
 
     @property

@@ -64,6 +64,8 @@ def _with_own_prompt(session: Session, family: Family, segment: Segment) -> Segm
     if not given or not (segment.item.messages or isinstance(given, str)):
         return segment
     reply = _ask(session, "ids", given)
+    if "unseen" in reply:
+        reply["unseen"] += "; it was given the checkpoint's ids"
     if "result" not in reply:
         return replace(segment, own_prompt=OwnPrompt(**reply))
     made = own_prompt(family, segment, reply["result"])

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import CannotMeasure, Fault, Unsupported
 from ..families.inputs import Inputs, Segment
-from ..families.requests import without_idle_options
+from ..families.requests import request_for, without_idle_options
 from ..plan import ReferencePlan
 from ..rivals.searching import Search
 from ..schema import Range, ReferenceInfo, Replay, Step, Trace, TwinWeights
@@ -205,7 +205,7 @@ class Reference:
             return []
         return [
             Trace(
-                rival=each.rival and (each.rival.name, each.rival.size),
+                rival=(each.rival.name, each.rival.size) if each.rival else None,
                 sequences=[[[], *results[: each.place + 1]][-1] for results in reply[distinct.index(each.changes)]],
             )
             for each in wanted
@@ -223,7 +223,8 @@ class Reference:
     def _request(self, inputs: Inputs, batch: list[Segment], changes: dict[str, Any] | None = None) -> dict[str, Any]:
         """With the checkpoint's own features and ids, and none of the idle options."""
         own = [replace(each, own_features=None, own_ids=None) for each in batch]
-        return with_options(without_idle_options(inputs.request(own, feed="ids"), inputs.case), changes or {})
+        request: dict[str, Any] = request_for(inputs.case, inputs.family, own, feed="ids") | {"fields": {}}
+        return with_options(without_idle_options(request, inputs.case), changes or {})
 
     def _call(self, op: str, inputs: Inputs, request: dict[str, Any], **arguments: Any) -> Any:
         self._give_way()

@@ -15,6 +15,7 @@ from ..schema import Conditions, Noise, Range, Row, TwinWeights
 from ..schema.paths import replayed_part
 from ..schema.twins import FP16_MAX, RANGE_NOTE
 from ..support.text import counted
+from .arithmetic import IN_BLOCKS, judged_at
 from .probing import Decoded
 from .reference import GREEDY, Output, Reference, Twin, Wanted
 
@@ -71,11 +72,14 @@ class Yardstick:
         self._weights: TwinWeights | None = None
         self._update()
 
-    def begin(self, inputs: Inputs, places: Sequence[Path], is_theirs: bool, precision: str | None = None) -> None:
-        """`places` may hold the target's weights. `precision` is the one that it turned out to compute in."""
+    def begin(
+        self, inputs: Inputs, places: Sequence[Path], is_theirs: bool, arithmetic: Mapping[str, str] = {}
+    ) -> None:
+        """`places` may hold the target's weights. `arithmetic` is what it turned out to compute in."""
         if self._begun:
             return
-        self._begun, self.precision = True, precision or self.precision
+        self._begun, self.precision = True, judged_at(self.precision, arithmetic)
+        self._cache = {"cache": arithmetic["cache"]} if arithmetic.get("cache") in IN_BLOCKS else {}
         files = weights.weight_files(places) if is_theirs or self._declared != "fp32" else []
         if files or self.precision != "fp32":
             twin = Twin(self._declared, self._widened(files))
@@ -146,7 +150,7 @@ class Yardstick:
         for seed in range(MOST_ROUNDINGS):
             if seed and len(self._errors.gaps) >= FEWEST_STEPS:
                 break
-            with self._reference.altered(noise=self.precision, seed=seed):
+            with self._reference.altered(noise=self.precision, seed=seed, **self._cache):
                 rounded = list(self._reference.replay(inputs, paths))
             for ours, theirs in zip(exact, rounded, strict=True):
                 if error := ours.error or theirs.error:

@@ -51,7 +51,8 @@ def _rivals(choices: Choices, context: _Context, options: Options) -> Iterator[t
     """The plainer story comes first, since the first of equals is named."""
     declared, scores = options.repetition_penalty, choices.scores
     seen, generated, recent = np.isfinite(context.distance), context.in_output > 0, context.distance <= RECENT
-    logits = _penalised(scores, 1 / declared, seen)
+    window = options.searches.penalty_window
+    logits = _penalised(scores, 1 / declared, context.distance <= window if window else seen)
     if declared != 1:
         yield Rival("no-penalty"), logits
         yield Rival("penalty-misses-prompt"), _penalised(logits, declared, generated)

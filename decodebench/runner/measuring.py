@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import CannotMeasure, UsageError
+from ..families.as_given import AsGiven
 from ..families.base import Family, family_of
 from ..families.inputs import Inputs
 from ..judge.cell import judge_cell
@@ -18,7 +19,6 @@ from ..measure.touched import Touched
 from ..plan import Plan, Target
 from ..schema import CellEvidence
 from ..support.processes import raise_if_stopped
-from ..targets.app import App
 from ..targets.base import backend_of
 from .surroundings import surroundings
 
@@ -50,7 +50,7 @@ def prepare_inputs(plan: Plan, places: list[Place], scratch: Path) -> dict[str, 
 
 
 def measure(bench: Bench, inputs: Inputs, target: Target) -> Measured | Unmeasured:
-    kind = AppMeasurement if target.backend == App.name else Measurement
+    kind = AppMeasurement if backend_of(target).inputs_type(inputs.family) is AsGiven else Measurement
     try:
         with _alone(bench) if backend_of(target).is_the_teams else nullcontext(bench) as its_bench:
             return Measured(kind(its_bench, inputs, target).run(), surroundings(), bench.sessions.take_touched())

@@ -10,19 +10,23 @@ from ..measure.provenance import this_machine
 from ..support import cache
 from ..support.bundled import PACKAGE, WORKER_CODE
 from ..support.folders import digest_of
+from ..targets.base import BACKENDS
 
 # They make every target's inputs.
 HOST_PACKAGES = ("av", "numpy", "soxr", "tokenizers", "transformers")
-# How the names begin of the variables that the runtimes, and the libraries below them, read.
+# How the names begin of the variables that the libraries below every runtime read. A backend declares its own.
 VARIABLES = (
-    *("ATEN_", "CUBLAS_", "CUDA_", "CUDNN_", "DNNL_", "GLIBC_", "GOMP_", "KERAS_", "KMP_", "LD_", "MALLOC_", "MKL_"),
-    *("NPY_", "NVIDIA_", "OMP_", "ONEDNN_", "OPENBLAS_", "ORT_", "PYTHONHOME", "PYTHONOPTIMIZE", "PYTHONPATH"),
-    *("PYTHONWARNINGS", "PYTORCH_", "QEMU_", "TF_", "TORCH", "TRANSFORMERS_", "XLA_", "XNN", "CT2_", "GGML_", "OV_"),
+    *("CUBLAS_", "CUDA_", "CUDNN_", "DNNL_", "GLIBC_", "GOMP_", "KMP_", "LD_", "MALLOC_", "MKL_", "NPY_", "NVIDIA_"),
+    *("OMP_", "ONEDNN_", "OPENBLAS_", "PYTHONHOME", "PYTHONOPTIMIZE", "PYTHONPATH", "PYTHONWARNINGS"),
 )
 # Those that differ from one shell or terminal to the next.
 VOLATILE = (
     *("_", "COLUMNS", "DISPLAY", "GPG_TTY", "LINES", "OLDPWD", "PWD", "SHLVL", "STY", "TERM_SESSION_ID", "TMUX"),
     *("TMUX_PANE", "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "WINDOWID", "XDG_SESSION_ID"),
+)
+MEASURING_CODE = (
+    *("cases", "environments", "families", "judge", "measure", "rivals", "runner", "schema", "suite", "support"),
+    *("targets", "weights"),
 )
 NO_CODE = (".pyc", ".flac", ".gz", ".json")
 
@@ -30,14 +34,14 @@ NO_CODE = (".pyc", ".flac", ".gz", ".json")
 @once
 def own_code_digest() -> str:
     """The same for a checkout and for its wheel."""
-    parts = ("environments", "families", "judge", "measure", "runner", "schema", "suite", "support", "targets")
-    folders = [WORKER_CODE, *(PACKAGE / part for part in parts)]
+    folders = [WORKER_CODE, *(PACKAGE / part for part in MEASURING_CODE)]
     files = [path for folder in folders for path in folder.rglob("[!.]*.*") if path.suffix not in NO_CODE]
-    return cache.files_digest([PACKAGE / "plan.py", *filter(Path.is_file, files)])
+    return cache.files_digest([PACKAGE / "plan.py", PACKAGE / "precisions.py", *filter(Path.is_file, files)])
 
 
 def surroundings() -> str:
-    variables = sorted((name, value) for name, value in os.environ.items() if name.startswith(VARIABLES))
+    read = (*VARIABLES, *(each for backend in BACKENDS.values() for each in backend.variables))
+    variables = sorted((name, value) for name, value in os.environ.items() if name.startswith(read))
     return cache.digest(_installed(), variables, len(os.sched_getaffinity(0)))
 
 

@@ -3,6 +3,13 @@
 from .record import Record
 
 
+class Spread(Record):
+    """Over all timed requests."""
+
+    median_s: float
+    p95_s: float
+
+
 class Samples(Record):
     """From one process. Each sample covers all the timed items."""
 
@@ -17,6 +24,9 @@ class Samples(Record):
     cpu_s: list[float] = []  # the worker's, over all its threads and child processes
     other_load: list[float] = []  # the share of the machine's cores that other work took
     busy: list[bool] = []  # empty where that was not recorded
+    wait: Spread | None = None  # a server's, from a request to its first token
+    gap: Spread | None = None  # and between its tokens
+    engine_s: list[float] = []  # the sum of its requests' times by its own clock, if it gives them
 
     @property
     def quiet_s(self) -> list[float]:
@@ -35,6 +45,8 @@ class Latency(Record):
     real_time_factor: float | None = None  # seconds of decoding for each second of audio
     tokens_per_s: float | None = None
     first_token_s: float | None = None
+    wait: Spread | None = None  # as the first process's
+    gap: Spread | None = None
 
     @property
     def busy(self) -> bool:

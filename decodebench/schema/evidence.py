@@ -103,7 +103,7 @@ class SegmentEvidence(Record):
     prompt_ids: list[int] = []  # that the workload gives the clip
     temperature: float = 0.0
     aside: bool = False  # only a plain call came to this window
-    sibling: bool = False  # its prompt is the item's with another last token
+    sibling: str = ""  # how its prompt, which is of our making, differs from the item's
     front_end: FeatureFit | None = None
     by_text: str | None = None  # as the conditions', of this clip alone. It comes after any windows that were followed
     long_form: LongForm | None = None  # in place of the conditions', where only the long clips have timestamps

@@ -64,6 +64,7 @@ class Unjudged(Record):
 class Covered(Record):
     options: dict[str, int] = {}  # how many judged cases had each
     pairs: dict[str, int] = {}  # the same, by two names with a space between
+    triples: int = 0  # how many distinct ones
     missed: list[str] = []  # options that could be drawn, and met no verdict
 
 

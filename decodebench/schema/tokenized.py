@@ -12,6 +12,7 @@ class OwnPrompt(Made):
     """The ids that a target made of an item's text or messages. The rest is kept only where they differ."""
 
     ids: list[int] = []
+    count: int | None = None  # in place of `ids`, where a server shows no more
     expected: list[int] = []
     pieces: dict[int, str] = {}  # of both, as byte-level BPE spells them
     as_the_file_splits: bool = False  # they are what the checkpoint's tokenizer.json gives, read to the letter

@@ -124,6 +124,10 @@ class Trace(Record):
     mistake: str | None = None  # the same in words; no longer written
     calls: list["Trace"] = []  # many plain calls in one file, which then holds nothing else but their `pieces`
     text: str = ""  # of the best sequence
+    streamed: bool = False  # these four are of a server's reply
+    from_text: bool = False  # it had no ids, so `sequences` are the tokens that spell its text with the least regret
+    prompt_ids: list[int] | None = None
+    prompt_tokens: int | None = None
     token_times: list[float] | None = None  # in seconds, for each token of the best sequence
     # Of one window of a clip that is decoded with timestamps.
     seek: int | None = None  # its first frame

@@ -85,6 +85,9 @@ def of_the_cells(chosen: list[Sighting], limits: list[LimitCheck], shipped: list
             and any(item.reference_tokens is None for item in cell.items)
         ),
         f"Some of the checks {unseen}, which could not be observed": lambda cell: cell.unobserved,
+        "Changes to what a server or a board runs: it cannot be hashed, so it is measured every time": lambda cell: (
+            cell.identity is None and cell.backend in BACKENDS and cell.items and cell.footprint and not cell.own_code
+        ),
         "Later changes to files of which the run holds no record": lambda cell: cell.footprint is None,
     }
     found = [(text, each.place) for text, holds in conditions.items() for each in chosen if holds(each.cell)]

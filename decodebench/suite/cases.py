@@ -23,16 +23,18 @@ def plan_case(name: str, workload: Workload, family: Family, items: list[Item]) 
     _check_transcripts(name, family, items, generate)
     decoding = decoding_of(name, family, items, generate, dict.fromkeys(generate, "workload"))
     inputs_digest = _inputs_digest(workload, items, decoding["starts"])
+    served = workload.model_dump(include={"concurrency"}, exclude_defaults=True)
     return Case(
         name=name,
         model=ModelInfo(name=checkpoint.name, digest=checkpoint.digest, replaces=checkpoint.replaces),
         family=family.name,
         folder=checkpoint.folder,
         items=items,
-        written=generate | workload.model_dump(include=OWN_KEYS),
+        written=generate | workload.model_dump(include=OWN_KEYS) | served,
         inputs_digest=inputs_digest,
         digest=cache.digest(checkpoint.digest, inputs_digest),
         **decoding,
+        **served,
         **workload.model_dump(include=OWN_KEYS),
     )
 

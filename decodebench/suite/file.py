@@ -24,7 +24,7 @@ from ..support import cache
 from ..support.bundled import PACKAGE
 from ..support.folders import repository_of
 from ..support.validation import Table, read_text, suggest, validated
-from ..targets.base import Keys
+from ..targets.base import Keys, libraries
 from .item_limit import check_inline_prompts
 from .target_keys import built_in_targets, default_targets, read_targets
 from .tolerances import Tolerances
@@ -43,6 +43,7 @@ class Workload(Table):
     prompts: list[str | list[NonNegativeInt] | dict[str, Any]] | str | None = None
     generate: dict[str, Any] = {}
     batch_size: PositiveInt = 1
+    concurrency: Annotated[int, Field(ge=1, le=256)] = 1  # requests in flight, where the target is a server
     seed: NonNegativeInt = 0
     feed: Literal["ids", "embeds"] = "ids"
     attention_mask: bool = True
@@ -145,7 +146,7 @@ class Suite(SuiteFile):
         return known[name]
 
     def target_pins(self, target: Keys) -> Pins:
-        listed = requirements.read(self.path(target.requirements)) if target.requirements else {}
+        listed = requirements.read(self.path(target.requirements), libraries()) if target.requirements else {}
         return listed | requirements.parse(target.pins, "with")
 
 

@@ -14,7 +14,7 @@ from ..precisions import tolerance_for
 from ..schema import SuiteInfo
 from ..schema.accepted import Accepted
 from ..support.validation import suggest
-from ..targets.base import backend_of
+from ..targets.base import backend_of, libraries
 from . import accepted
 from .cases import plan_case
 from .file import Suite
@@ -87,7 +87,8 @@ def choose_cells(suite: Suite, targets: Sequence[str] = (), workloads: Sequence[
 def overrides(suite: Suite, pins: Sequence[str]) -> Pins:
     if suite.python:
         return sources.overrides_met_by(suite.python, pins)
-    return sources.overrides(pins, (name for target in suite.targets.values() for name in suite.target_pins(target)))
+    named = (name for target in suite.targets.values() for name in suite.target_pins(target))
+    return sources.overrides(pins, libraries(), named)
 
 
 def _require_in_use(suite: Suite, pinned: Pins, targets: Sequence[str]) -> None:

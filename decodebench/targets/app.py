@@ -89,7 +89,9 @@ class App(OwnCode):
     keys_type = AppKeys
     keys: AppKeys
     takes_options = False
-    inputs_type = AsGiven
+
+    def inputs_type(self, family: Family) -> type[Inputs]:
+        return AsGiven
 
     def obstacle(self) -> Obstacle | None:
         file, program = self.keys.own_file, (self.keys.command or [""])[0]

@@ -3,24 +3,34 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
 from .. import environments
 from ..environments import Environment, interpreters, requirements
 from ..environments.memory import GPU, HOST, Need
-from ..environments.sources import UNDER_TEST
 from ..errors import Refused, Unavailable, Unsupported
 from ..families.base import Family
 from ..families.checkpoints import Checkpoint
 from ..families.inputs import Inputs, Segment
 from ..plan import Case, Pins, Target
-from ..precisions import FINEST_FIRST, Precision
+from ..precisions import FINEST_FIRST
 from ..support import cache
 from ..support.registry import Registered, Registry
-from ..support.validation import Table
+from ..support.validation import Table, suggest
 from .exports import Exporter
+
+
+def known_precision(name: str) -> str:
+    """Raises ValueError unless some backend has it."""
+    known = dict.fromkeys(each for backend in BACKENDS.values() for each in backend.precisions)
+    if name not in known:
+        raise ValueError(f"there is no {name!r:.80}; {suggest(name, known)}")
+    return name
+
+
+Precision = Annotated[str, AfterValidator(known_precision)]
 
 
 class Keys(Table):
@@ -69,6 +79,7 @@ class Launch:
     artifacts: dict[str, str] = field(default_factory=dict)  # name → SHA-256, of the files that run
     exporter_versions: dict[str, str] = field(default_factory=dict)
     own_artifact: bool = False
+    programs: dict[str, str] = field(default_factory=dict)  # package → version, of those that the worker starts
     own_loop: bool | None = True  # it decodes without the NumPy decoder; None where only its worker can tell
     core: str | None = None
     encoder: "Launch | None" = None  # runs the encoder in this one's place
@@ -107,13 +118,18 @@ class Backend(Registered, ABC):
     loop: ClassVar[str]  # who runs the decoding loop, for the docs
     keys_type: ClassVar[type[Keys]] = Keys
     precisions: ClassVar[tuple[str, ...]] = FINEST_FIRST
+    libraries: ClassVar[tuple[str, ...]] = ()  # the packages that it tests, and that --with may pin
+    from_conda_forge: ClassVar[dict[str, str]] = {}  # those of them that are, each with a spec of its builds
+    variables: ClassVar[tuple[str, ...]] = ()  # how the names begin of those that its runtime reads
     families: ClassVar[tuple[str, ...] | None] = None  # of models, where it does not take them all
     built_in: ClassVar[bool] = True  # its name alone is a target
     by_default: ClassVar[bool] = False  # it runs where a suite names no targets
     exports: ClassVar[bool] = False  # it runs our export, unless it is given a file
     own_code: ClassVar[bool] = False  # it runs the team's code, so all of its requirements are installed
     takes_options: ClassVar[bool] = True  # otherwise the workload only says what they are
-    inputs_type: ClassVar[type[Inputs]] = Inputs
+    serves: ClassVar[bool] = False  # it takes requests, several at a time
+    hunted_settings: ClassVar[tuple[dict[str, Any], ...]] = ()  # that `hunt` tries; none may change what is right
+    bare_script: ClassVar[str | None] = None  # the template in hunt/templates that makes its call without us
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -137,6 +153,10 @@ class Backend(Registered, ABC):
     @abstractmethod
     def launch(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:
         """Installs and exports what is missing."""
+
+    def inputs_type(self, family: Family) -> type[Inputs]:
+        """What it is given of a model's items."""
+        return Inputs
 
     def adapt(self, case: Case, family: Family) -> Case:
         """The case as this runtime means it, where that differs by design. `targets/dialects.py` has the means."""
@@ -224,7 +244,8 @@ class Backend(Registered, ABC):
 
     def holds(self, package: str) -> bool:
         """Whether one of its environments has the package without being asked."""
-        return any(package in environments.default_pins(name) for name in (self.runtime, *self.exporters))
+        names = (self.runtime, *self.exporters)
+        return package in self.from_conda_forge or any(package in environments.default_pins(name) for name in names)
 
     def uses(self, package: str) -> bool:
         """Whether a pin of the package would reach this target."""
@@ -235,7 +256,7 @@ class Backend(Registered, ABC):
         if self.runs_theirs:
             return
         written = requirements.parse(self.keys.pins)
-        if idle := [pin for package, pin in written.items() if package in UNDER_TEST and not self.holds(package)]:
+        if idle := [pin for package, pin in written.items() if package in libraries() and not self.holds(package)]:
             raise Refused(f"{', '.join(idle)} would test nothing, since this target does not use it; remove the pin")
 
     def own_interpreter(self) -> Environment | None:
@@ -257,7 +278,7 @@ class Backend(Registered, ABC):
         exported = {package for name in self.exporters for package in environments.default_pins(name)}
         only_exported = exported - {*environments.default_pins(self.runtime), self.runtime_module.replace("_", "-")}
         pins = self.target.pins
-        return {package: pins[package] for package in pins if package not in only_exported}
+        return {package: pins[package] for package in pins if package not in (*only_exported, *self.from_conda_forge)}
 
     def install(self, pins: Pins) -> Environment:
         if self.device == "cuda":
@@ -284,6 +305,11 @@ BACKENDS = Registry[Backend](__package__)
 
 def backend_of(target: Target) -> Backend:
     return BACKENDS[target.backend](target)
+
+
+def libraries() -> list[str]:
+    """That some backend tests."""
+    return list(dict.fromkeys(each for backend in BACKENDS.values() for each in backend.libraries))
 
 
 def weight_digests(inputs: Inputs) -> dict[str, str]:

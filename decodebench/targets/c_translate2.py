@@ -8,8 +8,7 @@ from .. import environments
 from ..errors import CannotMeasure, Unsupported
 from ..families.inputs import Inputs, Segment
 from ..plan import Case
-from ..precisions import Precision
-from .base import BACKENDS, Backend, Launch
+from .base import BACKENDS, Backend, Launch, Precision
 from .c_translate2_generator import AS_OPTIONS, GeneratorCall, pieces_of
 from .converted import ArtifactKeys
 from .exports import Artifact, Export, Exporter
@@ -22,6 +21,9 @@ TYPES = {"fp32": "float32", "fp16": "float16", "int16": "int16", "int8": "int8"}
 @BACKENDS.register
 class CTranslate2(Backend):
     name, rank = "ctranslate2", 61
+    bare_script = "whisper_runtime.py"
+    libraries = ("ctranslate2", "faster-whisper")
+    variables = ("CT2_",)
     loop = "faster-whisper's `transcribe`, or CTranslate2's `Generator`"
     keys_type = ArtifactKeys
     keys: ArtifactKeys

@@ -36,7 +36,10 @@ class Launcher:
                 case = replace(inputs.case, obstacle=case.obstacle)
         if self.backend.blurs_stops and case.options.num_beams > 1 and len(case.options.eos_token_id) > 1:
             case = replace(case, blurs_stops=True)
-        self.inputs = inputs if case is inputs.case else self.backend.inputs_type(case, inputs.scratch, family)
+        kind = self.backend.inputs_type(family)
+        if case.concurrency > 1 and not self.backend.serves:
+            case = replace(case, notes=[*case.notes, "concurrency has no effect, since this target is no server"])
+        self.inputs = inputs if case is inputs.case else kind(case, inputs.scratch, family)
         self._made = {} if launches is None else launches
 
     @property

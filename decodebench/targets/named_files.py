@@ -23,7 +23,7 @@ def named_by(target: Target) -> list[Path]:
         texts = list(_strings(keys["settings"]))
         paths += _paths(texts, [target.project, Path(keys["plugin"]).parent])
         paths += filter(os.path.exists, _paths(texts, [Path.cwd()]))
-    if keys.get("call") or keys.get("command"):
+    if "call" in keys:  # an application
         arguments = [part for each in keys["command"] or () for part in (each, each.rpartition("=")[2])]
         texts = [(keys["call"] or "").rpartition(":")[0], *arguments, *_strings(keys["settings"])]
         paths += _paths(texts, [Path(keys["cwd"])]) + _program_on_path(target)

@@ -30,6 +30,8 @@ class OnnxKeys(ConvertedKeys, ProviderKeys):
 @BACKENDS.register
 class OnnxRuntime(Backend):
     name, rank = "onnxruntime", 40
+    libraries = ("onnxruntime", "onnxruntime-gpu")
+    variables = ("ORT_",)
     loop = "The NumPy decoder, over our export or an optimum folder"
     keys_type = OnnxKeys
     keys: OnnxKeys

@@ -16,6 +16,8 @@ TO_IR = Export("to_openvino:export", "openvino-export")
 @BACKENDS.register
 class OpenVino(Backend):
     name, rank = "openvino", 64
+    libraries = ("openvino",)
+    variables = ("OV_",)
     loop = "The NumPy decoder, over our export or an optimum folder"
     keys_type = ArtifactKeys
     keys: ArtifactKeys

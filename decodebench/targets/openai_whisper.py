@@ -50,6 +50,8 @@ class OpenAiWhisperCall(OpenAiCall):
 @BACKENDS.register
 class OpenAiWhisper(Backend):
     name, rank = "openai-whisper", 63
+    bare_script = "whisper_runtime.py"
+    libraries = ("openai-whisper",)
     loop = "Its `transcribe`; Whisper only"
     keys_type = ArtifactKeys
     keys: ArtifactKeys

@@ -19,6 +19,8 @@ class TorchKeys(RuntimeKeys):
 @BACKENDS.register
 class TorchCpu(Backend):
     name, rank = "torch-cpu", 10
+    libraries = ("transformers", "torch")
+    variables = ("ATEN_", "PYTORCH_", "TORCH", "TRANSFORMERS_")
     loop = "transformers' `generate`, 4.28 to 5.27"
     keys_type = TorchKeys
     keys: TorchKeys

@@ -13,6 +13,8 @@ from .library_settings import for_the_worker, under_generate_settings
 @BACKENDS.register
 class TensorFlow(Backend):
     name, rank = "tensorflow", 30
+    libraries = ("tensorflow",)
+    variables = ("KERAS_", "TF_", "XLA_")
     loop = "transformers' TensorFlow `generate`, run eagerly; 4.x only"
     keys_type = RuntimeKeys
     keys: RuntimeKeys

@@ -10,9 +10,8 @@ from pydantic import model_validator
 from .. import environments
 from ..errors import CannotMeasure, Unavailable, Unsupported
 from ..families.inputs import Inputs, Segment
-from ..precisions import Precision
 from ..support import cache
-from .base import BACKENDS, Backend, Launch, Obstacle
+from .base import BACKENDS, Backend, Launch, Obstacle, Precision
 from .converted import ConvertedKeys
 from .exports import LOADER, Artifact, Export, Exporter
 from .tensorflow_eager import TensorFlow
@@ -226,6 +225,8 @@ def _own_files(artifact: Path, encoder: str | None) -> tuple[Path, Path | None]:
 @BACKENDS.register
 class TFLiteX86(TFLite):
     name, rank = "tflite-x86", 50
+    libraries = ("ai-edge-litert", "tflite-runtime")
+    variables = ("XNN",)
 
     def obstacle(self) -> Obstacle | None:
         if platform.machine() not in ("x86_64", "AMD64"):

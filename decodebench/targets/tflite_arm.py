@@ -39,6 +39,7 @@ class ArmKeys(TFLiteKeys):
 @BACKENDS.register
 class TFLiteArm(TFLite):
     name, rank = "tflite-arm", 60
+    variables = ("QEMU_",)
     keys_type = ArmKeys
     keys: ArmKeys
 

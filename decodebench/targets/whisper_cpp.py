@@ -6,8 +6,7 @@ from typing import Any
 from ..families.base import Family
 from ..families.inputs import Inputs, Segment
 from ..plan import Case
-from ..precisions import Precision
-from .base import BACKENDS, Backend, Launch
+from .base import BACKENDS, Backend, Launch, Precision
 from .converted import ArtifactKeys, one_file
 from .exports import LOADER, Artifact, Export, Exporter
 from .whisper_cpp_call import WhisperCppCall
@@ -26,6 +25,9 @@ class WhisperCppKeys(ArtifactKeys):
 @BACKENDS.register
 class WhisperCpp(Backend):
     name, rank = "whisper-cpp", 62
+    bare_script = "whisper_runtime.py"
+    libraries = ("pywhispercpp",)
+    variables = ("GGML_",)
     loop = "`whisper_full`; Whisper only"
     keys_type = WhisperCppKeys
     keys: WhisperCppKeys

@@ -12,13 +12,12 @@ from ..errors import UsageError
 from ..families.base import Family
 from ..measure.recorded.record import Record
 from ..plan import Case, ReferencePlan
-from ..precisions import FINEST_FIRST
 from ..suite.cases import plan_case
 from ..suite.file import Model, Suite, Workload
 from ..suite.models import find_model
 from ..suite.planning import plan_reference
 from ..support import cache
-from ..support.validation import suggest
+from ..targets.base import known_precision
 
 NAME = "records"  # of the workload and its model, in the suite that stands for the claim
 
@@ -39,8 +38,10 @@ class Claim:
         """Raises UsageError."""
         if not isinstance(model, str | Path):
             raise UsageError(f"model: give a checkpoint's folder or its name on the hub, not a {type(model).__name__}")
-        if precision not in FINEST_FIRST:
-            raise UsageError(f"precision: there is no {precision!r}; {suggest(str(precision), FINEST_FIRST)}")
+        try:
+            known_precision(str(precision))
+        except ValueError as error:
+            raise UsageError(f"precision: {error}") from None
         if weights and not Path(weights).exists():
             raise UsageError(f"weights: {weights} does not exist")
         generate = {key: _plain(value) for key, value in options.items() if value is not None}

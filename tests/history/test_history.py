@@ -14,6 +14,7 @@ from decodebench.errors import UsageError
 from decodebench.history import points, releases
 from decodebench.history.bisection import SLOWER, Symptom, search, verdict_on
 from decodebench.suite import load_suite
+from decodebench.targets.base import libraries
 from tests.repositories import NUMPY_OPT, asv, asv_results, commit, git
 
 WORKLOAD = '[workloads.story]\nmodel = "opt"\nprompts = [[2, 5, 7]]\ngenerate = { max_new_tokens = 4 }\n'
@@ -199,7 +200,7 @@ def test_a_history_leaves_out_the_targets_that_its_package_does_not_reach(projec
         (["history", "transformres", "4.44.2"], "would test nothing"),
         (["history", "scaling", "HEAD..HEAD", "--repo", "scaling"], "holds no commit"),
         (["history", "scaling", "HEAD", "--repo", "absent"], "not the top folder"),
-        (["bisect", "transformers", "4.52.1", "4.51.3"], "must come before"),
+        (["bisect", "transformers", "4.52.1", "4.52.1"], "are the same"),
         (["bisect", "scaling", "HEAD", "HEAD~1", "--repo", "scaling"], "not an ancestor"),
         (["bisect", "scaling", "1", "2", "--kind", "crsh"], "did you mean 'crash'"),
         (["run", "--with", "./absent"], "neither a wheel nor a folder"),
@@ -226,4 +227,4 @@ def test_a_requirement_that_cannot_be_followed_is_not_passed_over(tmp_path, line
     assert requirements.read(tmp_path / "a.txt") == {"torch": "torch==2.13.0"}
     (tmp_path / "a.txt").write_text(line)
     with pytest.raises(UsageError):
-        requirements.read(tmp_path / "a.txt")
+        requirements.read(tmp_path / "a.txt", libraries())

@@ -28,7 +28,7 @@ def test_a_sound_loop_gains_no_item_or_figure_by_that(shared_project):
     cell = run(shared_project, "own-loop", workload("w", prompts=PROMPTS))
     assert (cell.status, cell.findings, cell.regret.tokens) == ("pass", [], 18)
     assert [len(item.traces) for item in cell.items] == [1, 1, 1]
-    assert sum(each.sibling for each in shared_project.store.evidence(cell.evidence).segments) == 1
+    assert sum(bool(each.sibling) for each in shared_project.store.evidence(cell.evidence).segments) == 1
 
 
 def test_eos_past_the_limit_is_a_token_too_many(shared_project):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from decodebench.environments import arm
-from decodebench.environments.arm import conda_forge, counter, emulator
+from decodebench.environments import arm, conda_forge
+from decodebench.environments.arm import counter, emulator
 from decodebench.errors import CannotMeasure
 
 pytestmark = pytest.mark.skipif(bool(arm.obstacle() or arm.is_native()), reason="nothing is emulated here")

@@ -9,7 +9,7 @@ import pytest
 
 import decodebench
 from decodebench import environments
-from decodebench.environments.arm import conda_forge
+from decodebench.environments import conda_forge
 from decodebench.suite.file import BUILT_IN
 from tests.conftest import INSIDE
 

@@ -3,6 +3,7 @@
 import streamlit as st
 from rich.filesize import decimal
 
+from decodebench.compare.wording import request_times
 from decodebench.schema import Cell, Instructions, Latency
 from decodebench.support.text import counted, seconds
 
@@ -45,6 +46,7 @@ def _times(latency: Latency) -> dict[str, object]:
         "Real-time factor": latency.real_time_factor and f"{latency.real_time_factor:.3g}{remark}",
         "Tokens a second": latency.tokens_per_s and f"{latency.tokens_per_s:,.1f}{remark}",
         "Time to first token": latency.first_token_s and f"{seconds(latency.first_token_s)}{remark}",
+        "Requests": request_times(latency),
         "Busy samples": _busy(latency),
     }
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ...errors import CannotMeasure
 from ...support import cache, processes
-from . import conda_forge
-from .conda_forge import Packages
+from .. import conda_forge
+from ..conda_forge import Packages
 
 SOURCE = Path(__file__).with_name("counter.c")
 COMPILER = Packages("a C compiler", "linux-64", "2.28", ("gcc_impl_linux-64==16.2.0",))

@@ -11,10 +11,10 @@ from packaging.version import Version
 from ...errors import CannotMeasure, Unavailable
 from ...plan import Pins
 from ...support import cache, progress
-from .. import installs
+from .. import conda_forge, installs
+from ..conda_forge import Packages
 from ..installs import PYTHON, Environment
-from . import conda_forge, counter
-from .conda_forge import Packages
+from . import counter
 
 DEFAULT_CORE = "cortex-a72"
 # The MIDR part number of each core: LiteRT picks its kernels by it.

@@ -8,6 +8,7 @@ Each token takes one slot of the cache. `visible` shows a new token the slots in
 """
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -24,9 +25,9 @@ if (HERE / "generation_config.json").exists():
 def load(name: str, signature: str) -> tuple[Any, dict[str, Any]]:
     """A function from inputs to outputs, both by name, and the shape of each input."""
     if (HERE / f"{name}.onnx").exists():
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it reports its start before any call can forbid that
         import onnxruntime
 
-        onnxruntime.disable_telemetry_events()
         session = onnxruntime.InferenceSession(HERE / f"{name}.onnx")
         wanted, names = session.get_inputs(), [each.name for each in session.get_outputs()]
 

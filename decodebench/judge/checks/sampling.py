@@ -128,7 +128,8 @@ def _held_to_its_noise(conditions: Conditions, segments: Iterable[Evidence]) -> 
 
 
 def _redraws(evidence: Evidence) -> list[Replay]:
-    calls = evidence.plain_calls("redrawn")
+    # Text does not show which of its spellings was drawn.
+    calls = [each for each in evidence.plain_calls("redrawn") if not each.from_text]
     replays = (evidence.replay_of(call, result) for call in calls for result in range(len(call.sequences)))
     return [replay for replay in replays if replay]
 

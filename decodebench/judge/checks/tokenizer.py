@@ -40,15 +40,17 @@ class PromptIds(Check):
 
     def judge(self, evidence: Evidence) -> Outcome | None:
         made = evidence.own_prompt
-        if made is None or evidence.window:
+        if made is None or (evidence.window and not evidence.sibling):
             return None
         if made.unseen:
-            return Outcome([], observable=False, notes=(f"{made.unseen}; it was given the checkpoint's ids",))
+            return Outcome([], observable=False, notes=(made.unseen,))
         if made.error:
             message = f"its tokenizer failed: {made.error}; the checkpoint's ids were decoded in its place"
             return Outcome([PROMPT_MISMATCH.finding(message=message)])
         if made.as_the_file_splits:
             return Outcome([], notes=(TWO_READINGS,))
+        if made.count is not None:
+            return Outcome([_other_count(made)])
         return Outcome([_other_ids(made)] if made.differs else [])
 
 
@@ -69,6 +71,14 @@ class Text(Check):
         if made.error:
             return Outcome([TEXT_MISMATCH.finding(message=f"its tokenizer failed: {made.error}")])
         return Outcome([_other_text(made)] if made.differs else [])
+
+
+def _other_count(made: OwnPrompt) -> Finding:
+    expected = spell(made.expected, made.pieces)
+    shown = expected if len(expected) <= 3 * CHARACTERS_SHOWN else f"{expected[: 3 * CHARACTERS_SHOWN]}…"
+    message = f"it counts {made.count} tokens in its prompt, and the checkpoint's is {shown!r} in {len(made.expected)}"
+    facts = {"count": made.count, "expected_ids": made.expected, "expected_prompt": expected}
+    return PROMPT_MISMATCH.finding(message=message, evidence=facts)
 
 
 def _other_ids(made: OwnPrompt) -> Finding:

@@ -65,7 +65,8 @@ def _same_as(evidence: Evidence, twin: Trace | None, kind: Kind, name: str) -> O
         return Outcome([failure(twin, name)])
     if evidence.trace.error:
         return UNOBSERVABLE
-    if evidence.margin is None:
+    shows_no_margin = evidence.options.num_beams == 1 and not twin.steps and choices_of(evidence, twin) is not None
+    if evidence.margin is None or shows_no_margin:
         return _as_good_as(evidence, twin, kind, name)
     divergence = diverges(twin, evidence.trace, evidence.options)
     if divergence is None:
@@ -75,7 +76,7 @@ def _same_as(evidence: Evidence, twin: Trace | None, kind: Kind, name: str) -> O
 
 
 def _as_good_as(evidence: Evidence, twin: Trace, kind: Kind, name: str) -> Outcome:
-    """Dynamic int8 takes its scales from the whole batch, so the tokens may differ. Their regret may not."""
+    """Another batch rounds in another way, so the tokens may differ. Their regret may not."""
     if choices_of(evidence, evidence.trace) is None or choices_of(evidence, twin) is None:
         return UNOBSERVABLE
     own, twins = first_beyond_tolerance(evidence, evidence.trace), first_beyond_tolerance(evidence, twin)

@@ -10,6 +10,11 @@ from ..segment import judge_segment
 from ..set_aside import WATCHED_IS_RIGHT
 from .completes import CRASH, ONLY_SOME_CALLS, TIMEOUT, failure
 
+WHOLE_IS_RIGHT = {
+    "cause": "An earlier reply to the same request, which came whole, is right.",
+    "fix": "Look at how pieces are held back and flushed at the end, and at what one request leaves to the next.",
+}
+
 
 @CHECKS.register
 class Untraced(Check):
@@ -25,7 +30,7 @@ class Untraced(Check):
         for call in evidence.plain_calls("untraced"):
             if call.error or not any(_same_output(call, other, evidence) for other in judged):
                 judged.append(call)
-                findings += _judge_call(call, evidence, "in an earlier call" if call.steps else "when not traced")
+                findings += _judge_call(call, evidence, _when(call))
         if (greedy := evidence.decode("greedy")) and greedy.error:
             findings.append(failure(greedy, "the same call without do_sample"))
         for call in evidence.plain_calls("redrawn"):
@@ -35,6 +40,10 @@ class Untraced(Check):
             ]:
                 return Outcome(findings + found)
         return Outcome(findings)
+
+
+def _when(call: Trace) -> str:
+    return "when streamed" if call.streamed else "in an earlier call" if call.steps else "when not traced"
 
 
 def _same_output(call: Trace, other: Trace, evidence: Evidence) -> bool:
@@ -51,7 +60,8 @@ def _judge_call(call: Trace, evidence: Evidence, when: str) -> list[Finding]:
     }
     found = judge_segment(replace(evidence, trace=call, decodes=of_the_reference)).findings
     if found and not evidence.options.do_sample and _watched_is_right(replace(evidence, decodes=of_the_reference)):
-        found = [each.model_copy(update=WATCHED_IS_RIGHT) if each.fails else each for each in found]
+        advice = WHOLE_IS_RIGHT if call.streamed else WATCHED_IS_RIGHT
+        found = [each.model_copy(update=advice) if each.fails else each for each in found]
     return [
         each.model_copy(
             update={

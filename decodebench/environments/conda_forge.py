@@ -1,16 +1,17 @@
 """Packages from conda-forge, for this machine or for an emulated one."""
 
 import json
+import platform
 import shutil
 import sys
 import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from ...errors import CannotMeasure
-from ...support import cache, processes, progress
+from ..errors import CannotMeasure
+from ..support import cache, processes, progress
 
-INSTALLER = Path(__file__).with_name("installer.py")
+INSTALLER = Path(__file__).with_name("conda_installer.py")
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,20 @@ class Packages:
     subdir: str  # conda's name for the platform
     glibc: str  # the oldest that they must run on
     pins: tuple[str, ...]
-    unwanted: tuple[str, ...] = ()  # among their dependencies
+    unwanted: tuple[str, ...] = ()  # among their dependencies; "*" is all
     trimmed: tuple[str, ...] = ()  # folders to remove
+
+
+def for_this_machine(name: str, *pins: str, alone: bool = False) -> Packages:
+    """With `alone`, without their dependencies."""
+    subdir = "linux-64" if platform.machine() == "x86_64" else f"linux-{platform.machine()}"
+    return Packages(name, subdir, "2.28", pins, unwanted=("*",) * alone)
+
+
+def releases(spec: str) -> list[str]:
+    """The versions that have a build for this machine which fits the spec, such as "llama.cpp * cpu_*"."""
+    with tempfile.TemporaryDirectory() as downloads:
+        return _run(for_this_machine(spec.split()[0], spec), "listed", downloads)
 
 
 def ensure(packages: Packages) -> tuple[Path, list[str]]:
@@ -36,10 +49,15 @@ def install(packages: Packages, prefix: Path) -> list[str]:
     Downloads are kept only beside the prefix and only meanwhile, so a killed install leaves nothing to the next.
     """
     with progress.bar(f"Installing {packages.name}"), tempfile.TemporaryDirectory(dir=prefix.parent) as downloads:
-        done = processes.run([sys.executable, "-P", INSTALLER, json.dumps(asdict(packages)), prefix, downloads])
-    if done.returncode:
-        why = processes.last_words(done.stderr, 300)
-        raise CannotMeasure(f"{packages.name} could not be installed from conda-forge: {why}")
+        builds = _run(packages, "installed", downloads, prefix)
     for name in packages.trimmed:
         shutil.rmtree(prefix / name)
+    return builds
+
+
+def _run(packages: Packages, what: str, *folders: str | Path) -> list[str]:
+    done = processes.run([sys.executable, "-P", INSTALLER, json.dumps(asdict(packages)), *folders])
+    if done.returncode:
+        why = processes.last_words(done.stderr, 300)
+        raise CannotMeasure(f"{packages.name} could not be {what} from conda-forge: {why}")
     return done.stdout.split()

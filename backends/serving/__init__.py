@@ -1,0 +1,1 @@
+"""Servers that speak OpenAI's protocol: starting one, asking it, and reading what it says."""
