@@ -25,8 +25,9 @@ OF_ANY_SEARCH = {"repetition_penalty": "repeat_penalty"}
 class LlamaCpp(Server):
     def __init__(self, program: str, path: str, flags: list[str], cache: str, cwd: str) -> None:
         command = [program, "--model", "{artifact}", *flags, "--host", "{host}", "--port", "{port}"]
-        # Reasoning stays in the text, as it was generated.
-        super().__init__({"reasoning_format": "none"}, command=command, cwd=cwd, artifact=path)
+        settings = {"reasoning_format": "none"}  # reasoning stays in the text, as it was generated
+        variables: dict[str, str | None] = {"GGML_NO_BACKTRACE": "1"}  # which would bury its last words
+        super().__init__(settings, command=command, cwd=cwd, artifact=path, variables=variables)
         self._top, self.arithmetic = self._url.removesuffix("/v1"), {"cache": cache}
         self._flags, self._ids = flags, lru_cache(self._tokenised)
         self._defaults = self._client.get(f"{self._top}/props")["default_generation_settings"]["params"]

@@ -39,7 +39,7 @@ class GenAi(Adapter):
         require_plain_feed(request)
         ends = request.options.eos_token_id if "eos_token_id" in request.fields else None
         if ends != self._ends:
-            self._model, self._ends = self._load({} if ends is None else {"eos_token_id": ends}), ends
+            self._model, self._ends = self._load(*_ending_on(ends)), ends
 
     def decode(self, request: Request, recorder: Recorder | None = None, clock: Clock | None = None) -> list[Output]:
         options = request.options
@@ -56,17 +56,14 @@ class GenAi(Adapter):
         return [Output(sequences[item * count :][:count]) for item in range(len(ids))]
 
     def described(self, request: Request) -> dict[str, Any]:
-        overlay = self._overlays[-1] | ({} if self._ends is None else {"eos_token_id": self._ends})
-        return {
-            "overlay": overlay,
-            "search": self._search | self._search_options(request),
-            "ids": self._padded(request),
-        }
+        overlays = list(filter(None, [self._overlays[-1], *_ending_on(self._ends)]))
+        search = self._search | self._search_options(request)
+        return {"overlays": overlays, "search": search, "ids": self._padded(request)}
 
-    def _load(self, overlay: dict[str, Any]) -> Any:
+    def _load(self, *overlays: dict[str, Any]) -> Any:
         with under_test():
             config = genai.Config(self._folder)
-            for each in (*self._overlays, overlay):
+            for each in (*self._overlays, *overlays):
                 config.overlay(json.dumps({"model": each}))
             return genai.Model(config)
 
@@ -115,7 +112,18 @@ class GenAi(Adapter):
         for tokens, end in zip(sequences, ends, strict=False):
             if len(tokens) < options.max_new_tokens and set(tokens).isdisjoint(options.eos_token_id):
                 tokens.append(end)
-        return sequences
+        return [_unpadded(each, options.eos_token_id, self._config["pad_token_id"]) for each in sequences]
+
+
+def _unpadded(tokens: list[int], ends: list[int], pad: int) -> list[int]:
+    """A finished row is filled up with the folder's pad id, whichever the workload names."""
+    length = next((at + 1 for at, token in enumerate(tokens) if token in ends), len(tokens))
+    return tokens[:length] if set(tokens[length:]) <= {pad} else tokens
+
+
+def _ending_on(ends: list[int] | None) -> list[dict[str, Any]]:
+    """A list is added to the folder's ids, and only a single id takes their place."""
+    return [{"eos_token_id": each} for each in (ends[0], ends[1:]) if each != []] if ends else []
 
 
 def _show(generator: Any, recorder: Recorder, ids: np.ndarray) -> None:

@@ -99,7 +99,7 @@ class Options:
     def length_divisor(self, tokens: list[int]) -> float:
         """Of a beam's sum. `tokens` has its EOS, if it came to one."""
         omitted = self.searches.length_omits_eos and tokens[-1] in self.eos_token_id
-        length = max(1, len(tokens) - omitted) + self.searches.counted_prompt
+        length = max(1, len(tokens) - omitted + self.searches.counted_prompt)
         return float(((5 + length) / 6 if self.searches.gnmt_length else length) ** self.length_penalty)
 
     @property

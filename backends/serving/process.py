@@ -17,7 +17,7 @@ from ..errors import CannotMeasure, Refused
 
 HOST = "127.0.0.1"
 START_S, LOOK_S = 540, 0.05  # the host waits a little longer for a load
-LAST_WORDS = 600  # bytes of its output
+LAST_WORDS, LAST_LINES = 600, 2  # the most bytes and lines of its output that an error shows
 LISTENING = "0A"  # in /proc/net/tcp
 
 
@@ -67,7 +67,8 @@ class ServerProcess:
 
     def _last_words(self) -> str:
         start = max(os.fstat(self._log.fileno()).st_size - LAST_WORDS, 0)
-        return " ".join(os.pread(self._log.fileno(), LAST_WORDS, start).decode(errors="replace").split())
+        lines = os.pread(self._log.fileno(), LAST_WORDS, start).decode(errors="replace").strip().splitlines()
+        return " ".join(" ".join(lines[-LAST_LINES:]).split())
 
 
 def _addresses(port: int) -> Iterator[ipaddress.IPv4Address | ipaddress.IPv6Address]:

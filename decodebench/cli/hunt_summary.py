@@ -48,9 +48,7 @@ def print_hunt(hunt: Hunt, stderr: bool, can_waive: bool = False) -> None:
     covered = hunt.covered
     say(f"Covered {counted(len(covered.options), 'option')}: {', '.join(covered.options)}.")
     pairs, triples = (comb(len(covered.options), size) for size in (2, 3))
-    say(
-        f"Covered {len(covered.pairs)} of {pairs} pairs, which --json lists, and {covered.triples} of {triples} triples."
-    )
+    say(f"Covered {len(covered.pairs)} of {pairs} pairs (see --json) and {covered.triples} of {triples} triples.")
     if covered.missed:
         say(f"Not covered: {', '.join(covered.missed)}.")
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(hunt.outcomes.items()))

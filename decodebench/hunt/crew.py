@@ -108,6 +108,11 @@ class Hand:
     def inputs(self, trial: Trial) -> Inputs:
         return Inputs(trial.case(), self._scratch, trial.ground.family)
 
+    def is_taken(self, trial: Trial) -> bool:
+        """By any of its model's targets, as far as is known without a worker."""
+        launchers = (Launcher(self._target(trial, name)[0], self.inputs(trial)) for name in trial.ground.targets)
+        return any(not each.inputs.case.obstacle for each in launchers)
+
     def launch(self, trial: Trial, target: str) -> Launch:
         return self._session(trial, target)[0].launch
 

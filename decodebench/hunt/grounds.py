@@ -70,8 +70,10 @@ def grounds_of(suite: Suite, plan: Plan) -> list[Ground]:
         # The options choose the language and the prompt, and no transcript survives them.
         bare = [replace(clip, transcript=None, language=None, prompt=None) for clip in clips.values()]
         ground = Ground(model, family_of(cases[0]), targets, bare[:MOST_INPUTS], [*prompts.values()][:MOST_INPUTS])
-        settings = [each for target in targets for each in backend_of(plan.targets[target]).hunted_settings]
-        found.append(replace(ground, settings=settings))
+        backends = [backend_of(plan.targets[target]) for target in targets]
+        settings = [each for backend in backends for each in backend.hunted_settings]
+        greedy = {"do_sample": False} if any(backend.serves for backend in backends) else {}
+        found.append(replace(ground, settings=settings, greedy=greedy))
     if not found:
         raise UsageError(f"{', '.join(plan.targets)} takes none of the models of {suite.name}")
     return found

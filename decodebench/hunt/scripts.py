@@ -77,7 +77,11 @@ def _on_a_runtime(group: Group, hand: Hand, target: Target, template: str) -> li
         decodes = {"expected": result.decode(segment, "reference")} if "reference" in segment.decodes else {}
         decodes["as-found"] = found
         outputs = {name: [content(each, options) for each in own.sequences] for name, own in decodes.items()}
-    tests = [{"name": "raises"}] if found.error else [{"name": name, "output": own} for name, own in outputs.items()]
+    tests = (
+        [{"name": "dies"}, {"name": "raises"}]
+        if found.error
+        else [{"name": name, "output": own} for name, own in outputs.items()]
+    )
     facts["eos"] = options.eos_token_id
     return [Script(facts | {"test": test}, template=template, files=files) for test in tests]
 

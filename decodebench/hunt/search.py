@@ -22,6 +22,7 @@ from .folders import Catch
 from .grounds import shares_of, with_likely_tokens
 from .groups import Group, Sorter
 from .known import known_trials
+from .refusals import refused_options
 from .strategies import option_names
 from .symptoms import Symptom, symptoms_of
 from .tally import Tally
@@ -93,8 +94,9 @@ class Search:
     def _hunt_on(self, ground: Ground, crew: Crew, end: int, advance: Callable[[], None]) -> None:
         self.tally.offered |= option_names(ground)
         dealer = Dealer(ground, self._seed)
+        (refused,) = crew.each([lambda hand: refused_options(ground, hand.is_taken)])
         for size in chain([FIRST_ROUND], repeat(ROUND)):
-            trials = dealer.deal(min(size, end - self.tally.cases), self.tally.hopeless)
+            trials = dealer.deal(min(size, end - self.tally.cases), self.tally.hopeless | refused)
             if not (trials and ground.targets):
                 return
             for results in crew.each(partial(_attempt, trial) for trial in trials):

@@ -54,10 +54,12 @@ def fewer_options(trial: Trial) -> Iterator[Trial]:
         yield replace(trial, inputs=[each[-min(map(len, trial.inputs)) :] for each in trial.inputs])
     if trial.draws:
         yield replace(trial, draws=0)
+    if trial.ground.greedy and trial.options.get("do_sample"):
+        yield trial.with_options(**dict.fromkeys(GO_WITH["do_sample"]), **trial.ground.greedy)
     if "max_length" in trial.options:
         steps = min(start.options.max_new_tokens for start in trial.case().starts.values())
         yield trial.with_options(max_length=None, max_new_tokens=steps)
-    needed = {"max_new_tokens", "max_length", *map(COMPANIONS.get, trial.options)}
+    needed = {"max_new_tokens", "max_length", *trial.ground.greedy, *map(COMPANIONS.get, trial.options)}
     for name in reversed(trial.options):
         if name not in needed:
             yield trial.with_options(**{name: None})

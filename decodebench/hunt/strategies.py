@@ -67,7 +67,7 @@ def _of_search(ground: Ground, search: str, without: Collection[str]) -> st.Sear
 
     @st.composite
     def trials(draw: st.DrawFn) -> Trial:
-        options: dict[str, Any] = {"max_new_tokens": draw(lengths)}
+        options: dict[str, Any] = {"max_new_tokens": draw(lengths)} | ground.greedy
         if "num_beams" in _needs(search):
             options["num_beams"] = draw(beams)
         if "do_sample" in _needs(search):

@@ -25,6 +25,7 @@ class Ground:
     prompts: list[list[int]]
     likely: list[int] = field(default_factory=list)  # what the model gives for those, so that bans and EOS ids bite
     settings: list[dict[str, Any]] = field(default_factory=list)  # that some of its targets are tried with
+    greedy: dict[str, Any] = field(default_factory=dict)  # the options that keep them all from sampling
 
     @property
     def eos(self) -> list[int]:
@@ -38,7 +39,7 @@ class Ground:
 
     def plain_trials(self) -> list["Trial"]:
         inputs: list[Item | list[int]] = [*self.clips, *self.prompts]
-        return [Trial(self, [each], {"max_new_tokens": 8}) for each in inputs]
+        return [Trial(self, [each], {"max_new_tokens": 8} | self.greedy) for each in inputs]
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,10 @@ class Trial:
     def traits(self) -> set[str]:
         """The names of those, and whether its batch needs padding."""
         uneven = len({len(each) for each in self.inputs if isinstance(each, list)}) > 1
-        return {*self.written, *self.options.get(SETTINGS, ()), *["padding"] * uneven} - {SETTINGS}
+        names = {
+            name for name, value in self.written.items() if name != SETTINGS and (name, value) != ("do_sample", False)
+        }
+        return {*names, *self.options.get(SETTINGS, ()), *["padding"] * uneven}
 
     @property
     def size(self) -> tuple[int, int]:

@@ -77,7 +77,7 @@ class LlamaCpp(Serving):
         {"batch-size": 32, "ubatch-size": 4},
         {"cache-reuse": 2},
         {"spec-type": "ngram-simple", "spec-ngram-simple-size-n": 2, "spec-ngram-simple-size-m": 4},
-        {"backend-sampling": True},
+        {"backend-sampling": True, "top-k": 20},  # it aborts on a top-k that is larger than the vocabulary
     )
     bare_script = "llama_cpp.py"
 

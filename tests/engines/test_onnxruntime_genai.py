@@ -12,7 +12,7 @@ from tests.engines.suites import GREEDY, cell_of, told
 from tests.judge.planting import roots
 
 PASS = ("pass", None, [])
-ENDS = "eos_token_id = [2, 9, 14]"
+ENDS = "eos_token_id = [7, 9, 23]"
 
 
 def genai(project, *arguments, **keys):

@@ -2,10 +2,14 @@
 
 import json
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 
 def fails(script: Path) -> bool:
+    if script.stem == "dies":  # and would take this process with it
+        return subprocess.run([sys.executable, script]).returncode < 0
     try:
         runpy.run_path(str(script))
     except AssertionError:

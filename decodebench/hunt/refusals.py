@@ -1,0 +1,33 @@
+"""The options that none of a model's targets takes. They are not drawn, so that no case is spent on a skip."""
+
+from collections.abc import Callable
+
+from .contradictions import contradiction
+from .strategies import draw_trials
+from .trials import Ground, Trial
+
+SEARCHES = ({}, {"do_sample": True}, {"num_beams": 4})
+DRAWN, VALUES = 300, 2  # trials, from which so many values of each option are tried
+
+
+def refused_options(ground: Ground, is_taken: Callable[[Trial], bool]) -> set[str]:
+    """Each is refused under some search, and taken under none in which it has an effect."""
+    values: dict[str, list[object]] = {}
+    for trial in draw_trials(ground, DRAWN, 0):
+        for name, value in trial.options.items():
+            own = values.setdefault(name, [])
+            own += [value] * (value not in own and len(own) < VALUES)
+    first = ground.plain_trials()[0]
+    searches = [each for search in SEARCHES if is_taken(each := first.with_options(**search))]
+    refused = set()
+    for name, own in values.items():
+        trials = [
+            each
+            for search in searches
+            for value in own
+            if not contradiction(each := search.with_options(**{name: value}))
+        ]
+        taken = list(filter(is_taken, trials))
+        if len(taken) < len(trials) and not any(name in each.case().in_force for each in taken):
+            refused.add(name)
+    return refused
