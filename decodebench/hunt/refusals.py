@@ -1,12 +1,13 @@
 """The options that none of a model's targets takes. They are not drawn, so that no case is spent on a skip."""
 
 from collections.abc import Callable
+from typing import Any
 
 from .contradictions import contradiction
 from .strategies import draw_trials
 from .trials import Ground, Trial
 
-SEARCHES = ({}, {"do_sample": True}, {"num_beams": 4})
+SEARCHES: tuple[dict[str, Any], ...] = ({}, {"do_sample": True}, {"num_beams": 4})
 DRAWN, VALUES = 300, 2  # trials, from which so many values of each option are tried
 
 

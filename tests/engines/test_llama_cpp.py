@@ -1,14 +1,17 @@
 """conda-forge's llama-server, on a GGUF that its own tools make."""
 
+import json
+
 import pytest
 
 from decodebench.errors import UsageError
 from decodebench.history import releases
 from decodebench.targets.llama_cpp import BUILD
-from tests.engines.suites import GREEDY, MORE_CHATS, cell_of, told
+from tests.engines.suites import GREEDY, MORE_CHATS, cell_of, inline, told
 from tests.judge.planting import roots
 
 PASS = ("pass", None, [])
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def llama(project, *arguments, **keys):
@@ -82,6 +85,15 @@ def test_the_teams_own_binary_and_file_are_never_reused(project, gguf, llama_ser
 def test_it_cannot_be_told_to_listen_elsewhere(project):
     with pytest.raises(UsageError, match="host"):
         llama(project, settings={"host": "0.0.0.0"})
+
+
+@pytest.mark.slow
+def test_bisect_names_the_build_that_keeps_smollm2s_system_prompt(project):
+    chat = inline([{"messages": [{"role": "user", "content": "Hi"}]}])
+    suite = f'models.smol.source = "{SMOL}"\ntargets.t.backend = "llama-cpp"\ntiming.samples = 0\n'
+    project.write(suite + f'workloads.w = {{ model = "smol", prompts = {chat}, generate = {{ {GREEDY} }} }}\n')
+    result = json.loads(project.command("bisect", "llama-cpp", BUILD, "6191", "--json").stdout)
+    assert result["mended"] and 6191 <= int(result["first_bad"]) < int(result["last_good"]) <= int(BUILD)
 
 
 def test_its_builds_are_its_releases(workers):

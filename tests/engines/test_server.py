@@ -230,6 +230,12 @@ def test_keys_that_cannot_work_or_would_store_a_secret_are_refused(project, keys
     assert KEY not in str(refusal.value)
 
 
+def test_a_command_that_listens_beyond_loopback_is_stopped(project):
+    idle = "import socket, sys, time; held = socket.create_server(('', int(sys.argv[1]))); time.sleep(600)"
+    cell = cell_of(project, "server", command=[sys.executable, "-c", idle, "{port}"])
+    assert (cell.status, cell.findings) == ("skipped", [])
+
+
 def test_a_command_that_ends_is_an_error(project):
     cell = cell_of(project, "server", command=[sys.executable, "-c", "raise SystemExit(4)", "{port}"])
     assert (cell.status, cell.findings) == ("error", [])

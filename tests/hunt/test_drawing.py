@@ -1,6 +1,7 @@
 """The cases that a hunt draws. No worker is needed."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import pytest
 
@@ -10,8 +11,9 @@ from decodebench.hunt import run_hunt
 from decodebench.hunt.contradictions import contradiction
 from decodebench.hunt.dealing import Dealer
 from decodebench.hunt.grounds import grounds_of, plan_hunt, shares_of
+from decodebench.hunt.refusals import refused_options
 from decodebench.hunt.small_models import small_suite
-from decodebench.hunt.strategies import option_names
+from decodebench.hunt.strategies import draw_trials, option_names
 from decodebench.hunt.trials import Trial
 from decodebench.store import Store
 from decodebench.suite import load_suite
@@ -38,6 +40,28 @@ def test_cases_are_distinct_and_valid_and_reach_every_option(grounds, which):
     assert len({trial.key for trial in trials}) == 250
     assert not any(map(contradiction, trials))
     assert {name for trial in trials for name in trial.written} - {"seed"} == option_names(grounds[which])
+
+
+def test_values_are_aimed_at_their_edges(grounds):
+    aimed = {"no_repeat_ngram_size", "min_new_tokens"}
+    trials = draw_trials(grounds[0], 300, 0, option_names(grounds[0]) - aimed)
+    widths = [(max(map(len, trial.inputs)), trial.options) for trial in trials]
+    assert any(options.get("no_repeat_ngram_size", 0) >= width > 3 for width, options in widths)
+    assert any(options.get("min_new_tokens") == options.get("max_new_tokens", 0) > 3 for _, options in widths)
+
+
+def test_dealing_covers_more_triples_than_drawing(grounds):
+    def triples(trials):
+        return {each for trial in trials for each in combinations(sorted(trial.traits - {"seed", "max_new_tokens"}), 3)}
+
+    assert len(triples(Dealer(grounds[0], 0).deal(100, ()))) > 1.5 * len(triples(draw_trials(grounds[0], 100, 0)))
+
+
+def test_only_an_option_that_is_never_taken_counts_as_refused(grounds):
+    def is_taken(trial):
+        return "typical_p" not in trial.options and not {"num_beams", "repetition_penalty"} <= trial.traits
+
+    assert refused_options(grounds[0], is_taken) == {"typical_p"}
 
 
 def test_prompts_go_down_to_one_token_and_options_can_be_left_out(grounds):
