@@ -1,8 +1,9 @@
-"""A language model in onnxruntime-genai's own loop. The host has refused the options that it lacks."""
+"""A model in onnxruntime-genai's own loop. The host has refused the options that it lacks."""
 
 from __future__ import annotations
 
 import json
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..processing import Processor
 from ..recorder import Recorder
 from ..request import Output, Request
 from ..settings import under_settings
-from .base import Adapter, require_plain_feed
+from .base import Adapter, require_plain_feed, require_short
 
 RELEASE = f"onnxruntime-genai {genai.__version__}"
 
@@ -32,11 +33,12 @@ class GenAi(Adapter):
         self._ends: list[int] | None = None
         self._model = under_settings(self._load, settings.get("model", {}), RELEASE)
         self._overlays.append(settings.get("model", {}))
-        self.processor = _Tokenizer(self._model)
+        self.processor = _Processor(self._model)
 
     def check(self, request: Request) -> None:
         """Other EOS ids need another load, which comes before the clock starts."""
         require_plain_feed(request)
+        require_short(request)
         ends = request.options.eos_token_id if "eos_token_id" in request.fields else None
         if ends != self._ends:
             self._model, self._ends = self._load(*_ending_on(ends)), ends
@@ -55,7 +57,9 @@ class GenAi(Adapter):
         count = options.num_return_sequences
         return [Output(sequences[item * count :][:count]) for item in range(len(ids))]
 
-    def described(self, request: Request) -> dict[str, Any]:
+    def described(self, request: Request) -> dict[str, Any] | None:
+        if request.features is not None:
+            return None
         overlays = list(filter(None, [self._overlays[-1], *_ending_on(self._ends)]))
         search = self._search | self._search_options(request)
         return {"overlays": overlays, "search": search, "ids": self._padded(request)}
@@ -92,7 +96,12 @@ class GenAi(Adapter):
     ) -> list[list[int]]:
         options, so_far = request.options, request.padded()[0]
         with under_test():
-            generator.append_tokens(ids)
+            if request.features is None:
+                generator.append_tokens(ids)
+            else:
+                inputs = genai.NamedTensors()
+                inputs["audio_features"], inputs["input_ids"] = np.ascontiguousarray(request.features), ids
+                generator.set_inputs(inputs)
         while not generator.is_done():
             if recorder:
                 _show(generator, recorder, so_far)
@@ -135,10 +144,23 @@ def _show(generator: Any, recorder: Recorder, ids: np.ndarray) -> None:
             generator.set_logits(scores.reshape(logits.shape))
 
 
-class _Tokenizer(Processor):
+def _as_wave(audio: np.ndarray, rate: int) -> bytes:
+    """Mono, in floats, so that no sample is rounded."""
+    data = audio.astype("<f4").tobytes()
+    head = b"RIFF", 36 + len(data), b"WAVEfmt ", 16, 3, 1, rate, 4 * rate, 4, 32, b"data", len(data)
+    return struct.pack("<4sI8sIHHIIHH4sI", *head) + data
+
+
+class _Processor(Processor):
     def __init__(self, model: Any) -> None:
         with under_test():
-            self._own = genai.Tokenizer(model)
+            self._model, self._own = model, genai.Tokenizer(model)
+
+    def features(self, clip: dict[str, Any]) -> np.ndarray:
+        with under_test():
+            audios = genai.Audios.open_bytes(_as_wave(clip["audio"], clip["rate"]))
+            inputs = self._model.create_multimodal_processor()(["<|startoftranscript|>"], audios=audios)
+            return np.array(inputs["audio_features"].as_numpy()[0])
 
     def ids(self, prompt: str | list[dict[str, Any]]) -> list[int]:
         if not isinstance(prompt, str) and prompt[-1]["role"] == "assistant":

@@ -155,6 +155,11 @@ class Crew(ExitStack):
         self._idle = [self.enter_context(closing(Hand(plan, scratch, self._cores))) for _ in range(size)]
         self._pool = self.enter_context(thread_pool(size))
 
+    @property
+    def any_hand(self) -> Hand:
+        """For what needs no worker."""
+        return self._idle[0]
+
     def each(self, jobs: Iterable[Callable[[Hand], T]]) -> Iterator[T]:
         """Side by side, with the results in the jobs' order, so that timing decides nothing."""
         return self._pool.map(self._work, jobs)

@@ -1,7 +1,7 @@
 """Chooses among drawn trials. Hypothesis draws many that are much alike, so the rarest sets of options win."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import combinations
 
 from .contradictions import contradiction
@@ -18,14 +18,14 @@ class Dealer:
         self._seen: set[str] = set()
         self._tried = Counter[tuple[str, ...]]()
 
-    def deal(self, count: int, without: Collection[str]) -> list[Trial]:
-        """Fewer only if nothing new is left. None contradicts itself, or has an option of `without`."""
+    def deal(self, count: int, without: Collection[str], is_taken: Callable[[Trial], bool] = bool) -> list[Trial]:
+        """Fewer only if nothing new is left. Each is taken, and none contradicts itself or has one of `without`."""
         dealt: list[Trial] = []
         while len(dealt) < count and (drawn := self._draw(RIVALS * (count - len(dealt)), without)):
             seats = max(RIVALS, len(drawn) // (count - len(dealt)))
             for first in range(0, len(drawn), seats)[: count - len(dealt)]:  # neighbours are the most alike
                 rivals = sorted(drawn[first : first + seats], key=self._novelty, reverse=True)
-                if trial := next((each for each in rivals if not contradiction(each)), None):
+                if trial := next((each for each in rivals if not contradiction(each) and is_taken(each)), None):
                     dealt.append(trial)
                     self._tried.update(_sets_of(trial))
         return sorted(dealt, key=lambda each: str(each.options.get(SETTINGS)))  # other settings need another start

@@ -77,11 +77,9 @@ def _on_a_runtime(group: Group, hand: Hand, target: Target, template: str) -> li
         decodes = {"expected": result.decode(segment, "reference")} if "reference" in segment.decodes else {}
         decodes["as-found"] = found
         outputs = {name: [content(each, options) for each in own.sequences] for name, own in decodes.items()}
-    tests = (
-        [{"name": "dies"}, {"name": "raises"}]
-        if found.error
-        else [{"name": name, "output": own} for name, own in outputs.items()]
-    )
+        if outputs.get("expected") == outputs["as-found"]:  # the fault is not in the tokens
+            outputs = {"text": segment.own_text.expected} if segment.own_text and segment.own_text.differs else {}
+    tests = [{"name": "raises"}] if found.error else [{"name": name, "output": own} for name, own in outputs.items()]
     facts["eos"] = options.eos_token_id
     return [Script(facts | {"test": test}, template=template, files=files) for test in tests]
 
@@ -160,7 +158,7 @@ def _rules(finding: Finding) -> Iterator[dict[str, Any]]:
 
 
 def first_that_fails(candidates: list[list[Script]], model: Path, launch: Launch, folder: Path) -> list[Script | None]:
-    """Of each fault's candidates. One process tries them all, since importing the library is most of the cost."""
+    """Of each fault's candidates. One process tries all those on transformers, whose import is most of the cost."""
     environment = launch.environment
     if environment.remote or not any(candidates):
         return [None] * len(candidates)
@@ -172,7 +170,8 @@ def first_that_fails(candidates: list[list[Script]], model: Path, launch: Launch
         for script, path in zip(own, places, strict=True):
             path.parent.mkdir(parents=True)
             script.write(path, repr(str(model)))
-    (folder / "scripts.json").write_text(json.dumps([list(map(str, each)) for each in paths]))
+    apart = any(script.files for own in candidates for script in own)  # a native runtime may take its process along
+    (folder / "scripts.json").write_text(json.dumps({"apart": apart, "faults": [list(map(str, own)) for own in paths]}))
     variables = variables_for(environment, 1)
     if program := launch.settings.get("program"):
         variables["PATH"] = os.pathsep.join([str(Path(program).parent), *os.get_exec_path()])

@@ -93,11 +93,14 @@ class Search:
 
     def _hunt_on(self, ground: Ground, crew: Crew, end: int, advance: Callable[[], None]) -> None:
         self.tally.offered |= option_names(ground)
+        if not ground.targets:
+            return
         dealer = Dealer(ground, self._seed)
-        (refused,) = crew.each([lambda hand: refused_options(ground, hand.is_taken)])
+        is_taken = crew.any_hand.is_taken
+        refused = refused_options(ground, is_taken)
         for size in chain([FIRST_ROUND], repeat(ROUND)):
-            trials = dealer.deal(min(size, end - self.tally.cases), self.tally.hopeless | refused)
-            if not (trials and ground.targets):
+            trials = dealer.deal(min(size, end - self.tally.cases), self.tally.hopeless | refused, is_taken)
+            if not trials:
                 return
             for results in crew.each(partial(_attempt, trial) for trial in trials):
                 for result in results:

@@ -40,7 +40,6 @@ class GenAi(Backend):
     precisions = ("fp32", "int4")
     libraries = ("onnxruntime-genai",)
     variables = ("ORT_", "ORTGENAI_")
-    families = ("causal",)
     exports = True
     hunted_settings = ({"past_present_share_buffer": False}, {"chunk_size": 2})
     bare_script = "onnxruntime_genai.py"
@@ -69,6 +68,10 @@ class GenAi(Backend):
         adapting.keep_defaults(family, self._defaults(exporter), given)
         adapting.take_only((*SEARCH, "min_new_tokens"))
         options = adapting.options
+        if adapting.case.long_form:
+            adapting.refuse("return_timestamps")
+        if any(None in each.prompt for each in case.starts.values()):
+            adapting.refuse("detecting the language", "write `language`")
         if without_the_checkpoints(family):
             adapting.change(dialect=Dialect(own_defaults=True))
         if options.num_beams > 1:
@@ -115,5 +118,7 @@ class GenAi(Backend):
         with suppress(CannotMeasure, Unsupported, OSError, ValueError, KeyError):
             if not self.obstacle():
                 search = json.loads((self._artifact(exporter).folder / CONFIG).read_bytes())["search"]
-                return {name: search[name] for name in SEARCH if search.get(name) is not None}
+                # To Whisper, even a temperature of 1 would mean sampling.
+                usual = {"temperature": 1}
+                return {name: search[name] for name in SEARCH if search.get(name) not in (None, usual.get(name))}
         return {}

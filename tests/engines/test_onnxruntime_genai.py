@@ -59,6 +59,17 @@ def test_a_teams_folder_is_judged_as_it_is(project, genai_folder, file, old, new
     assert found or cell.in_force["repetition_penalty"].source == "runtime"
 
 
+@pytest.mark.slow
+def test_whisper_passes_with_its_own_features_and_what_it_lacks_is_skipped(project, speech):
+    clip = speech / "en_ljspeech_LJ002-0035.wav"
+    suite = 'models.w.source = "openai/whisper-tiny"\ntargets.t.backend = "onnxruntime-genai"\ntiming.samples = 0\n'
+    for name, generate in {"greedy": 'language = "en"', "beams": 'language = "en", num_beams = 3', "any": ""}.items():
+        suite += f'workloads.{name} = {{ model = "w", inputs = "{clip}", generate = {{ {generate} }} }}\n'
+    cells = project.run(suite)
+    assert [cells[name, "t"].status for name in ("greedy", "beams", "any")] == ["pass", "pass", "skipped"]
+    assert cells["greedy", "t"].checks["features"] == cells["greedy", "t"].checks["scores"] == "passed"
+
+
 def test_an_unknown_setting_is_no_finding(shared_project):
     assert genai(shared_project, settings={"no_such_option": 1}).status == "skipped"
 

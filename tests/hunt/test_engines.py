@@ -38,9 +38,10 @@ def test_a_wrong_flag_of_llama_cpp_gets_a_script_that_shows_it(tmp_path):
     assert faults and not [each.finding.message for each in faults if not each.script_shows_it]
 
 
-def test_onnxruntime_genai_dies_on_a_batch_in_chunks_without_decodebench_too(tmp_path):
-    faults = hunted("onnxruntime-genai", tmp_path, {"chunk_size": 2}, [[5, 9, 11], [7, 8, 4]], {"max_new_tokens": 4})
-    assert faults and not [each.finding.message for each in faults if not each.script_shows_it]
+def test_onnxruntime_genais_beams_run_dry_on_two_eos_ids_without_decodebench_too(tmp_path):
+    options = {"num_beams": 2, "eos_token_id": [5, 22], "min_length": 14, "max_new_tokens": 8}
+    (fault,) = hunted("onnxruntime-genai", tmp_path, {}, [[19, 14, 31, 8, 30, 5, 21, 19]], options)
+    assert (fault.finding.step, fault.script_shows_it) == (7, True)
 
 
 def test_another_pad_id_than_the_folders_is_no_fault(tmp_path):

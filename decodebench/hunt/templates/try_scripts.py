@@ -6,10 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+GIVEN = json.loads(Path("scripts.json").read_bytes())
+TRIES = 3  # a read out of bounds does not raise every time
+
 
 def fails(script: Path) -> bool:
-    if script.stem == "dies":  # and would take this process with it
-        return subprocess.run([sys.executable, script]).returncode < 0
+    if GIVEN["apart"] and script.stem == "raises":
+        return any(subprocess.run([sys.executable, script]).returncode for _ in range(TRIES))
+    if GIVEN["apart"]:
+        return b"AssertionError" in subprocess.run([sys.executable, script], capture_output=True).stderr
     try:
         runpy.run_path(str(script))
     except AssertionError:
@@ -19,7 +24,7 @@ def fails(script: Path) -> bool:
     return False
 
 
-for scripts in json.loads(Path("scripts.json").read_bytes()):
+for scripts in GIVEN["faults"]:
     for script in map(Path, scripts):
         # Any tokens differ from the expected ones, so that test counts only if the script gives the target's.
         if fails(script) and (script.stem != "expected" or fails(Path(scripts[-1]))):
