@@ -104,7 +104,8 @@ def _gap_to_last_place(scores: torch.Tensor, token: int, options: Options) -> fl
 
 def _push_to_allow(raw: torch.Tensor, token: int, process: Process, first_timestamp: int | None) -> float | None:
     """The least error in the logits that would bring a token inside top-k, top-p or any other cut."""
-    ahead = (raw > raw[token]).float()
+    ahead = (raw >= raw[token]).float()  # of tokens that tie, a cut may keep either
+    ahead[token] = 0
     # Typical sampling can also leave a token out for being too likely, so both ways are tried.
     directions = [-ahead, ahead]
     if first_timestamp is not None:  # even the best token loses to timestamps that are likelier together

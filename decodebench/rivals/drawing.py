@@ -8,7 +8,7 @@ from .choices import Choices
 from .table import Rival
 
 TEMPERATURES = np.arange(0.25, 1.55, 0.05)  # below these, rounding looks the same
-FEWEST_STRAYS = 5
+FEWEST_PASSED_OVER = 5  # distinct best tokens; a rule against one or two is no sampler
 MOST_DEVIATIONS = 3  # of the count of tokens that are not the best
 LEAST_LOG_CHANCE = -12.0  # of any one token
 
@@ -28,7 +28,8 @@ def as_sampled(outputs: Sequence[Choices]) -> Rival | None:
     early = np.concatenate([np.arange(len(each.tokens)) < len(each.tokens) / 4 for each in outputs])[usable]
     as_often = all(_as_expected(strays[steps], 1 - of_the_best[steps]) for steps in (early, ~early))
     as_far = (-regrets / TEMPERATURES[at] - totals[at]).min(initial=0) >= LEAST_LOG_CHANCE
-    fits = at > 0 and strays.sum() >= FEWEST_STRAYS and as_often and as_far
+    passed_over = set(np.concatenate([each.best for each in outputs])[usable][strays])
+    fits = at > 0 and len(passed_over) >= FEWEST_PASSED_OVER and as_often and as_far
     return Rival("sampled", round(float(TEMPERATURES[at]), 1)) if fits else None
 
 

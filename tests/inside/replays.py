@@ -65,3 +65,12 @@ def regret_at_a_narrow_lead(lead, token):
         return torch.from_numpy(scores[0])
 
     return describe([10, 3, token], torch.from_numpy(logits), process, options, [9], False)["regrets"][2]
+
+
+def regrets_under_top_p(logits, top_p):
+    options = Options(1, do_sample=True, top_p=top_p)
+
+    def process(step, row):
+        return transformers.TopPLogitsWarper(top_p)(None, row[None])[0]
+
+    return [describe([token], [torch.tensor(logits)], process, options, [1], False)["regrets"][0] for token in range(4)]

@@ -51,3 +51,8 @@ def test_the_reference_decodes_only_what_no_replay_shows(project, monkeypatch):
     for item in cell.items:
         reference = project.store.trace(item.reference_traces[0])
         assert [row.top[0][0] for row in Tree(reference).along(item.reference_tokens)] == item.reference_tokens
+
+
+def test_of_two_tokens_that_tie_at_the_edge_of_a_cut_either_may_be_drawn(workers):
+    regrets = workers("torch")("replays.py:regrets_under_top_p", logits=[2.0, 0.0, 0.0, -1.0], top_p=0.8)
+    assert max(regrets[:3]) < 1e-3 and regrets[3] > 0.9
