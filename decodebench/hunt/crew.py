@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from ..errors import Fault, Unsupported, UsageError
+from ..errors import CannotMeasure, Fault, Unsupported, UsageError
 from ..families.inputs import Inputs
 from ..judge.cell import judge_cell
 from ..measure.bench import Bench
@@ -112,6 +112,19 @@ class Hand:
         """By any of its model's targets, as far as is known without a worker."""
         launchers = (Launcher(self._target(trial, name)[0], self.inputs(trial)) for name in trial.ground.targets)
         return any(not each.inputs.case.obstacle for each in launchers)
+
+    def is_accepted(self, trial: Trial) -> bool:
+        """By any of them, with their workers asked too."""
+        return self.is_taken(trial) and any(self._accepts(trial, name) for name in trial.ground.targets)
+
+    def _accepts(self, trial: Trial, target: str) -> bool:
+        try:
+            with suppress(Fault, CannotMeasure):  # those are for a case to report
+                session, request = self._session(trial, target)
+                session.call("described", request)
+        except Unsupported:
+            return False
+        return True
 
     def launch(self, trial: Trial, target: str) -> Launch:
         return self._session(trial, target)[0].launch

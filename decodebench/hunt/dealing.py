@@ -9,6 +9,7 @@ from .strategies import draw_trials
 from .trials import SETTINGS, Ground, Trial
 
 RIVALS = 3  # drawn for each trial that is dealt
+WEIGHTS = {1: 16, 2: 1, 3: 1 / 4}  # of an untried set of so many options; a trial has more of the larger
 FEWEST_DRAWN = 150  # Hypothesis begins with the plainest
 
 
@@ -37,11 +38,9 @@ class Dealer:
         return list(new.values())
 
     def _novelty(self, trial: Trial) -> float:
-        """A triple counts for less than a pair, since a trial has more of them."""
-        return sum(1 / ((1 + self._tried[each]) * (len(each) - 1)) ** 2 for each in _sets_of(trial))
+        return sum(WEIGHTS[len(each)] / (1 + self._tried[each]) ** 2 for each in _sets_of(trial))
 
 
 def _sets_of(trial: Trial) -> list[tuple[str, ...]]:
-    """Its pairs and triples of options."""
     names = sorted(trial.traits - {"seed", "max_new_tokens"})
-    return [*combinations(names, 2), *combinations(names, 3)]
+    return [each for size in WEIGHTS for each in combinations(names, size)]

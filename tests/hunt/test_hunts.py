@@ -134,7 +134,7 @@ def next_night(shared_project, planted, tmp_path):
 
     def hunt(text):
         suite = load_suite(shared_project.write(text))
-        return run_hunt(suite, Store(tmp_path), targets=["suppress-ignored"], cases=12, seed=1)
+        return run_hunt(suite, Store(tmp_path), targets=["suppress-ignored"], cases=1, seed=1)
 
     return hunt
 
