@@ -64,7 +64,7 @@ def history(
 def bisect(
     package: Package,
     good: Annotated[str, typer.Argument(help="A release or commit without the fault.")],
-    bad: Annotated[str, typer.Argument(help="One with it. An earlier release finds where the fault was mended.")],
+    bad: Annotated[str, typer.Argument(help="A later one with it.")],
     repo: Repository = None,
     suite: SuiteOption = None,
     targets: options.Targets = None,
@@ -76,13 +76,14 @@ def bisect(
     instructions: Annotated[
         bool, typer.Option("--instructions", help="Follow only the instructions counted on an emulated ARM core.")
     ] = False,
+    mended: Annotated[
+        bool, typer.Option("--mended", help="The earlier end has the fault: find where it was mended.")
+    ] = False,
     budget: Annotated[float, typer.Option(metavar="SECONDS", help="For timing one cell at one step.")] = 600,
     store: options.StoreFolder = DEFAULT_STORE,
     as_json: options.Json = False,
 ) -> None:
     """Find the first release or commit with a new finding, more instructions, or a slowdown."""
-    from packaging.version import Version
-
     from ..history import points
     from ..history.bisection import Bisector
     from ..history.series import KINDS
@@ -103,14 +104,12 @@ def bisect(
     using = points.targets_using(loaded, package, targets or (), workloads or ())
     if instructions:
         using = points.targets_counted(loaded, using, named=bool(targets))
-    line = _line(package, good, bad, repo)
+    line = _line(package, good, bad, repo)[:: -1 if mended else 1]
     bisector = Bisector(line, loaded, Store(store), kind, budget if slowdown else None, instructions)
     try:
-        result = bisector.run(using, workloads or ())
+        result = bisector.run(using, workloads or ()).model_copy(update={"mended": mended})
     except KeyboardInterrupt:
         raise CannotMeasure("interrupted; the runs so far are in the store") from None
-    if not repo and Version(line[-1].name) < Version(line[0].name):
-        result = result.model_copy(update={"mended": True})
     print_bisection(result, slowdown, instructions, stderr=as_json)
     if as_json:
         typer.echo(result.model_dump_json().encode())
@@ -125,11 +124,12 @@ def _line(package: str, good: str, bad: str, repo: Path | None) -> list["Point"]
         line = [points.Point(package, commit, repository) for commit in points.commits_between(repository, good, bad)]
     else:
         first, last = releases.version(good), releases.version(bad)
-        low, high = sorted((first, last))
-        between = [each for each in releases.published(package) if low < each < high] if low < high else []
-        line = [points.Point.release(package, each) for each in sorted({low, *between, high}, reverse=last < first)]
+        line = []
+        if first < last:
+            between = [each for each in releases.published(package) if first < each < last]
+            line = [points.Point.release(package, each) for each in (first, *between, last)]
     if len(line) < 2:
-        raise UsageError(f"{good} and {bad} are the same; give a good end and a bad one")
+        raise UsageError(f"{good} does not come before {bad}; give the earlier end first, with --mended if it is bad")
     return line
 
 

@@ -98,7 +98,9 @@ class Search:
         dealer = Dealer(ground, self._seed)
         (refused,) = crew.each([lambda hand: refused_options(ground, hand.is_accepted)])
         for size in chain([FIRST_ROUND], repeat(ROUND)):
-            trials = dealer.deal(min(size, end - self.tally.cases), self.tally.hopeless | refused, crew.any_hand.is_taken)
+            trials = dealer.deal(
+                min(size, end - self.tally.cases), self.tally.hopeless | refused, crew.any_hand.is_taken
+            )
             if not trials:
                 return
             for results in crew.each(partial(_attempt, trial) for trial in trials):

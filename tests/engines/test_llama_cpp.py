@@ -34,10 +34,10 @@ def test_a_chat_passes_with_its_scores_prompt_and_times(shared_project):
     ("generate", "keys"),
     [
         ("max_new_tokens = 12", {}),
-        ("max_new_tokens = 12, temperature = 2.5, top_p = 0.7", {"precision": "int8"}),
+        ("max_new_tokens = 12, temperature = 2.5, top_p = 0.7", {}),
         ("do_sample = false, max_new_tokens = 40, repetition_penalty = 1.5", {"settings": {"repeat-last-n": 4}}),
         (GREEDY, {"precision": "q4_0", "settings": {"ctk": "q8_0", "ctv": "q8_0", "presence-penalty": 0.7}}),
-        (GREEDY, {"settings": {"spec-type": "ngram-simple"}}),
+        (GREEDY, {"precision": "int8", "settings": {"spec-type": "ngram-simple"}}),
     ],
     ids=["its defaults", "temperature last", "a window", "settings", "speculation"],
 )
@@ -92,7 +92,7 @@ def test_bisect_names_the_build_that_keeps_smollm2s_system_prompt(project):
     chat = inline([{"messages": [{"role": "user", "content": "Hi"}]}])
     suite = f'models.smol.source = "{SMOL}"\ntargets.t.backend = "llama-cpp"\ntiming.samples = 0\n'
     project.write(suite + f'workloads.w = {{ model = "smol", prompts = {chat}, generate = {{ {GREEDY} }} }}\n')
-    result = json.loads(project.command("bisect", "llama-cpp", BUILD, "6191", "--json").stdout)
+    result = json.loads(project.command("bisect", "llama-cpp", "6191", BUILD, "--mended", "--json").stdout)
     assert result["mended"] and 6191 <= int(result["first_bad"]) < int(result["last_good"]) <= int(BUILD)
 
 

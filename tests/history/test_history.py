@@ -94,6 +94,16 @@ def test_bisect_names_the_commit(library):
     assert [step["revision"] for step in result["steps"][:2]] == [commits[0], commits[4]]
 
 
+def test_bisect_finds_where_a_fault_was_mended(library):
+    mending = commit(library.folder, {"scaling.py": SOUND})
+    done = library.project.command(
+        "bisect", "scaling", library.commits[4], mending, "--repo=scaling", "--mended", "--json"
+    )
+    git(library.folder, "reset", "--hard", library.commits[4])
+    result = json.loads(done.stdout)
+    assert (result["mended"], result["first_bad"], result["last_good"]) == (True, library.commits[4], mending)
+
+
 def test_bisect_says_when_nothing_changed(library):
     done = library.project.command("bisect", "scaling", *library.commits[3:], "--repo", "scaling")
     assert done.returncode == 0
@@ -200,7 +210,7 @@ def test_a_history_leaves_out_the_targets_that_its_package_does_not_reach(projec
         (["history", "transformres", "4.44.2"], "would test nothing"),
         (["history", "scaling", "HEAD..HEAD", "--repo", "scaling"], "holds no commit"),
         (["history", "scaling", "HEAD", "--repo", "absent"], "not the top folder"),
-        (["bisect", "transformers", "4.52.1", "4.52.1"], "are the same"),
+        (["bisect", "transformers", "4.52.1", "4.52.1"], "does not come before"),
         (["bisect", "scaling", "HEAD", "HEAD~1", "--repo", "scaling"], "not an ancestor"),
         (["bisect", "scaling", "1", "2", "--kind", "crsh"], "did you mean 'crash'"),
         (["run", "--with", "./absent"], "neither a wheel nor a folder"),
