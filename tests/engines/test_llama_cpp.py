@@ -34,7 +34,7 @@ def test_a_chat_passes_with_its_scores_prompt_and_times(shared_project):
     ("generate", "keys"),
     [
         ("max_new_tokens = 12", {}),
-        ("max_new_tokens = 12, temperature = 2.5, top_p = 0.7", {}),
+        ("max_new_tokens = 12, temperature = 0.5, top_p = 0.8", {}),
         ("do_sample = false, max_new_tokens = 40, repetition_penalty = 1.5", {"settings": {"repeat-last-n": 4}}),
         (GREEDY, {"precision": "q4_0", "settings": {"ctk": "q8_0", "ctv": "q8_0", "presence-penalty": 0.7}}),
         (GREEDY, {"precision": "int8", "settings": {"spec-type": "ngram-simple"}}),

@@ -12,10 +12,11 @@ import pytest
 
 import decodebench
 from decodebench import environments
-from decodebench.hunt import exit_code, run_hunt
+from decodebench.hunt import exit_code, run_hunt, search
 from decodebench.hunt.crew import Crew
 from decodebench.hunt.grounds import grounds_of, plan_hunt
 from decodebench.hunt.known import is_new
+from decodebench.hunt.refusals import refused_options
 from decodebench.hunt.small_models import small_suite
 from decodebench.hunt.symptoms import refusal, symptoms_of
 from decodebench.hunt.trials import Trial
@@ -128,13 +129,14 @@ def test_the_same_seed_finds_the_same_faults(shared_project, planted, tmp_path):
 
 
 @pytest.fixture
-def next_night(shared_project, planted, tmp_path):
-    """A hunt that knows the planted faults, and draws too little to find them."""
+def next_night(shared_project, planted, tmp_path, monkeypatch):
+    """A hunt that knows the planted faults, and draws no case that would find them."""
+    monkeypatch.setattr(search, "refused_options", lambda *given: refused_options(*given) | {"suppress_tokens"})
     merge([planted[1].folder], Store(tmp_path))
 
     def hunt(text):
         suite = load_suite(shared_project.write(text))
-        return run_hunt(suite, Store(tmp_path), targets=["suppress-ignored"], cases=1, seed=1)
+        return run_hunt(suite, Store(tmp_path), targets=["suppress-ignored"], cases=3, seed=1)
 
     return hunt
 
