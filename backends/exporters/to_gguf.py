@@ -17,7 +17,8 @@ def export(folder: str, out: str, converter: str, kind: str, build: str) -> dict
     """`build` tells converters apart in the cache."""
     import transformers  # noqa: F401 (its version is recorded)
 
-    _run(sys.executable, converter, folder, "--outfile", str(Path(out, FILE)), "--outtype", kind)
+    runner = str(Path(__file__).with_name("gguf_converter.py"))
+    _run(sys.executable, "-P", runner, converter, folder, "--outfile", str(Path(out, FILE)), "--outtype", kind)
     return imported_versions()
 
 

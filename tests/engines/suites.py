@@ -13,11 +13,11 @@ def inline(value):
     return f"[{', '.join(map(inline, value))}]" if isinstance(value, list) else json.dumps(value)
 
 
-def cell_of(project, backend, generate=GREEDY, prompts=CHATS, workload="", samples=0, pins=(), **keys):
+def cell_of(project, backend, generate=GREEDY, prompts=CHATS, workload="", samples=0, source="seeded:chat", **keys):
     text = f"timing.samples = {samples}\ntolerances.sampled_tokens = 800\n"
     text += f"targets.t = {inline({'backend': backend, **keys})}\n"
     text += f'[workloads.w]\nmodel = "chat"\nprompts = {inline(prompts)}\ngenerate = {{ {generate} }}\n{workload}\n'
-    return project.run(text + '[models.chat]\nsource = "seeded:chat"\n', pins=pins)["w", "t"]
+    return project.run(text + f'[models.chat]\nsource = "{source}"\n')["w", "t"]
 
 
 def told(cell):
