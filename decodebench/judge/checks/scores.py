@@ -20,7 +20,8 @@ SCORE_MISMATCH = Kind(
 )
 MOST_STRETCH = 0.1  # rounding scatters scores, and does not stretch them all one way
 FEWEST_FOR_A_SLOPE = 3
-MOST_TIMES_USUAL = 20  # a sound target's worst error is under 10 times its usual one
+MOST_TIMES_USUAL = 20  # a sound target's worst error is seldom over 10 times its usual one
+LATER_STEPS = 2  # times the error of first steps, which are few and often quieter
 NEVER_AN_OUTLIER = 1 / 8  # of the tolerance for one step
 
 
@@ -97,7 +98,7 @@ def _outlier(errors: list[_Error], conditions: Conditions, segments: Iterable[Ev
     # A fault of the cache may spoil all steps but the first, and one of padding all items but the longest.
     firsts = [each.size for each in errors if each.step == 0]
     usual = quantiles([each.size for each in errors], n=10, method="inclusive")[0]
-    usual = min(usual, median(firsts)) if firsts else usual
+    usual = min(usual, LATER_STEPS * median(firsts)) if firsts else usual
     limit = max(MOST_TIMES_USUAL * usual, NEVER_AN_OUTLIER * conditions.tolerance.score_error)
     first = next((each for each in errors if each.size > limit), None)
     if first is None:
