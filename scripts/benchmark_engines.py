@@ -2,7 +2,7 @@
 
     python scripts/benchmark_engines.py [--binary LLAMA_SERVER] [--store FOLDER]
 
-One run decodes four chats greedily on every target. Prints a table, and llama.cpp's speed by its own clock.
+One run decodes three chats greedily on every target. Prints a table, and llama.cpp's speed by its own clock.
 """
 
 import argparse
@@ -27,7 +27,6 @@ QUESTIONS = (
     "Why is the sky blue?",
     "Write a short poem about a ferry.",
     "How do I reverse a list in Python?",
-    "Tell me about the history of tea.",
 )
 HEADS = ("Target", "Top-1", "Mean regret", "Tokens/s", "First token", "Memory", "Files", "Verdict")
 
@@ -36,7 +35,7 @@ def suite_text(binary: Path | None) -> str:
     chats = ", ".join(f'{{ messages = [{{ role = "user", content = "{each}" }}] }}' for each in QUESTIONS)
     text = f"""
 models.smol.source = "HuggingFaceTB/SmolLM2-135M-Instruct"
-workloads.chat = {{ model = "smol", prompts = [{chats}], generate = {{ do_sample = false, max_new_tokens = 32 }} }}
+workloads.chat = {{ model = "smol", prompts = [{chats}], generate = {{ do_sample = false, max_new_tokens = 24 }} }}
 timing = {{ samples = 1, items = {len(QUESTIONS)} }}
 """
     for backend, precisions in PRECISIONS.items():

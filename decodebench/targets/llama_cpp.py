@@ -24,7 +24,9 @@ from .server import Serving
 
 PACKAGE, BUILD = "llama-cpp", "9222"
 CONVERTER = "llama.cpp==6191 cpu_*_1"  # later builds come without convert_hf_to_gguf.py
-TO_GGUF = Export("to_gguf:export", "gguf-export", ("exporters/gguf_converter.py",), unpinned=("torch", "transformers", "numpy"))
+TO_GGUF = Export(
+    "to_gguf:export", "gguf-export", ("exporters/gguf_converter.py",), unpinned=("torch", "transformers", "numpy")
+)
 QUANTIZE = Export("to_gguf:quantize", "openai-client")
 FLOATS = {"fp16": "f16", "bf16": "bf16", "fp32": "f32"}
 QUANTISED = (
