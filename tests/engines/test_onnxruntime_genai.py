@@ -67,7 +67,7 @@ def test_whisper_passes_with_its_own_features_and_what_it_lacks_is_skipped(proje
         suite += f'workloads.{name} = {{ model = "w", inputs = "{clip}", generate = {{ {generate} }} }}\n'
     cells = project.run(suite)
     assert [cells[name, "t"].status for name in ("greedy", "beams", "any")] == ["pass", "pass", "skipped"]
-    assert cells["greedy", "t"].checks["features"] == cells["greedy", "t"].checks["scores"] == "passed"
+    assert cells["greedy", "t"].checks["front-end"] == cells["greedy", "t"].checks["scores"] == "passed"
 
 
 def test_an_unknown_setting_is_no_finding(shared_project):
