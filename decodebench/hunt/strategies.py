@@ -14,12 +14,8 @@ Menu = dict[str, st.SearchStrategy[Any]]
 MOST_OPTIONS = 4  # besides those that choose the search and its length
 DRAWS = 256
 LONG_REPLIES = (12, 24, 12, 48, 5)
-OFTEN = (
-    "eos_token_id",
-    "pad_token_id",
-    "feed",
-    SETTINGS,
-)  # every other option meets these, so they are in play more often
+# Every other option meets these, so they are in play more often.
+OFTEN = ("eos_token_id", "pad_token_id", "feed", SETTINGS)
 SEARCHES = ("greedy", "beams", "greedy", "beams", "beams", "sampling", "sampled beams")
 ONE_IN_4, ONE_IN_10 = (st.sampled_from([False] * others + [True]) for others in (3, 9))
 # The first means nothing alone. After a prompt, only a trained model would go on with a language.
