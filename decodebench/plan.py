@@ -1,4 +1,4 @@
-"""What a run will do, with every path, pin and default resolved. It is plain data, and holds no `Suite`."""
+"""What a run will do, with every path, pin and default resolved. It is plain data, and contains no `Suite`."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,7 +34,7 @@ class Start:
 
     prompt: list[int | None]  # None is a language left to the model
     options: Options  # with the counts of new tokens that it has alone
-    language: str | None = None  # as its token is spelled
+    language: str | None = None  # as written in its token
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ class Case:
     starts: dict[str, Start]  # by item
     options: Options  # the checkpoint's, with `generate` on top
     written: dict[str, Any]  # every option of the workload, its batch_size and so on too
-    generate: dict[str, Any]  # all that go on top of the checkpoint's, in transformers' words
+    generate: dict[str, Any]  # all options that override the checkpoint's, by transformers' names
     sources: dict[str, OptionSource]  # who gave each of those
-    in_force: dict[str, InForce]  # every option that acts
+    in_force: dict[str, InForce]  # every option that has an effect
     library_options: dict[str, Any]  # the same, as a library's generate() takes them
     other_options: list[str]  # in force, but not among `options`
     uncompared: list[str]  # options that ask for output which no check reads
@@ -65,8 +65,8 @@ class Case:
     inputs_digest: str  # of the items and options, whatever the weights
     digest: str  # of those and the weights
     long_form: LongForm | None = None  # with timestamps
-    call: dict[str, Any] | None = None  # for a runtime that takes audio: the workload's options, in its words
-    adapted: bool = False  # to a runtime that gives other tokens by design, so accepted ones do not hold
+    call: dict[str, Any] | None = None  # for a runtime that takes audio: the workload's options, by its names
+    adapted: bool = False  # to a runtime that gives other tokens by design, so accepted ones do not apply
     idle_options: list[str] = field(default_factory=list)  # of `library_options`: they must not change the tokens
     by_text: str | None = None  # why the target's clips cannot be replayed, so that only their text is judged
     concurrency: int = 1  # requests in flight, where the target is a server
@@ -77,7 +77,7 @@ class Case:
 
     @property
     def unjudged_options(self) -> list[str]:
-        """Those that change tokens in ways which the judge has no rules for."""
+        """The options that change tokens in ways which the judge has no rules for."""
         known = ("use_cache", "prompt_ids", "return_token_timestamps", *(LONG_FORM_OPTIONS if self.long_form else ()))
         return [option for option in self.other_options if option not in (*known, *self.idle_options)]
 
@@ -89,7 +89,7 @@ class Target:
     keys: dict[str, Any]  # all that the backend takes, with absolute paths
     written: dict[str, Any]
     pins: Pins  # with those of --with on top
-    added: Pins  # those of them that are installed even where an environment does not hold the package
+    added: Pins  # the pins that are installed even if an environment lacks the package
     tolerances: dict[str, float]  # those that the suite writes
     project: Path  # as in Plan
     python: Path | None = None  # from --python: its exporters run there too
@@ -101,7 +101,7 @@ class ReferencePlan:
     device: str  # cpu, cuda, or auto: a GPU if the reference's torch sees one
     timeout: float
     tie: float  # fp32's margin
-    accepted: Accepted | None  # rules over pins and tokens
+    accepted: Accepted | None  # overrides pins and tokens
     accepted_name: str
     overruled_pins: bool  # the suite asks for other pins than the accepted ones
     python: Path | None = None  # an interpreter of the team's own, in place of our environment
@@ -129,11 +129,11 @@ class Plan:
     pins: Pins  # from --with
     cells: list[tuple[str, str]]  # case and target, in the order of measuring
     cases: dict[str, Case]
-    unavailable: dict[str, str]  # workload → why its model could not be had
+    unavailable: dict[str, str]  # workload → why its model is unavailable
     targets: dict[str, Target]
     reference: ReferencePlan
     timing: TimingPlan
     shard: str | None = None
-    sampled_tokens: int | None = None  # to draw for a sampled cell; None goes by the size of its model
+    sampled_tokens: int | None = None  # to draw for a sampled cell; if None, the model's size decides
     python: Path | None = None  # from --python
     from_git: bool = False  # the project is a copy of another commit

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from .schema import Noise, Options, Tolerance
 
-# Those that any loop may declare. A backend may add others, whose names hold their bits too.
+# The precisions that any loop may declare. A backend may add others, whose names must contain their bit count too.
 FINEST_FIRST = (
     "fp32", "fp16", "bf16", "int16", "int8", "q8_0", "q6_k", "fp8", "q5_k_m", "q5_k_s", "q5_1", "q5_0",
     "q4_k_m", "q4_k_s", "q4_1", "q4_0", "int4", "q3_k_m", "q2_k",
@@ -16,8 +16,8 @@ FINEST_FIRST = (
 # docs/figures.md gives how much of each tolerance real runtimes take up.
 TIMES_WORST_FOR_REGRET, TIMES_WORST_FOR_SCORES = 1.5, 3.0
 TIMES_EXPECTED_REGRET, TIMES_KL = 5.0, 8.0
-LEAST_CLOSE_CHOICES = 0.3  # for each logit of the gap; the steps that were measured may happen to have none
-GAPS_A_BEAM = 5.0  # for each root of its length
+LEAST_CLOSE_CHOICES = 0.3  # close choices per logit of gap, at least; the measured steps may happen to have none
+GAPS_A_BEAM = 5.0  # a beam's margin in noise gaps, times the square root of its length
 LEAST_KL = 1e-4  # stored scores are rounded
 UNMEASURED = Noise(steps=0, gap=10.0, worst=50.0, kl_divergence=10.0, regret=0.0)
 
@@ -27,7 +27,7 @@ def bits_of(precision: str) -> int:
 
 
 def coarseness(precision: str) -> tuple[int, int]:
-    """To sort by. fp8 keeps fewer digits than 6 bits with a scale do."""
+    """A sort key, finest first. fp8 counts as 6 bits, since it keeps fewer digits than 6 bits with a scale do."""
     place = FINEST_FIRST.index(precision) if precision in FINEST_FIRST else len(FINEST_FIRST)
     return -(6 if precision == "fp8" else bits_of(precision)), place
 
@@ -38,7 +38,7 @@ def key_of(precision: str) -> str:
 
 
 def written_regret(precision: str, written: Mapping[str, float]) -> float | None:
-    """The most regret of one token, if the suite writes it. int8's counts twice at 5 bits, and 4 times below."""
+    """The suite's regret limit for one token, if it sets one. int8's is doubled at 5 bits, and quadrupled below."""
     bits, regret = bits_of(precision), written.get(key_of(precision))
     return None if regret is None else regret * (4 if bits < 5 else 2 if bits == 5 else 1)
 
@@ -46,7 +46,7 @@ def written_regret(precision: str, written: Mapping[str, float]) -> float | None
 def tolerance_for(
     precision: str, written: Mapping[str, float], noise: Noise | None = None, options: Options | None = None
 ) -> Tolerance:
-    """`written` is the suite's [tolerances]. Until a reduced precision's noise is known, nearly all is allowed."""
+    """The tolerance for a precision, given the suite's [tolerances]. It is very wide until the noise is known."""
     usual = Tolerance() if precision == "fp32" else _from_noise(noise or UNMEASURED, options or Options())
     if key_of(precision) == "int8":
         floors = {key: written.get(key) for key in ("int8_cell", "int8_item")}
@@ -74,7 +74,7 @@ def _short(value: float) -> float:
 
 
 def _moved(usual: Tolerance, regret: float) -> Tolerance:
-    """A written regret moves the other limits in proportion."""
+    """The tolerance with the suite's regret limit, and the other limits scaled in proportion."""
     scale = regret / usual.worst_regret
     return usual.model_copy(
         update={

@@ -42,7 +42,7 @@ def error_rate(counts: Iterable[TextErrors | None], unit: str) -> float | None:
 
 
 def error_interval(counts: Iterable[TextErrors | None], unit: str) -> tuple[float, float] | None:
-    """At 95%, from resampling the clips. Clips that happen to be alike must not narrow it beyond what the words can."""
+    """The 95% bootstrap interval over clips, widened to at least the Wilson interval over words or characters."""
     own = sorted((each.errors, each.length) for each in counts if each and each.unit == unit)
     if len(own) < 2:
         return None
@@ -73,7 +73,7 @@ def error_figures(items: Sequence[ItemResult]) -> dict[str, Any]:
 
 
 def rescored_item(item: ItemResult) -> ItemResult:
-    """Counts made under two normalisers must never meet, so whoever compares stored items calls this first."""
+    """Recounts errors under Whisper's normalisers. Call it before comparing stored items, so that counts match."""
     if item.text_errors is None or item.text_errors.normaliser == "whisper":
         return item
     return scored_against(item, item.transcript, item.named_language)
@@ -95,7 +95,7 @@ def rescored(cell: Cell) -> Cell:
 
 
 def current_rate(cell: Cell, unit: str) -> float | None:
-    """A cell's WER or CER under Whisper's normalisers, whichever it was stored under."""
+    """A cell's WER or CER under Whisper's normalisers, recomputed if it was stored under the plain one."""
     if cell.normaliser != "plain":
         return cell.wer if unit == "word" else cell.cer
     return error_rate((rescored_item(item).text_errors for item in cell.items), unit)

@@ -36,7 +36,7 @@ def violation(message: str, step: int | None, beam: int | None = None, **evidenc
 
 
 def spelled(finding: Finding, evidence: Evidence, *tokens: int) -> Finding:
-    """With text beside each token's id."""
+    """The finding with each token's text added beside its id in the message."""
     message = finding.message
     for token in tokens:
         message = message.replace(f"token {token}", f"token {evidence.spell(token)}", 1)
@@ -77,7 +77,7 @@ def left_unmasked(evidence: Evidence, from_prompt: bool) -> Iterator[Finding]:
 def _ban(
     evidence: Evidence, before: list[int], token: int, from_prompt: bool, what: str, beam: int | None
 ) -> Finding | None:
-    """`from_prompt` picks the n-gram bans that only the prompt gives rise to; otherwise all the other bans."""
+    """A finding if `token` is banned here. `from_prompt` selects only the prompt's n-gram bans, or else all others."""
     options, step = evidence.options, len(before)
     prompt = options.searches.penalised([*(evidence.trace.prefix or evidence.prompt)])
     last = step == options.max_new_tokens - 1 and bool(options.forced_eos_token_id)

@@ -1,4 +1,4 @@
-"""What a check is."""
+"""The base class of checks, and the kinds of finding that they report."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ from .evidence import Evidence
 
 @dataclass(frozen=True)
 class Kind:
-    """Of finding. Each has a page in docs/findings/."""
+    """A kind of finding. Each has a page in docs/findings/."""
 
     name: str
     meaning: str
@@ -19,8 +19,8 @@ class Kind:
     fix: str
     ends_decoding: bool = False  # so it may hide other findings
     spoils_scores: bool = False  # so anything after it may follow from it
-    stands_alone: bool = False  # only spoiled scores can account for it
-    last_resort: bool = False  # it is reported only where nothing else is
+    stands_alone: bool = False  # it can only follow from a finding that spoils scores
+    last_resort: bool = False  # reported only if no other finding fails
     sways_beams: bool = False  # however late, it can change which beam wins, and so the very first token
 
     def finding(self, **fields: Any) -> Finding:
@@ -31,11 +31,11 @@ class Kind:
 class Outcome:
     findings: list[Finding]
     observable: bool = True
-    explains_error: bool = False  # the exception that ended the decode is then no finding of its own
+    explains_error: bool = False  # if so, the exception that ended the decode is not reported separately
     notes: tuple[str, ...] = ()
     figures: dict[str, Any] = field(default_factory=dict)  # fields of the cell, from `judge_together`
-    explanation: Finding | None = None  # from there too: the cause of the cell's mismatches
-    listed: bool = True  # among the cell's checks
+    explanation: Finding | None = None  # from `judge_together` too: the cause of the cell's mismatches
+    listed: bool = True  # whether it appears among the cell's checks
 
     @property
     def state(self) -> CheckState:
@@ -55,22 +55,22 @@ class Check(Registered):
     needs_tokens: ClassVar[bool] = True  # so it is unobservable where clips are judged by their text
 
     def judge(self, evidence: Evidence) -> Outcome | None:
-        """One segment. None where the check does not apply."""
+        """Judges one segment. None if the check does not apply."""
         return None
 
     def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
-        """What shows only over a whole cell. Its findings name their items themselves. `segments` can be read again."""
+        """Judges a whole cell; each finding must name its own item. `segments` can be iterated more than once."""
         return None
 
     def outcome(self, evidence: Evidence) -> Outcome | None:
-        """That of `judge`, if the evidence allows the check."""
+        """The result of `judge`, or unobservable if the check needs tokens and only text is judged."""
         if evidence.conditions.by_text and self.needs_tokens:
             applies = self.judge(replace(evidence, trace=Trace(), decodes={}))
             return applies and UNOBSERVABLE
         return self.judge(evidence)
 
     def outcome_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
-        """That of `judge_together`, if the evidence allows the check."""
+        """The result of `judge_together`, or unobservable if the check needs tokens and only text is judged."""
         if conditions.by_text and self.needs_tokens:
             return self.judge_together(conditions, ()) and UNOBSERVABLE
         return self.judge_together(conditions, segments)

@@ -31,7 +31,7 @@ def judge_cell(evidence: CellEvidence, read: ReadTrace) -> Cell:
 
 @dataclass(frozen=True)
 class _Segments:
-    """For checks that judge them together. Each is read anew, with whether it has a finding of its own."""
+    """A cell's segments for `judge_together`. Each is re-read on iteration, and marked if it has a finding."""
 
     stored: list[tuple[SegmentEvidence, bool]]
     read: Callable[[SegmentEvidence], Reading]
@@ -51,7 +51,7 @@ class _Judging:
         self._findings: list[Finding] = []
         self._checks: dict[str, CheckState] = {}
         self._seen_watching: set[str] = set()  # the checks that a watched decode went through
-        self._unseen_plainly: set[str] = set()  # and those that a plain call showed too little for
+        self._unseen_plainly: set[str] = set()  # the checks that were unobservable on an unwatched decode
         self._notes: list[str] = []
         self._totals = Totals()
         self._figures: dict[str, Any] = {}
@@ -123,7 +123,7 @@ class _Judging:
         )
 
     def _shown_to(self, check: type[Check]) -> tuple[Conditions, Iterable[Evidence]]:
-        """Where only some clips are judged on their text, each check gets the segments that it can judge."""
+        """The conditions and segments for a check. If only some clips go by text, it gets those that it can judge."""
         evidence, conditions = self._evidence, self._evidence.conditions
         every = list(zip(evidence.segments, self._faulted, strict=True))
         texts = [pair for pair in every if pair[0].by_text]
@@ -157,14 +157,14 @@ class _Judging:
         self._findings.append(finding)
 
     def _root_for(self, finding: Finding) -> int | None:
-        """A figure over a whole item or cell suffers from any fault within it."""
+        """The index of the first root failure in the finding's item (or cell), from which it is taken to follow."""
         for at, earlier in enumerate(self._findings):
             if earlier.fails and earlier.follows is None and finding.item in (None, earlier.item):
                 return at
         return None
 
     def _note_states(self, states: dict[str, CheckState], watched: bool) -> None:
-        """What only watching can show is judged on the items that were watched."""
+        """Merges a segment's check states. Checks that need a watched decode count only the watched items."""
         for name, state in states.items():
             if watched:
                 self._seen_watching.add(name)
@@ -225,7 +225,7 @@ class _Judging:
 
 
 def _of_a_sibling(finding: Finding, evidence: Evidence) -> Finding:
-    """It is told as its item's, whose own tokens it has no step in."""
+    """Reports a finding on a derived (sibling) prompt under the original item, without a step."""
     message = f"{evidence.sibling}, {finding.message}"
     facts = finding.evidence | {"prompt": evidence.prompt}
     return finding.model_copy(

@@ -18,7 +18,7 @@ def diagnose(evidence: Evidence) -> dict[str, str]:
 
 
 def diagnose_spread(times_the_tolerance: float) -> dict[str, str]:
-    """For errors that are small one by one, and too many together."""
+    """The `cause` and `fix` for errors that are small one by one, but too many together."""
     if times_the_tolerance <= ROUNDING_REACH:
         return {
             "cause": "The errors are small and everywhere, as with rounding, but larger than this precision's.",
@@ -44,7 +44,7 @@ def _by_ending(evidence: Evidence) -> tuple[str, str] | None:
 
 
 def _where_it_begins(evidence: Evidence) -> str:
-    """Windows, caches and tables of positions end at powers of two."""
+    """A sentence on where a late fault begins. It names a nearby power of two, where windows and caches often end."""
     wrong = first_beyond_tolerance(evidence, evidence.trace)
     steps = [_parting_step(evidence, evidence.trace), wrong.step if wrong else None]
     step = min((each for each in steps if each is not None), default=0)
@@ -129,7 +129,7 @@ def _unknown(evidence: Evidence) -> tuple[str, str]:
 
 
 def _parting_step(evidence: Evidence, trace: Trace) -> int | None:
-    """A token cannot be wrong by more than the scores are, so the lesser tolerance counts."""
+    """The first step whose scores are off. A token is no more wrong than they are, so the lesser tolerance applies."""
     tolerance = evidence.tolerance
     limit = tolerance.worst_regret if tolerance.reduced else tolerance.score_error
     return next((pair.step for pair in row_pairs(evidence, trace) if pair.error > limit), None)

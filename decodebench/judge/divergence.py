@@ -1,4 +1,4 @@
-"""Where two decodes part, and how narrowly the first preferred its own way."""
+"""Where two decodes first differ, and by what margin the first preferred its own token."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ class Divergence:
     beam: int
     expected: int | None  # None is the end of the sequence
     found: int | None
-    margin: float  # infinite where the other way was nowhere near, or nothing can be seen
+    margin: float  # infinite if the other token was nowhere near, or no scores can be seen
 
     @property
     def truncated(self) -> bool:
@@ -55,7 +55,7 @@ def _at(tokens: list[int], index: int) -> int | None:
 
 
 def _beam_margin(expected: Trace, found: Trace, ours: list[int], theirs: list[int], options: Options) -> float:
-    """In the first search's cumulative scores: the narrowest decision that accounts for the other's result."""
+    """The margin of the closest decision that explains the other's result, in the first search's cumulative scores."""
     tree, other = Tree(expected), Tree(found)
     margins = [math.inf]
 

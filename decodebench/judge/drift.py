@@ -1,4 +1,4 @@
-"""The target's scores beside the reference's, wherever both scored the same context."""
+"""Compares the target's scores with the reference's, wherever both scored the same context."""
 
 import math
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ class RowPair:
     expected: Row
     found: Row
     temperature: float  # that the scores were divided by
-    ignored: int | None = None  # a token
+    ignored: int | None = None  # a token left out of the comparison
     may_jump: bool = False  # some rule bans tokens by their scores, so rounding can ban even the best
 
     @property
@@ -33,14 +33,14 @@ class RowPair:
         shifts = [theirs[token] - ours[token] for token in ours.keys() & theirs.keys()]
         highest, lowest = list(shifts), list(shifts)
         if len(self.expected.top) == len(self.found.top) == FULL_ROW and not self.may_jump:
-            # A token that a full row leaves out scores no more than its last. A shorter row was cut, at some edge.
+            # A token missing from a full row scores no more than the row's last. A shorter row was cut by some rule.
             highest += [theirs[token] - min(ours.values()) for token in theirs.keys() - ours.keys()]
             lowest += [min(theirs.values()) - ours[token] for token in ours.keys() - theirs.keys()]
         return max(0.0, max(highest) - min(lowest)) * self.temperature if highest else 0.0
 
     @property
     def kl_divergence(self) -> float | None:
-        """With all the tokens that the rows do not share taken as one, which can only lower it."""
+        """A lower bound on the KL divergence: all tokens that the rows do not share count as one."""
         if self.expected.normaliser is None or self.found.normaliser is None:
             return None
         chances = [
@@ -56,7 +56,7 @@ class RowPair:
 
 
 def row_pairs(evidence: Evidence, trace: Trace | None) -> Iterator[RowPair]:
-    """In the order of steps."""
+    """The reference's and the trace's rows for each context that both scored, in the order of steps."""
     if trace is None or not trace.steps or not trace.scores_traceable:
         return
     expected = reference_rows(evidence.decodes, trace.prefix)
@@ -69,7 +69,10 @@ def row_pairs(evidence: Evidence, trace: Trace | None) -> Iterator[RowPair]:
 
 
 def jumps(evidence: Evidence, expected: Row, found: Row) -> bool:
-    """Timestamps that are likelier together than any text ban all text, and rounding can tip that. Regret judges it."""
+    """Whether only one of the rows bans all text, which is left to regret to judge.
+
+    Whisper bans text where timestamps together are likelier than any text token, and rounding can tip that.
+    """
     rules = evidence.long_form
     return bool(rules) and _only_timestamps(evidence, expected) != _only_timestamps(evidence, found)
 
@@ -80,11 +83,11 @@ def _only_timestamps(evidence: Evidence, row: Row) -> bool:
 
 
 def first_drift(evidence: Evidence, trace: Trace | None) -> RowPair | None:
-    """Tokens may hold for a while after it."""
+    """The first pair of rows that differ beyond tolerance. The tokens may still agree for a while after it."""
     return next((pair for pair in row_pairs(evidence, trace) if pair.error > evidence.tolerance.score_error), None)
 
 
 def _penalised_padding(options: Options) -> int | None:
-    """Libraries count a batch's padding as context. That lowers a token which is no text, and is harmless in itself."""
+    """The pad token, if penalties apply. Libraries penalise a batch's padding too, which is harmless in itself."""
     penalised = options.repetition_penalty != 1 or options.no_repeat_ngram_size
     return options.pad_token_id if penalised and options.pad_token_id not in options.eos_token_id else None

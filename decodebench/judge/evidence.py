@@ -60,27 +60,27 @@ class Evidence:
 
     @property
     def against_checkpoint(self) -> "Evidence":
-        """With the checkpoint in the twin's place, for the figures that say what rounding cost."""
+        """This evidence with the checkpoint in place of the twin, for the figures that show what rounding cost."""
         if "checkpoint" not in self.decodes:
             return self
         own = {"reference": self.decodes["checkpoint"], "replayed": self.decodes.get("checkpoint-replayed", [])}
         return replace(self, decodes={**self.decodes, **own})
 
     def may_be_any_stop(self, token: int) -> bool:
-        """Whether this token, as returned, need not be the EOS id that was chosen."""
+        """Whether this returned token may stand for another EOS id, which was the one really chosen."""
         stops, conditions = self.options.eos_token_id, self.conditions
         is_a_guess = conditions.plain_call_omits_eos or (conditions.blurs_stops and self.options.num_beams > 1)
         return is_a_guess and len(stops) > 1 and token == stops[0]
 
     def remark_on_ending(self, length: int) -> str:
-        """For a message about output that ends too early, after so many tokens."""
+        """A remark for the message if an early end, after `length` tokens, is at half of max_length."""
         given = self.trace.max_length_given
         if given is None or length != given // 2:
             return ""
         return f"; {length} is half of the max_length = {given} that the runtime was given"
 
     def held_to(self, regret: float) -> "Evidence":
-        """With another tolerance for one token."""
+        """A copy with `regret` as the tolerance for one token."""
         tolerance = self.tolerance.model_copy(update={"worst_regret": regret})
         return replace(self, conditions=self.conditions.model_copy(update={"tolerance": tolerance}))
 
@@ -88,7 +88,7 @@ class Evidence:
         return next(iter(self.decodes.get(probe, ())), None)
 
     def plain_calls(self, probe: Probe) -> list[Trace]:
-        """With any EOS that the call left off, which must not read as a cut-off output."""
+        """A probe's plain calls, with any omitted EOS restored so that they do not look cut off."""
         calls = self.decodes.get(probe, [])
         if self.conditions.plain_call_omits_eos:
             return [with_final_eos(trace, self.options) for trace in calls]

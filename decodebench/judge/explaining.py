@@ -4,7 +4,7 @@ from ..schema import Finding, Range
 from ..schema.cells import MISMATCHES
 from ..schema.twins import FP16_MAX
 
-# What it means if the target is right in that way.
+# For each variant: the cause and the fix, if the target is right in that variant.
 TRIALS = {
     "eager attention": ("the fault is in the fused attention kernel or its mask", 'Set attention = "eager".'),
     "no cache": ("the fault is in the KV cache", "Check what the cache stores, and the positions of new tokens."),
@@ -22,7 +22,7 @@ TRIALS = {
 
 
 def explained(findings: list[Finding], explanation: Finding) -> list[Finding]:
-    """One of the same kind lends its cause. One of another kind becomes their root."""
+    """Gives unexplained mismatches the explanation's cause. If it is not a mismatch, it also becomes their root."""
     findings = list(findings)
     vague = [at for at, each in enumerate(findings) if each.is_unexplained and each.message != explanation.message]
     own = next((at for at, each in enumerate(findings) if each.message == explanation.message), None)

@@ -25,7 +25,7 @@ class Forced:
 
 
 def teacher_forced(evidence: Evidence) -> Forced | None:
-    """Along the checkpoint's tokens, even where the scores are the twin's."""
+    """Compares scores along the checkpoint's tokens, even if the scores are the twin's. None if any are missing."""
     guide = evidence.against_checkpoint.reference
     if not (
         evidence.reference and guide and guide.sequences and (path := through_eos(guide.sequences[0], evidence.options))
@@ -51,7 +51,7 @@ def top_token(row: Row) -> int | None:
 
 @dataclass
 class ItemFigures:
-    """Over an item's windows."""
+    """One item's output and figures, summed over its windows."""
 
     tokens: list[int] = field(default_factory=list)
     text: str = ""
@@ -70,7 +70,7 @@ class ItemFigures:
         if evidence.aside:
             return
         if evidence.conditions.by_text:
-            if not (evidence.long_form and evidence.window):  # or its first window has brought the clip's text
+            if not (evidence.long_form and evidence.window):  # the first window has the whole clip's text
                 self._add_text(evidence)
             return
         if not evidence.long_form:
@@ -93,7 +93,7 @@ class ItemFigures:
             self.logit_error = _largest([self.logit_error, forced.logit_error])
 
     def _add_text(self, evidence: Evidence) -> None:
-        """Tokens that were not replayed are not compared either."""
+        """Adds a clip that is judged by its text. Its tokens were not replayed, so they are not compared."""
         trace, reference = evidence.trace, evidence.reference
         self._add_output(_as_spelled(trace, evidence), None, evidence.options)
         self.reference_text = (self.reference_text or "") + reference.text if reference else None
@@ -121,7 +121,7 @@ class ItemFigures:
 
 
 class Totals:
-    """Over a cell's items."""
+    """The figures of a cell, summed over its items."""
 
     def __init__(self, segments: Iterable[Evidence] = ()) -> None:
         self.items: dict[str, ItemFigures] = {}
@@ -152,7 +152,7 @@ class Totals:
 
 
 def _as_spelled(trace: Trace, evidence: Evidence) -> Trace:
-    """With the target's own text, where that is not the checkpoint's."""
+    """The trace with the target's own text, where that differs from the checkpoint tokenizer's."""
     own = evidence.own_text
     return trace.model_copy(update={"text": own.text}) if own and own.differs else trace
 

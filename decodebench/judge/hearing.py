@@ -24,7 +24,7 @@ LONGEST_PHRASE = 75  # in tokens; a third of a window
 @dataclass(frozen=True)
 class Word:
     text: str
-    sure: float  # that it was said, from 0 to 1
+    sure: float  # the confidence that it was said, from 0 to 1
     step: int  # of its first token
 
     @property
@@ -34,7 +34,7 @@ class Word:
 
 @dataclass(frozen=True)
 class Gap:
-    """Between two stretches that are alike: the places of the reference's words, and of the target's."""
+    """A stretch where two texts differ: the indices of the reference's words, and of the target's."""
 
     heard: range
     written: range
@@ -50,12 +50,12 @@ def spoken_words(text: str) -> list[str]:
 
 
 def first_special(evidence: Evidence) -> int:
-    """Whisper's tokens of text come before this one."""
+    """The id of the first special token. Whisper's text tokens all come before it."""
     return min(evidence.options.eos_token_id, default=evidence.conditions.vocabulary)
 
 
 def heard_by(evidence: Evidence) -> list[Word]:
-    """A word is as sure as its tokens are likely. A transcript has the last word: it is in there, or it is not."""
+    """The reference's words. Each is as sure as its tokens are likely, or 1 or 0 by the transcript if there is one."""
     reference, transcript, end = evidence.reference, evidence.transcript, first_special(evidence)
     if reference is None or not reference.sequences:
         return []
@@ -73,13 +73,13 @@ def heard_by(evidence: Evidence) -> list[Word]:
 
 
 def matches(words: list[str], other: list[str]) -> dict[int, int]:
-    """From places in `words` to those of the same words in `other`."""
+    """Aligns two lists of words, and maps each matched index in `words` to its index in `other`."""
     blocks = LCSseq.opcodes(words, other).as_matching_blocks()
     return {block.a + at: block.b + at for block in blocks for at in range(block.size)}
 
 
 def gaps(heard: list[str], written: list[str]) -> Iterator[Gap]:
-    """A lone word in common is chance, and does not end a gap."""
+    """The stretches where the two lists differ. A lone word in common is chance, and does not end one."""
     start = written_start = 0
     for block in LCSseq.opcodes(heard, written).as_matching_blocks():  # the last is empty, and marks both ends
         if block.size != 1:
@@ -97,7 +97,7 @@ def row_at(reference: Trace, step: int) -> Row:
 
 
 def speech_at(reference: Trace, step: int | None) -> SpeechTokens | None:
-    """The segment that holds a step. None stands for the end."""
+    """The segment that contains a step. None stands for the end."""
     segments = reference.segments or []
     ends = accumulate(len(each.tokens) for each in segments)
     holding = (each for each, end in zip(segments, ends, strict=True) if step is not None and step < end)
@@ -128,5 +128,5 @@ def _chunks(reference: Trace, steps: list[int]) -> Iterator[tuple[str, set[int]]
 
 
 def is_untimed(speech: SpeechTokens) -> bool:
-    """Where the model names no time, a loop gives the end of the window."""
+    """Whether a segment has no end time of its own, so that the loop gave it the end of the window."""
     return min(abs(speech.end - start - WINDOW_S) for start in (0, speech.start)) < 0.1

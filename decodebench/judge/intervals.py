@@ -5,11 +5,11 @@ from statistics import fmean, stdev
 
 from ..rivals.contest import FALSE_ALARMS
 
-SHOWN = 0.025  # beyond each end of an interval that is reported
+SHOWN = 0.025  # the probability beyond each end of a reported interval
 
 
 def mean_interval(values: Sequence[float], tail: float = SHOWN) -> tuple[float, float] | None:
-    """Student's, with `tail` beyond each end."""
+    """Student's t interval for the mean, with probability `tail` beyond each end."""
     if len(values) < 2:
         return None
     from scipy.special import stdtrit
@@ -19,7 +19,7 @@ def mean_interval(values: Sequence[float], tail: float = SHOWN) -> tuple[float, 
 
 
 def surely_above(values: Sequence[float], limit: float, tests: int = 1) -> bool:
-    """Whether their mean is, with the risk shared among so many tests."""
+    """Whether the mean is significantly above `limit`, with the false-alarm risk split among `tests` tests."""
     if not values or fmean(values) <= limit:
         return False
     interval = mean_interval(values, FALSE_ALARMS / tests)
@@ -27,12 +27,12 @@ def surely_above(values: Sequence[float], limit: float, tests: int = 1) -> bool:
 
 
 def share_of_risk(place: int) -> int:
-    """The item in this place gets one part in so many of a risk, however many items follow. The parts add up to 1."""
+    """The divisor of the risk for the item at this index. The shares sum to 1 at most, however many items follow."""
     return (place + 1) * (place + 2)
 
 
 def share_interval(count: int, total: int) -> tuple[float, float]:
-    """Clopper and Pearson's."""
+    """The 95% Clopper-Pearson interval for a proportion."""
     from scipy.special import betaincinv
 
     low = float(betaincinv(count, total - count + 1, SHOWN)) if count else 0.0

@@ -27,7 +27,7 @@ NEAR_TIE = Kind(
 
 
 def mismatch(evidence: Evidence, other: Trace, divergence: Divergence, kind: Kind, name: str) -> Finding:
-    """Between two decodes. `name` is the other's."""
+    """The finding for two decodes that diverge. `name` describes `other` in the message."""
     # Measured noise can tip a choice to EOS as to any token. A wide tolerance alone excuses no early end.
     is_noise = evidence.conditions.noise and divergence.margin <= min(
         evidence.margin or 0, evidence.conditions.noise.worst
@@ -46,7 +46,7 @@ def mismatch(evidence: Evidence, other: Trace, divergence: Divergence, kind: Kin
 
 
 def regretted(evidence: Evidence, choice: Choice, kind: Kind) -> Finding:
-    """For a token that the reference, given the target's own tokens so far, would not have allowed."""
+    """The finding for a token that the reference, given the target's own tokens so far, would not have allowed."""
     options, tolerance = evidence.options, evidence.tolerance.worst_regret
     which = f"result {choice.result}" if choice.result else "the target"
     message = f"at step {choice.step} {which} gives {_spell(evidence, choice.token)}, which the reference, "

@@ -1,4 +1,4 @@
-"""What text is reduced to before its errors are counted. No checkpoint has a say, so that any two compare."""
+"""Normalises text before errors are counted. It is the same for all checkpoints, so that their rates compare."""
 
 import re
 import runpy
@@ -28,7 +28,7 @@ def whisper(text: str, english: bool) -> str:
 
 
 def plain(text: str) -> str:
-    """Without case or punctuation, and no more."""
+    """Removes case, punctuation and symbols, and does no more."""
     return _without_symbols(re.sub("['’]", "", unicodedata.normalize("NFKC", text).casefold()))
 
 

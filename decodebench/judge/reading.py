@@ -28,7 +28,7 @@ def read_segment(
 
 
 def in_doubt(segment: SegmentEvidence, conditions: Conditions, decodes: dict[str, list[Trace]]) -> bool:
-    """Whether a closer look is needed: the segment fails on these decodes, or they have no replay to pass by."""
+    """Whether a closer look is needed: the segment fails on these decodes, or they have no replay."""
     evidence = _reading(segment, conditions, decodes).evidence
     if not evidence.conditions.by_text and choices_of(evidence, evidence.trace) is None:
         return True
@@ -86,14 +86,14 @@ def _examine_reference(reading: Reading, segment: SegmentEvidence) -> None:
 
 
 def _if_held_to_nothing(evidence: Evidence) -> Stop | None:
-    """Output that has neither the reference's own beside it nor a replay cannot pass."""
+    """A stop if the output has neither a reference decode nor a replay to be checked against."""
     trace, options = evidence.trace, evidence.conditions.other_options
     if trace.error or evidence.reference or choices_of(evidence, trace) is not None:
         return None
     if problem := next((each.error for each in evidence.decodes.get("replayed", ()) if each.error), None):
         return Stop(status="error", reason=f"the reference could not replay item {evidence.item}: {problem}")
     cause = f" under {', '.join(options)}" if options else ""
-    reason = f"item {evidence.item} cannot be held against the reference: its tokens cannot be replayed{cause}"
+    reason = f"item {evidence.item} cannot be compared with the reference: its tokens cannot be replayed{cause}"
     return Stop(status="skipped", reason=reason)
 
 

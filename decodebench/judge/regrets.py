@@ -10,7 +10,7 @@ from .divergence import Divergence
 from .evidence import Evidence
 
 MOST_TIMES_NOISE = 10  # a sound target's worst regret is under 4 times its noise
-NEVER_AN_OUTLIER = 1 / 3  # of the tolerance for one token
+NEVER_AN_OUTLIER = 1 / 3  # regret below this share of the tolerance for one token
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,11 @@ class Choice:
     step: int  # negative for a detected language
     token: int
     regret: float  # infinite where no score would have allowed the token
-    best: int | None = None  # the reference's first, if it is known
+    best: int | None = None  # the reference's top token, if it is known
 
 
 def choices_of(evidence: Evidence, trace: Trace) -> list[Choice] | None:
-    """Every token of every result. None unless all could be held against the reference."""
+    """Every token of every result, with its regret. None unless all could be checked against the reference."""
     choices = []
     for result, sequence in enumerate(trace.sequences):
         tokens = replayed_part(sequence, evidence.options)
@@ -70,13 +70,13 @@ def leads_of(evidence: Evidence, trace: Trace) -> list[float]:
 
 
 def own_worst_regret(noise: float, tolerance: Tolerance) -> float:
-    """The tolerance for a target whose own choices show that much noise at most."""
+    """The regret tolerance for one token, for a target whose own choices show at most this much noise."""
     least = NEVER_AN_OUTLIER * tolerance.worst_regret
     return min(tolerance.worst_regret, max(float(f"{MOST_TIMES_NOISE * noise:.2g}"), least))
 
 
 def by_regret(evidence: Evidence, divergence: Divergence, *traces: Trace) -> Divergence:
-    """With its margin from the replays, where one row of scores has none: for a language, or text against a time."""
+    """The divergence with its margin from the replays, where one row has none: a language, or text against a time."""
     rules, tokens = evidence.long_form, (divergence.expected, divergence.found)
     kinds = {token is not None and rules.is_timestamp(token) for token in tokens} if rules else set()
     if not (divergence.step < 0 or (len(kinds) > 1 and evidence.options.num_beams == 1)):

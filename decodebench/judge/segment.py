@@ -12,7 +12,7 @@ from .mismatch import TOKEN_MISMATCH
 
 @dataclass(frozen=True)
 class Judgement:
-    findings: list[Finding]  # `follows` counts within this list
+    findings: list[Finding]  # `follows` is an index into this list
     checks: dict[str, CheckState]
     notes: list[str]
 
@@ -27,14 +27,14 @@ def judge_segment(evidence: Evidence) -> Judgement:
 
 
 def broken_invariants(trace: Trace, evidence: Evidence) -> list[Finding]:
-    """What is wrong with a decode by itself, apart from its having raised."""
+    """The findings of the invariant checks, which need only the decode itself. An exception is not among them."""
     alone = replace(evidence, trace=trace, decodes={})
     outcomes = (check().outcome(alone) for check in CHECKS.values() if check.invariant)
     return [finding for outcome in outcomes if outcome for finding in outcome.findings]
 
 
 def _without_repeats(findings: list[Finding]) -> list[Finding]:
-    """One of each kind: the earliest, which answers for the others."""
+    """Keeps the earliest finding of each kind, and merges the others into it."""
     alike: dict[str, list[Finding]] = {}
     for finding in findings:
         alike.setdefault(finding.kind, []).append(finding)
@@ -57,7 +57,7 @@ def _without_last_resorts(findings: list[Finding]) -> list[Finding]:
 
 
 def _answering_for(finding: Finding, others: list[Finding]) -> Finding:
-    """With their extent and outputs, so that a waiver for it covers nothing that goes unlisted."""
+    """Merges the extent and outputs of `others` into the finding, so that a waiver for it covers nothing unlisted."""
     every = [finding, *others]
     outputs = sorted({tuple(sequence) for each in every for sequence in each.output or ()})
     extent = max((each.extent for each in every if each.extent is not None), default=None)
@@ -65,7 +65,7 @@ def _answering_for(finding: Finding, others: list[Finding]) -> Finding:
 
 
 def _linked(findings: list[Finding], evidence: Evidence) -> list[Finding]:
-    """The deepest fault first, and under it those that it accounts for."""
+    """Puts the deepest failure first, and marks the findings that follow from it."""
     failures = [finding for finding in findings if finding.fails]
     if not failures:
         return findings

@@ -1,4 +1,4 @@
-"""What a watched decode still tells, where the plain call overruled it."""
+"""Uses a watched decode that was set aside because it differed from the plain call."""
 
 from ..schema import Finding
 from ..schema.paths import same_tokens
@@ -12,7 +12,7 @@ WATCHED_IS_RIGHT = {
 
 
 def notes_on_watching(evidence: Evidence) -> list[str]:
-    """Why the checks that need a decode's steps could not be made."""
+    """A note on why the checks that need a decode's steps could not be made."""
     watched = evidence.decode("set-aside")
     if watched is None or evidence.trace.error:
         return []
@@ -21,7 +21,7 @@ def notes_on_watching(evidence: Evidence) -> list[str]:
 
 
 def with_cause(findings: list[Finding], evidence: Evidence) -> list[Finding]:
-    """The plain call's findings. Where the watched decode gave the reference's tokens, that narrows their cause."""
+    """The plain call's findings, with a narrower cause if the watched decode gave the reference's tokens."""
     watched, reference = evidence.decode("set-aside"), evidence.reference
     if not (watched and reference and same_tokens(watched, reference, evidence.options)) or evidence.trace.error:
         return findings

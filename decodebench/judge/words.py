@@ -10,19 +10,19 @@ from .accuracy import UNSPACED
 from .normalisers import plain
 
 FEWEST_MISSING = 6  # words in a row
-MOST_IN_THEIR_PLACE = 1 / 4  # of their number; with more, they were misheard and not missed
+MOST_IN_THEIR_PLACE = 1 / 4  # replacement words, as a share of the run; with more, it was misheard and not missed
 FEWEST_REPEATS = 3
-LOOP_TOKENS = 24  # the least that a loop fills; a reference whose repeats fill half as many shares it
+LOOP_TOKENS = 24  # the shortest loop; if the reference's repeats fill half as many tokens, it loops too
 QUOTED_WORDS = 12
 
 
 def words_of(text: str) -> list[str]:
-    """Each character is one, in scripts without spaces."""
+    """Splits text into normalised words. In scripts without spaces, each character is a word."""
     return UNSPACED.sub(r" \g<0> ", plain(re.sub(r"<\|.*?\|>", " ", text))).split()
 
 
 def missing_runs(words: list[str], other: list[str]) -> Iterator[range]:
-    """Places in `words`. A lone word in common is chance, and does not end a run."""
+    """Index ranges of `words` that `other` lacks. A lone word in common is chance, and does not end a run."""
     blocks = [each for each in LCSseq.opcodes(words, other).as_matching_blocks() if each.size != 1]
     start = other_start = 0
     for block in blocks:  # the last is empty, and marks both ends
@@ -38,7 +38,7 @@ def is_said_in(run: list[str], transcript: list[str]) -> bool:
 
 
 def longest_loop(tokens: list[int], longest_phrase: int | None = None) -> tuple[range, int]:
-    """Where a phrase comes again and again, and the phrase's length."""
+    """The range of the longest run of a repeating phrase, and the phrase's length."""
     longest, its_period = range(0), 1
     for period in range(1, len(tokens) // FEWEST_REPEATS + 1)[:longest_phrase]:
         run = 0

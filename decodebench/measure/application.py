@@ -66,12 +66,12 @@ class AppMeasurement(Measurement):
         )
 
     def _as_it_was_decoded(self) -> Inputs:
-        """The inputs that the reference is to get."""
+        """The inputs for the reference, with the options that the application most likely decoded with."""
         case, family = self._inputs.case, self._inputs.family
         plain, records = Inputs(case, self._inputs.scratch, family), list(self._records())
         if not family.has_encoder or (_never_samples(case) and all(each.tokens is not None for each in records)):
             return next(readings(plain, records))
-        # With timestamps the reference loses no words at a cut, and has times to hold the application's against.
+        # With timestamps the reference loses no words at a cut, and has times to compare with the application's.
         is_limited = case.generate.get("return_timestamps") is False or not case.generate.keys().isdisjoint(LIMITS)
         timed = plain if case.long_form else with_timestamps(plain)
         heard = timed if has_long_clips(plain) or not (is_limited or timed.case.obstacle) else plain
@@ -88,7 +88,7 @@ class AppMeasurement(Measurement):
                 advance()
 
     def _replay(self, inputs: Inputs, keeper: Keeper, yardstick: Yardstick) -> list[str]:
-        """Returns its notes. An item with a call that failed is kept as that, and not replayed."""
+        """Replays the outputs, and returns notes. An item with a failed call is stored as failed, and not replayed."""
         calls, reference, lexicon = self._calls, self._bench.reference, Lexicon(inputs.family)
         records = list(self._records())
         failed = {item: each for item, own in calls.by_item.items() for each in reversed(own) if each.error}
@@ -105,7 +105,7 @@ class AppMeasurement(Measurement):
         return list(examiner.notes())
 
     def _records(self) -> Iterator[Record]:
-        """Each different output once, and then the further draws."""
+        """A record for each distinct output of an item, and then for its further draws."""
         calls = self._calls
         for item in (item for item in self._inputs.case.items if item.id in calls.by_item):
             outputs = (each for each in calls.by_item[item.id] if not each.error)
@@ -123,7 +123,7 @@ class _Calls:
         self.notes: list[str] = []
         self.by_item: dict[str, list[Trace]] = {}  # each different output once
         self.draws: dict[str, list[Trace]] = {}
-        self._seen: dict[str, int] = {}  # how many of an item's calls
+        self._seen: dict[str, int] = {}  # the number of calls already read, by item
 
     def examine(self, probings: Sequence[Probing]) -> None:
         for probing in probings:
@@ -132,16 +132,16 @@ class _Calls:
                 self._add(probing, item, calls)
                 if item not in self.draws and _draws_anew(probing, self.by_item[item]):
                     self._draw(probing, item)
-                # One that has died or does not load would be started again for each of the other items.
+                # Stop if the application died or does not load, or it would be restarted for every other item.
                 probing.lost_worker |= bool(calls[-1].error) and probing.session.went_cold
 
     examine_new_calls = examine
 
     def add_reference_walk(self, inputs: Inputs, clip: Segment) -> None:
-        """The reference comes later."""
+        """Does nothing: the reference runs after all the calls."""
 
     def _add(self, probing: Probing, item: str, calls: list[Trace]) -> None:
-        """Leaves in `calls` the tokens that timing counts."""
+        """Collects an item's new calls, and gives each entry of `calls` the tokens that timing counts."""
         family = probing.inputs.family
         for at in range(self._seen.get(item, 0), len(calls)):
             output = _checked(calls[at], family)
@@ -163,7 +163,7 @@ class _Calls:
 
 
 def _checked(output: Trace, family: Family) -> Trace:
-    """With an `error` if it cannot be a model's output."""
+    """The output, or a trace with an `error` if no model could have given it."""
     problem = output.text if output.bad_output else None
     if not (problem or output.error or output.sequences or family.has_encoder):
         count = len(with_tokens(output, family).sequences[0])
@@ -173,13 +173,13 @@ def _checked(output: Trace, family: Family) -> Trace:
 
 
 def _draws_anew(probing: Probing, outputs: list[Trace]) -> bool:
-    """Only tokens can test a sampler's odds, and only if it does not start each call from one seed."""
+    """Whether further draws can test the sampler: it must return tokens, and not start each call from one seed."""
     is_sampled = probing.sampled and probing.batch[0].options.num_beams == 1 and not probing.inputs.family.has_encoder
     return is_sampled and len(outputs) > 1 and all(each.sequences for each in outputs)
 
 
 def _never_samples(case: Case) -> bool:
-    """By what the workload writes. Left to themselves, Whisper's runtimes fall back to sampling."""
+    """Whether the workload rules out sampling. By default, Whisper's runtimes fall back to it."""
     says_so = case.generate.get("do_sample") is False or case.generate.get("temperature") in (0, [0])
     return says_so and not (case.long_form and any(case.long_form.temperatures))
 
@@ -195,7 +195,7 @@ def _record(item: Item, output: Trace, is_draw: bool) -> Record:
 
 
 def _as_text(output: Trace, family: Family) -> Trace:
-    """Without the prefix and the timestamps that its tokens may have."""
+    """The output as text, without any prefix and timestamps in its tokens."""
     if output.text or not output.sequences:
         return output
     return output.model_copy(update={"sequences": [], "text": family.shown_text(output.sequences[0])})

@@ -6,7 +6,7 @@ from ..environments import nvidia
 from ..precisions import FINEST_FIRST, coarseness
 
 IN_BLOCKS = ("q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl")  # ggml's caches, which the twin rounds its own to
-# Each goes by the precision that keeps as many bits. TF32 has fp16's ten, and a cache in 8 bits has bf16's eight.
+# Each is judged as the precision with as many bits. TF32 has fp16's ten, and an 8-bit cache has bf16's eight.
 JUDGED_AS = {
     "compute": {"tf32": "fp16"},
     "cache": {"int8": "bf16", "int4": "int8", **dict.fromkeys(IN_BLOCKS, "fp16")},
@@ -14,7 +14,7 @@ JUDGED_AS = {
 
 
 def really_ran(reported: dict[str, str]) -> dict[str, str]:
-    """A runtime only knows that it allows TF32. Whether the card has it is the driver's to say."""
+    """The reported arithmetic, with fp32 for TF32 if the GPU lacks it. A runtime only knows that it allows TF32."""
     if reported.get("compute") == "tf32" and not nvidia.has_tf32():
         return reported | {"compute": "fp32"}
     return reported

@@ -1,4 +1,4 @@
-"""Whether the files and packages that a cell ran on are still those at hand."""
+"""Whether the files and packages that a cell ran on are still unchanged."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -15,14 +15,14 @@ MODULES = (".py", ".so")
 
 
 class AtHand:
-    """`tree` is rooted at the suite's folder. Each file is hashed once, however many footprints hold it."""
+    """Compares footprints with the files under `tree`, the suite's folder. Each file is hashed only once."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree, self._digest = tree, remember(digest_of)
         self._packages = remember(lambda site: {package.name: package.digest for package in packages_in(site)})
 
     def changes(self, footprint: Footprint) -> dict[str, Change]:
-        """By the name of the file or package. Empty if all is as it ran."""
+        """What has changed since the cell ran, by the name of the file or package. Empty if nothing has."""
         own = [footprint.target] if footprint.fetched else [footprint.checkpoint, footprint.target]
         found = {name: change for files in own for name, change in self._of_files(files, footprint)}
         found |= dict.fromkeys(self._arrived(footprint), "added")
@@ -53,7 +53,7 @@ class AtHand:
 
 
 def modules_in(folder: Path, names: Collection[str]) -> dict[str, Path]:
-    """Those of `names` that it holds, each with its file, or its folder if that has any code."""
+    """The modules among `names` that are in `folder`, each with its file, or its folder if that contains code."""
     named = {path: name for path in folder.glob("*") if (name := path.name.partition(".")[0]) in names}
     return {
         name: path

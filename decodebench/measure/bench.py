@@ -1,4 +1,4 @@
-"""What the cells that one thread measures share."""
+"""The state shared by all the cells that one thread measures."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from .sessions import Sessions
 
 @dataclass(frozen=True)
 class Judge:
-    """What measuring asks of judging, to know where to look closer."""
+    """The judge's functions, which measuring calls to decide where to look closer."""
 
     in_doubt: Callable[[SegmentEvidence, Conditions, Decodes], bool]
     cell: Callable[[CellEvidence, Callable[[str], Trace]], Cell]

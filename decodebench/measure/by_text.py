@@ -1,4 +1,4 @@
-"""Clips whose decoding cannot be replayed. What the target wrote is kept beside what the reference hears."""
+"""Clips whose decoding cannot be replayed. The target's text is stored with the reference's transcription."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from .reference import Reference
 from .twin import Yardstick
 from .walks import Walk, Windows, outline, reference_windows
 
-OVERLAPPING = 3  # so many of the further windows hold each moment
+OVERLAPPING = 3  # each moment lies in this many of the further windows
 
 
 class TextExaminer:
@@ -38,10 +38,10 @@ class TextExaminer:
     examine_new_calls = examine
 
     def add_reference_walk(self, inputs: Inputs, clip: Segment) -> None:
-        """`examine` has kept it."""
+        """Does nothing: `examine` has already stored the reference's decode."""
 
     def _keep(self, inputs: Inputs, clip: Segment, calls: list[Trace]) -> None:
-        """`calls` are the target's outputs for one clip, with their tokens."""
+        """Stores the target's outputs for one clip (`calls`, with tokens) together with the reference's decode."""
         fields = {"sequences", "segments", "prefix", "error", "timed_out", "bad_output"}
         outputs = [Trace(**each.model_dump(include=fields)) for each in calls]
         distinct = [each for at, each in enumerate(outputs) if each not in outputs[:at]]
@@ -61,7 +61,7 @@ class TextExaminer:
 
 
 def with_tokens(trace: Trace, family: Family) -> Trace:
-    """Text that came without tokens gets the tokenizer's. They are only counted, and never held to the reference."""
+    """Adds the tokenizer's tokens to text. They are only counted, and never compared with the reference's."""
     if trace.error or (trace.sequences and not trace.text):
         return trace
     if family.tokenizer is None:
@@ -76,7 +76,7 @@ def with_tokens(trace: Trace, family: Family) -> Trace:
 
 
 def _heard(reference: Reference, inputs: Inputs, clip: Segment) -> Trace:
-    """The reference's way through a clip, with one step for each token that it kept."""
+    """The reference's decode of a whole clip, with one step for each token that it kept."""
     if not inputs.case.long_form:
         whole = reference.trace(inputs, clip)
         rows = _rows(whole, best(whole, clip.options))
@@ -89,7 +89,7 @@ def _heard(reference: Reference, inputs: Inputs, clip: Segment) -> Trace:
 
 
 def _other_windows(reference: Reference, inputs: Inputs, clip: Segment, heard: Trace) -> Iterator[Trace]:
-    """The reference passes over speech at times too. It hears that in windows which overlap, and start elsewhere."""
+    """Decodes the clip again in overlapping windows at other offsets, to find speech that the reference skipped."""
     assert clip.stretch
     rules, frames = inputs.case.long_form, (clip.stretch.end - clip.stretch.start) // inputs.family.hop
     step = max(1, min(frames, rules.window_frames if rules else frames) // OVERLAPPING)

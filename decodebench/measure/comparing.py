@@ -12,7 +12,7 @@ from .twin import Yardstick
 
 
 class Comparing:
-    """For one cell, whoever made its outputs."""
+    """Runs the reference on one cell's outputs, wherever they were made."""
 
     def __init__(self, reference: Reference, yardstick: Yardstick, names_causes: bool = True) -> None:
         self._reference, self.yardstick, self._names_causes = reference, yardstick, names_causes
@@ -24,11 +24,11 @@ class Comparing:
 
     @property
     def has_strays(self) -> bool:
-        """Whether some output differs from the reference's, so that a rival may lean on it."""
+        """Whether some output differs from the reference's, so that a rival may fit it."""
         return self._contest.strays > 0
 
     def hold(self, batches: Sequence[Decoded]) -> None:
-        """Adds all that the outputs can be judged by. With a twin, the checkpoint shows what rounding cost."""
+        """Adds the reference's decodes and replays. With a twin, adds the checkpoint's too, to show rounding's cost."""
         if self._reference.twin:  # most items then stray from the twin or the checkpoint, and need their decodes
             self._reference.expect_to_trace(batches[0].inputs, [each for own in batches for each in own.batch])
         hold_to_reference(self._reference, batches)
@@ -37,7 +37,7 @@ class Comparing:
             self._hold_to_checkpoint([each for each in batches if not (each.sampled or each.batch[0].sibling)])
 
     def contest(self, batches: Sequence[Decoded], failing: Sequence[Decoded]) -> list[Decoded]:
-        """Tries the rivals. Returns the batches that must be kept again."""
+        """Tries the rivals. Returns the batches that gained decodes, and so must be stored again."""
         if not (self._reference.twin or (failing and self._names_causes)):
             return []
         if failing and self._reference.twin:

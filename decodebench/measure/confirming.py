@@ -1,9 +1,9 @@
-"""Greedy tokens without any regret are the reference's own, so their replay can stand for its decode."""
+"""Greedy tokens without any regret are the reference's own, so their replay can replace its decode."""
 
 from ..families.inputs import Segment
 from ..schema import Replay, Row, Step, Trace
 
-CLEAR_LEAD = 1e-4  # with less, a pass over many tokens may rank two of them otherwise than a step does
+CLEAR_LEAD = 1e-4  # with a smaller lead, one pass over many tokens may rank two differently than a single step does
 
 
 def as_own_decode(replay: Replay, segment: Segment, has_prefix: bool) -> Trace | None:

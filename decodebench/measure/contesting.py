@@ -1,4 +1,4 @@
-"""Has the reference replay or decode the rivals that need it, where a cell's tokens give cause for doubt."""
+"""Runs the rivals that need the reference to replay or decode, when a cell's tokens look doubtful."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,18 +19,18 @@ from .probing import Decoded, Decodes
 from .reference import Output, Reference, Wanted
 
 MOST_FED, MOST_SEARCHED, MOST_FAILING = 12, 40, 4  # segments, for each rival that keeps up
-TIMES_EXPECTED = 2  # of the regret that noise should cause; more gives cause for doubt
-GOOD_FIT = 0.9  # with such a rival in hand, dearer ones are not tried
+TIMES_EXPECTED = 2  # regret above this multiple of what noise should cause is doubtful
+GOOD_FIT = 0.9  # once a rival fits this well, costlier ones are not tried
 GAPS_BEHIND = 4  # how far a rival may fall behind the declared options before it is dropped
 RUIN = -3.0  # the same for a search, as the logarithm of its winnings
-# A search that is not ahead after so many items is dropped too. Among sound-looking beams, a true one gains slowly.
+# A search that is not ahead after this many items is dropped too. If the beams look sound, a true one gains slowly.
 IDLE_ITEMS, IDLE_ITEMS_OF_BEAMS = 2, 8
 ROTARY_BASES = (0.1, 0.5, 2.0, 10.0)
 
 
 @dataclass(eq=False)
 class _Contested:
-    """One segment."""
+    """One segment that rivals are tried on."""
 
     batch: Decoded
     segment: Segment
@@ -43,7 +43,7 @@ class _Contested:
 
 
 class Contest:
-    """For one cell. A rival is dropped once it is behind, which only ends its bets."""
+    """Tries the rivals on one cell. One that falls behind is dropped, which only ends its bets."""
 
     def __init__(self, reference: Reference) -> None:
         self._reference, self._standings = reference, Standings()
@@ -52,13 +52,13 @@ class Contest:
         self._entered: dict[object, _Contested] = {}
 
     def enter(self, batches: Sequence[Decoded], failing: Sequence[Decoded], conditions: Conditions) -> list[Decoded]:
-        """Adds the probe `rival`. Returns the batches that got some, which may have been entered before."""
+        """Adds `rival` decodes. Returns the batches that gained some, which may include those of earlier calls."""
         self._conditions = conditions
         for each in (each for batch in batches for each in _contested(batch, batch in failing)):
             self._note(each)
         if not (self._failures or self._is_doubtful):
             return []
-        # Beyond those that fail anyway, the order must not depend on the outputs, or the bets would be unfair.
+        # Failing segments go first. Otherwise the order must not depend on the outputs, or the bets would be unfair.
         ordered = sorted(self._entered.values(), key=lambda each: not each.fails)
         for each in (each for each in ordered if not each.rescored):
             each.rescored = True
@@ -94,7 +94,7 @@ class Contest:
     @property
     def _is_doubtful(self) -> bool:
         noise = self._conditions.noise
-        if noise is None or not self._steps:  # with beams, any other result is
+        if noise is None or not self._steps:  # with beams, any result that differs is doubtful
             return noise is not None and self.strays > 0
         return self.strays > 1 and self._regret > TIMES_EXPECTED * noise.regret * self._steps
 
@@ -151,7 +151,7 @@ class Contest:
         wanted = [declared_search(entry.options), *rivals]
         traces = self._reference.searches(inputs, contested.segment, entry.output.prefix, wanted, gap)
         if not traces or best(traces[0], entry.options) != entry.expected:
-            return False  # the library searches in some way that those runs do not
+            return False  # the library's search differs in some way from these runs
         contested.decodes["searched"] = traces[:1]
         return self._add(contested, traces[1:])
 

@@ -33,7 +33,7 @@ MOST_WINDOWS_AGAIN = 4
 
 
 class Examining(Protocol):
-    """What is done with a cell's decodes once they are made. `Examiner` explains each method."""
+    """What is done with a cell's decodes once they are made. See `Examiner` for each method."""
 
     notes: list[str]
     doubtful: bool
@@ -46,9 +46,9 @@ class Examining(Protocol):
 
 
 class Decoding:
-    """It fills in `facts`, `timed`, `notes` and `in_force` as it goes, so they hold even if it stops early.
+    """Decodes one cell. `facts`, `timed`, `notes` and `in_force` fill as it goes, so they survive an early stop.
 
-    `draws` is the tokens to draw further for each segment, if the case samples.
+    `draws` is the number of further tokens to draw for each segment, if the case samples.
     """
 
     def __init__(
@@ -88,7 +88,7 @@ class Decoding:
                     self._decode(inputs, with_front_end(session, inputs, fed, own_features), advance)
                     done.update(segment.item.id for segment in batch)
             except (Unsupported, CannotMeasure):
-                self._examine()  # what was decoded before may hold a fault
+                self._examine()  # what was decoded so far may contain a fault
                 raise
             self._examine()
             for probing in [] if self._lost_worker else self._sample.by_output():
@@ -98,12 +98,12 @@ class Decoding:
             self.notes.append(f"{left} more items were not decoded after the worker was lost")
 
     def look_for_leaks(self) -> None:
-        """Decodes the first batch again: after all the others, and then after prompts that begin as its own do."""
+        """Looks for leaked state: decodes the first batch again after the others, and after similar prompts."""
         first = next(iter(self._first), None)
         if first is None or not self._can_go_on(first) or first.fails or (first.sampled and not self._reader):
             return
         if self._inputs.case.long_form and not first.of_whole_clips:
-            return  # the loop is ours, and each window has met what the one before it left
+            return  # the loop is ours, so each window has already run after another
         if len(self._first) > 1 and sum(map(self._inputs.windows_in, first.batch)) <= MOST_WINDOWS_AGAIN:
             self._decode_again(first)
         if self._reader:
@@ -112,7 +112,7 @@ class Decoding:
             self._decode_again(first)
 
     def decode_more(self, number: int) -> None:
-        """The `number`-th siblings of the first batches, where the workload shows too little."""
+        """Decodes the `number`-th siblings of the first batches, when the workload gives too little evidence."""
         self._decode_others(self._first[1:] if number == 1 else self._first, partial(siblings_of, number=number))
 
     def _can_go_on(self, probing: Probing) -> bool:
@@ -126,7 +126,7 @@ class Decoding:
             self._examiner.examine_new_calls([probing])
 
     def _decode_others(self, probings: list[Probing], make: Callable[[Probing], list[Segment] | None]) -> bool:
-        """Prompts that are made from those batches'. Returns whether there were any."""
+        """Decodes the prompts that `make` derives from these batches. Returns whether there were any."""
         if self._inputs.family.has_encoder or not self._launcher.backend.takes_options:
             return False
         made = []
@@ -139,7 +139,7 @@ class Decoding:
         return bool(made)
 
     def _batches(self) -> Iterator[tuple[Inputs, list[Segment]]]:
-        """Each with the inputs that it is of. Clips that only go through the loop for their length come last."""
+        """Each batch with its inputs. Clips that go through the long-form loop only for their length come last."""
         self._launcher.raise_any_obstacle()
         looped = long_clips.looped(self._inputs)
         if looped and self.session(next(self._inputs.batches())).takes_long_clips():
@@ -210,7 +210,7 @@ class Decoding:
 
     def _new_probing(self, inputs: Inputs, batch: list[Segment]) -> Probing:
         session = self.session(batch)
-        if self._reader and session.loads():  # text is spelled by the twin
+        if self._reader and session.loads():  # the twin is needed to recover tokens from text
             self._begin_twin(session)
         probing = Probing(inputs, batch, [{} for _ in batch], session, self._bench.turns, unwatchable=self._unwatchable)
         probing.read = self._reader.read if self._reader else None

@@ -11,7 +11,7 @@ from .probing import Probing
 from .reference import GREEDY, Output, Reference, Wanted, with_options
 from .replaying import replay
 
-# A cell's budget of tokens falls as tokens get dearer, so that it costs about the same, and never depends on a clock.
+# A cell draws fewer tokens the costlier they are, so that its cost is about constant and never depends on a clock.
 TOKEN_BYTES, FEWEST_TOKENS, MOST_TOKENS = 2e11, 256, 4096
 BYTES_A_SCORE = 1000  # sorting and cutting one score takes as long as reading this much of the weights
 CALL_TOKENS, ENCODER_TOKENS = 4, 32  # what a call and an encoder cost, in tokens
@@ -30,7 +30,7 @@ def draw_budget(inputs: Inputs, written: int | None) -> float:
 
 
 def redraw(reference: Reference, probings: Sequence[Probing]) -> None:
-    """Plain calls, each with a seed of its own. The workload's one seed would tie all items' draws together."""
+    """Draws more by plain calls, each with its own seed. The workload's one seed would correlate the items' draws."""
     spent = dict.fromkeys(filter(_can_be_tested, probings), 0.0)
     for look in range(1, LOOKS + 1):
         drawing = list(spent)
@@ -49,7 +49,7 @@ def redraw(reference: Reference, probings: Sequence[Probing]) -> None:
 
 
 def decode_greedily(reference: Reference, probings: Sequence[Probing]) -> None:
-    """A sampler without its draws, which shows the noise of its precision."""
+    """Decodes the sampled batches greedily and replays them, to measure the noise of the target's precision."""
     wanted, places = [], []
     for probing in (each for each in probings if "redrawn" in each.decodes[0]):
         try:
@@ -83,7 +83,7 @@ def _draw(probing: Probing) -> bool:
 
 
 def _cost_of_last_draw(probing: Probing) -> float:
-    """In tokens. Rows that share a call cost less than as many calls."""
+    """The cost of the last draw, in tokens. Rows that share a call cost less than separate calls."""
     options = probing.batch[0].options
     lengths = [len(replayed_part(each, options)) for own in probing.decodes for each in own["redrawn"][-1].sequences]
     start = ENCODER_TOKENS if probing.inputs.family.has_encoder else CALL_TOKENS

@@ -1,4 +1,4 @@
-"""What follows a target's first call on a batch: the reference, and a closer look where one is due."""
+"""Follows up a target's first call on a batch: runs the reference, and further probes where needed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ MOST_LOCATED = 3  # a cell's items mostly go bad at the same op, and each search
 
 
 class Examiner:
-    """For one cell. It hands all that it makes to `keeper`."""
+    """Examines one cell's batches, and stores all its decodes through `keeper`."""
 
     def __init__(self, bench: Bench, keeper: Keeper, yardstick: Yardstick) -> None:
         self._bench, self._reference, self._keeper = bench, bench.reference, keeper
@@ -39,19 +39,19 @@ class Examiner:
         return self._comparing.conditions
 
     def examine(self, probings: Sequence[Probing]) -> None:
-        """Many at once, so that their replays share forward passes. Whole clips come a batch at a time."""
+        """Examines batches together, so that their replays share forward passes. Whole clips go a batch at a time."""
         if probings[0].of_whole_clips:
             for whole in probings:
                 self._examine_clips(whole)
             return
         try:
             self._probe(probings)
-        finally:  # what was decoded before the reference failed may hold a fault
+        finally:  # what was decoded before the reference failed may contain a fault
             for probing in probings:
                 self._keep(probing)
 
     def examine_new_calls(self, probings: Sequence[Probing]) -> None:
-        """Of batches that were examined, and have since had more plain calls."""
+        """Replays and stores the plain calls that these batches have had since they were examined."""
         if probings[0].of_whole_clips:
             for whole in probings:
                 self._take_apart(whole)
@@ -61,7 +61,7 @@ class Examiner:
             self._keeper.keep(probing)
 
     def add_reference_walk(self, inputs: Inputs, clip: Segment) -> None:
-        """The reference's own way through a clip whose windows were examined."""
+        """Stores the reference's own decode of a whole clip whose windows were examined."""
         with self._reference.as_checkpoint():
             whole = reference_clip(self._reference, inputs, clip, self._reference_windows)
         self._keeper.keep_whole(clip, {"clip-reference": [whole]})
@@ -85,7 +85,7 @@ class Examiner:
             self._take_apart(whole)
 
     def _take_apart(self, whole: Probing) -> bool:
-        """The reference follows the target through each window of these clips. Returns whether one is in doubt."""
+        """Splits these clips into the target's windows, and examines each. Returns whether any is in doubt."""
         doubt = False
         for clip, decodes in whole.segments():
             loop = OwnLoop(whole.inputs, clip, decodes)
@@ -132,7 +132,7 @@ class Examiner:
                     self._reference_windows[place_of(segment)] = outline(expected)
 
     def _add_origin(self, probing: Probing) -> None:
-        """Has a suspect graph call searched for its first bad op."""
+        """If the worker flagged a graph call as suspect, finds its first bad op and adds that to the traces."""
         suspect = probing.reply.get("suspect")
         if not suspect or self._located == MOST_LOCATED:
             return
@@ -151,7 +151,7 @@ class Examiner:
 
 
 def _diagnose(probing: Probing) -> None:
-    """Decodes a batch in each way that applies and that it has not been decoded in."""
+    """Decodes a batch with every probe that applies and has not run yet."""
     probing.diagnosed = True
     if not probing.watched:
         probing.watch()
@@ -164,7 +164,7 @@ def _diagnose(probing: Probing) -> None:
 
 
 def _until_the_worker_is_lost(probings: Sequence[Probing]) -> Iterator[Probing]:
-    """A worker that died or hung on one batch is not started again for each of the others."""
+    """Yields batches until the worker dies or hangs, so that it is not restarted for each of the rest."""
     for probing in probings:
         lost_before = probing.lost_worker
         yield probing

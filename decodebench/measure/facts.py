@@ -1,4 +1,4 @@
-"""What a cell's workers showed of themselves: their packages, files, arithmetic and place."""
+"""What a cell's workers reported: their packages, files, arithmetic and device."""
 
 import platform
 from typing import Any
@@ -27,14 +27,14 @@ class Facts:
 
     @property
     def shares_the_references_code(self) -> bool:
-        """Our own pins are known to be sound, and a team's interpreter may hold any release."""
+        """Whether the reference has the target's transformers from a team's interpreter. Our own pins are trusted."""
         if not (self._reference.plan.python and "reference" in self.fields):
             return False
         own, theirs = self.fields["versions"], self.fields["reference"].versions
         return "transformers" in own and own["transformers"] == theirs.get("transformers")
 
     def note_arithmetic(self, session: Session) -> None:
-        """With the precision to judge at, if that turns out coarser than the declared one."""
+        """Records the worker's arithmetic, and the precision to judge at if that is coarser than the declared one."""
         if "arithmetic" in self.fields or not session.facts.get("arithmetic"):
             return
         self.fields["arithmetic"] = arithmetic = really_ran(session.facts["arithmetic"])
@@ -43,7 +43,7 @@ class Facts:
             self.fields["judged_at"] = coarser
 
     def note(self, session: Session) -> None:
-        """Raises CannotMeasure if the worker is not what the target stands for."""
+        """Records a session's facts. Raises CannotMeasure if the worker is not what the target declares."""
         launch, facts = session.launch, session.facts
         if not facts:
             return
@@ -64,7 +64,7 @@ class Facts:
         }
 
     def _all_artifacts(self, launch: Launch) -> dict[str, str]:
-        """Whole-generate files for several languages share one name."""
+        """The artifacts of all launches. Repeated names get a number: whole-generate files for languages share one."""
         known: dict[str, str] = self.fields.get("artifacts", {})
         new = {name: digest for name, digest in launch.artifacts.items() if digest not in known.values()}
         return known | {f"{name} ({len(known) + 1})" if name in known else name: digest for name, digest in new.items()}

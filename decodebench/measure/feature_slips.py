@@ -1,4 +1,4 @@
-"""How far two sets of log-mel features are apart, and how much of that each known slip would explain."""
+"""How far two sets of log-mel features are apart, and how much of that each known mistake would explain."""
 
 from collections.abc import Iterator
 
@@ -8,14 +8,14 @@ from ..schema import FeatureFit
 
 EDGE = 2  # frames at either end, which libraries fill by reflection or with zeros
 FAR = 0.02  # 0.8 dB
-MOST_FRAMES = 6000  # that are searched for a cause
+MOST_FRAMES = 6000  # the most that are searched for a cause
 SHIFTS = [step / 4 for step in range(-40, 41) if step]  # in frames
-RATES = (8_000, 11_025, 22_050, 24_000, 32_000, 44_100, 48_000)  # that audio of 16 kHz is taken for, or turned into
+RATES = (8_000, 11_025, 22_050, 24_000, 32_000, 44_100, 48_000)  # that 16 kHz is mistaken for or resampled to
 ALIKE_IN_TIME = 0.9  # the correlation of two loudness curves
 
 
 def fit(ours: np.ndarray, theirs: np.ndarray, heard: int) -> FeatureFit:
-    """`heard` frames hold the clip, and the rest padding. The worse of the two parts counts."""
+    """Compares features whose first `heard` frames are the clip and the rest padding. The worse part counts."""
     gaps = np.abs(ours - theirs)
     parts = [part for part in (gaps[:, EDGE : heard - EDGE], gaps[:, heard + EDGE : -EDGE]) if part.size] or [gaps]
     found = FeatureFit(
@@ -31,9 +31,9 @@ def fit(ours: np.ndarray, theirs: np.ndarray, heard: int) -> FeatureFit:
 
 
 def _slips(ours: np.ndarray, theirs: np.ndarray, heard: int) -> Iterator[tuple[str, float, float]]:
-    """Each with how much it leaves unexplained, from 0 for nothing to about 1, and its size."""
+    """Yields each mistake's name, the share of the error that it leaves unexplained (0 to about 1), and its size."""
     speech = slice(EDGE, max(heard - EDGE, EDGE + 1))
-    # These two leave the speech all but equal, however much of the error the padding holds.
+    # These two leave the speech almost unchanged, however large the error in the padding is.
     if theirs.min() < ours.min() - FAR:
         left = np.abs(ours - np.maximum(theirs, ours.min()))
         yield "clamp", float(max(left.mean(), left[:, speech].mean()) / FAR), float(theirs.min())
@@ -77,7 +77,7 @@ def _in_the_speech(ours: np.ndarray, all_theirs: np.ndarray) -> Iterator[tuple[s
 
 
 def _sampled(features: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """Between frames too."""
+    """The features at these frame positions, interpolated linearly."""
     at = np.clip(at, 0, features.shape[1] - 1)
     before, share = np.floor(at).astype(int), at % 1
     return np.asarray(features[:, before] * (1 - share) + features[:, np.ceil(at).astype(int)] * share)

@@ -41,7 +41,7 @@ class _Listing:
 
 
 class Footprints:
-    """Make it before the first cell: a file that is no longer as it was then has changed during the run."""
+    """Records a run's footprints. Create it before the first cell, so that it notices files changed mid-run."""
 
     def __init__(self, plan: Plan, revision: Revision, store: Path) -> None:
         self._revision, self._top = revision, repository_of(plan.project)
@@ -53,14 +53,14 @@ class Footprints:
         self._written: set[Path] = set()
         clips = {item.audio for case in plan.cases.values() for item in case.items if item.audio}
         self._clips = set(map(_real, clips))
-        # A footprint may hold these, but they are not what ran.
+        # A footprint may list these, but they are inputs, and not part of what ran.
         self.inputs = {self.tree.name(path) for path in [*accepted, *clips, *self._clips]}
         self._digest = remember(lambda path, stamp: digest_of(path))
         self._packages_in, self._against_git = remember(packages_in), remember(self._compare_with_git)
         self._at_hand = AtHand(self.tree)
 
     def of(self, case: Case, target: Target, touched: Touched, loaded: Collection[str] = ()) -> Footprint:
-        """`loaded` has the digests of the files that our own adapter loads, which count as opened."""
+        """One cell's footprint. `loaded` has the digests of files that our adapter loads, which count as opened."""
         self._written |= set(map(Path, touched.written))
         named, fetched = self._named[target.name], self._is_fetched(case)
         listed = self._list([path for path in map(Path, touched.listed) if self._in_the_project(path)])
@@ -108,7 +108,7 @@ class Footprints:
     def _list_checkpoint(self, case: Case) -> _Listing:
         if not self._is_fetched(case) and not holds(case.folder, self.tree.root):
             return self._list([case.folder])
-        # The folder holds more than the checkpoint: the project, or whatever else was once fetched.
+        # The folder contains more than the checkpoint: the project, or whatever else was once fetched.
         checkpoint = Checkpoint(case.model.name, case.folder)
         return _Listing({path: stamp_of(path) for path in checkpoint.settings + checkpoint.weights})
 
@@ -119,7 +119,7 @@ class Footprints:
         return _Listing({path: stamp_of(path) for path in files}, folders)
 
     def _outputs_in(self, listings: list[_Listing]) -> list[str]:
-        """Patterns, since the next run's output may have another date or number in its name."""
+        """Glob patterns for the files that were written, since the next run's may have another date or number."""
         patterns = set()
         for path in self._written:
             if any(path in each.stamps or any(map(path.is_relative_to, each.folders)) for each in listings):
@@ -186,7 +186,7 @@ class Footprints:
         return {"packages": dict(sorted(versions.items())), "installed": installed}, loose
 
     def _in_git(self, stamps: Stamps) -> tuple[set[Path], set[Path]]:
-        """Those that the commit holds as they are, and those that were edited after the run's start."""
+        """The files that match the commit, and the files that were edited after the run started."""
         tracked = [path for path in stamps if self.tree.path(self.tree.name(path)) in self._tracked]
         return self._against_git(frozenset((path, stamp_of(path)) for path in tracked)) if tracked else (set(), set())
 
@@ -199,7 +199,7 @@ class Footprints:
         with suppress(git.Refused):
             now, before = git.changes_from(self._top, self._revision.commit or ""), self._revision.changes or {}
             moved = among(name for name in now | before if now.get(name) != before.get(name))
-            # A commit holds where a link points, and not what is there.
+            # A commit records where a link points, and not what is there.
             return {path for path in real if not path.is_symlink()} - among(now | before), moved
         return set(), set(real)
 
@@ -214,7 +214,7 @@ class Footprints:
 
 
 def _sites_of_children(read: list[str], named: list[Path]) -> list[Path]:
-    """The packages of each Python that a child process may have run in. All count, since its imports are not seen."""
+    """The site-packages of each Python that a child process may have used. All count, as its imports are unseen."""
     environments = [path.parent for path in map(Path, read) if path.name == "pyvenv.cfg"]
     environments += [path.parent.parent for path in named if path.parent.name == "bin"]
     return [site for each in environments for site in each.glob("lib/python*/site-packages")]

@@ -1,4 +1,4 @@
-"""A target's own features beside the checkpoint's: those of a team's front end, or of a runtime that takes audio."""
+"""Compares a target's own features with the checkpoint's: a team's front end, or a runtime that takes audio."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,7 @@ from .sessions import Session
 
 
 def with_front_end(session: Session, inputs: Inputs, batch: list[Segment], folder: Path) -> list[Segment]:
-    """`folder` holds the features while the cell is measured."""
+    """The batch with features from the target's front end, if any. They are saved in `folder` for the cell."""
     if session.launch.front_end is None:
         return batch
     return [_with_own_features(session, segment, inputs.family.hop, folder) for segment in batch]
@@ -83,7 +83,7 @@ def _with_heard(clip: Segment, heard: dict[str, Any] | None, rules: LongForm, fo
 
 
 def _compared(ours: np.ndarray, theirs: np.ndarray, heard: int) -> tuple[FeatureFit, np.ndarray]:
-    """And what the reference is to get: theirs if they are sound, so that their rounding is not held against it."""
+    """The fit, and the features for the reference: the target's if sound, so that their rounding is no fault."""
     if theirs.shape != ours.shape:
         return FeatureFit(problem=f"it makes {len(theirs)} mel bins, where the model takes {len(ours)}"), ours
     if not np.isfinite(theirs).all():
@@ -108,7 +108,7 @@ def _saved(features: np.ndarray, folder: Path, segment: Segment, name: str) -> P
 
 
 def _run(session: Session, stretch: Stretch, hop: int) -> np.ndarray:
-    """It gets the clip as it is, so that its own padding shows. One that does not pad gets silence added."""
+    """Runs the front end on the unpadded clip, so that its own padding shows. If it does not pad, adds silence."""
     audio = stretch.sound.read(stretch.start, stretch.end)
     features = session.features(audio, stretch.rate)
     missing = stretch.frames * hop - len(audio)

@@ -1,6 +1,6 @@
 """A cell's identity: one hash of what ran. Two cells with the same one, on one machine, run at the same speed.
 
-It holds nothing of the workload, the machine or decodebench, and no path but the files' base names, so that every
+It covers nothing of the workload, the machine or decodebench, and no path but the files' base names, so that every
 checkout of a commit gives the same.
 """
 
@@ -18,7 +18,7 @@ from ..targets.base import backend_of
 
 
 def plan_digest(target: Target) -> str | None:
-    """Of the target's backend, keys, pins and environments. None if it cannot run here, or has parts we cannot see."""
+    """A hash of the target's backend, keys, pins and environments. None if it cannot run here or has unseen parts."""
     backend = backend_of(target)
     if backend.unseen_parts or backend.obstacle():
         return None

@@ -8,7 +8,7 @@ from .probing import Probing
 
 
 def decode_emulated(probing: Probing) -> None:
-    """Takes the place of the plain calls."""
+    """Under emulation, takes the plain calls' outputs, time and counts from the watched decode's reply."""
     # Emulation is too slow to decode twice, and there the runtime gets the same calls, watched or not.
     if probing.outputs[0].error:
         return

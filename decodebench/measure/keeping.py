@@ -22,7 +22,7 @@ class Keeper:
         self._reached = 0
 
     def expect_looped(self, inputs: Inputs) -> None:
-        """These clips are decoded with timestamps, though the cell's others are not."""
+        """Notes the clips that are decoded with timestamps, though the cell's others are not."""
         self._looped = inputs
 
     @property
@@ -39,12 +39,12 @@ class Keeper:
 
     @property
     def reach(self) -> Reach | None:
-        """None if the target gave no output."""
+        """How much of the model's context the target's outputs used. None if it gave no output."""
         limit = self._inputs.family.context
         return Reach(reached=self._reached, limit=None if limit == ANY_LENGTH else limit) if self._reached else None
 
     def keep(self, decoded: Decoded, first_row: int = 0) -> None:
-        """In place of what was kept of the same segments before."""
+        """Stores a batch's decodes, replacing any stored earlier for the same segments."""
         for row, (segment, decodes) in enumerate(decoded.segments(), first_row):
             kept = self.place(segment).model_copy(update={"row": row, "decodes": self._stored(decodes, segment)})
             self._segments.setdefault(segment.item.id, {})[segment.window] = kept
@@ -72,7 +72,7 @@ class Keeper:
         )
 
     def forget_windows(self, clip: Segment) -> None:
-        """Before a clip is taken apart anew."""
+        """Drops a clip's windows, before it is split into windows again."""
         self._segments.get(clip.item.id, {}).clear()
 
     def keep_whole(self, clip: Segment, decodes: dict[str, list[Trace]]) -> None:
@@ -85,7 +85,7 @@ class Keeper:
         return without_local_paths(text, self._suite_folder)
 
     def _shared(self, record: Record | None, *messages: str) -> Any:
-        """The record without local paths in those of its fields."""
+        """The record with local paths removed from the fields named in `messages`."""
         texts = {name: text for name in messages if (text := getattr(record, name, None))}
         return record and record.model_copy(update={name: self.shareable(text) for name, text in texts.items()})
 
@@ -118,7 +118,7 @@ class Keeper:
 
 
 def _positions(segment: Segment, decodes: Decodes) -> int:
-    """The most that one of the target's outputs took of the context, with its prompt and without padding."""
+    """The most context positions that any of the target's outputs used, with its prompt and without padding."""
     outputs = [each for probe in ("traced", "untraced", "redrawn") for each in decodes.get(probe, ()) if each.sequences]
     # A clip's text does not show where the target cut it, so the reference's windows of that clip stand in.
     windows = [window for heard in decodes.get("reference", ()) for window in heard.windows] if outputs else []

@@ -14,7 +14,7 @@ BUSY_LOAD = 0.2  # one other process that never rests is more than this on up to
 
 
 def samples_of(batches: list[list[Timing]], load_s: float) -> Samples:
-    """`batches` holds each timed batch's repeats. A sample is one repeat of them all."""
+    """Sums timings into samples. `batches` has each timed batch's repeats, and a sample is one repeat of them all."""
     names = ("total_s", "encoder_s", "prefill_s", "first_token_s", "per_token_s", "cpu_s", "other_load", "busy")
     series: dict[str, Any] = {name: [] for name in (*names, "engine_s")}
     for timings in zip(*batches, strict=True):
@@ -56,7 +56,7 @@ def _spread(batches: list[list[Timing]], key: str) -> Spread | None:
 
 
 def latency_of(processes: list[Samples], audio_s: float | None = None, **counts: Any) -> Latency:
-    """Its figures leave busy samples out, unless there are no others."""
+    """A cell's latency from its processes' samples. Busy samples are left out, unless there are no others."""
     median_s = _median_of(processes, "total_s") or 0.0
     latency = Latency(median_s=median_s, processes=processes, audio_s=audio_s, **counts)
     if latency.emulated or not median_s:
@@ -72,7 +72,7 @@ def latency_of(processes: list[Samples], audio_s: float | None = None, **counts:
 
 
 def _median_of(processes: list[Samples], series: str) -> float | None:
-    """Of each process's median."""
+    """The median of the processes' medians for one series."""
     any_quiet, medians = any(process.quiet_s for process in processes), []
     for process in processes:
         values = getattr(process, series)

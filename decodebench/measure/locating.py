@@ -14,7 +14,7 @@ from .replies import Replies
 
 
 def went_astray(trace: Trace, expected: Trace | None, options: Options) -> bool:
-    """Whether there is anything to explain."""
+    """Whether the decode failed, has unusable scores, or differs from the reference's."""
     stages = (stage for step in trace.steps for stage in step.stages)
     if trace.error or any(stage.nan or stage.posinf or stage.empty_rows for stage in stages):
         return True
@@ -25,7 +25,7 @@ def went_astray(trace: Trace, expected: Trace | None, options: Options) -> bool:
 
 
 def locate(suspect: dict[str, Any], launch: Launch, replies: Replies, python: Path | None = None) -> Origin | None:
-    """Always on this machine, and for TFLite on LiteRT: tflite-runtime does not keep a graph's inner tensors."""
+    """Finds the first bad op, on this machine. TFLite runs on LiteRT, as tflite-runtime drops inner tensors."""
     name = Path(suspect["path"]).name
     places = (value for value in launch.settings.values() if isinstance(value, Path))
     path = next(file for place in places for file in (place, place / name) if file.name == name and file.is_file())

@@ -23,7 +23,7 @@ def looped(inputs: Inputs) -> Inputs | None:
 
 
 def parts_of(inputs: Inputs, in_the_loop: Inputs | None) -> list[Inputs]:
-    """Between them they hold each item once."""
+    """Splits the inputs into the ordinary items and those that go through the long-form loop."""
     if in_the_loop is None:
         return [inputs]
     rest = [item for item in inputs.case.items if item.id not in in_the_loop.case.starts]

@@ -30,7 +30,7 @@ from .twin import Yardstick
 
 
 class Measurement:
-    """`launches` is as a Launcher takes it."""
+    """Measures one cell. `launches` is passed on to the Launcher."""
 
     def __init__(self, bench: Bench, inputs: Inputs, target: Target, launches: dict[str, Launch] | None = None) -> None:
         self._launcher = Launcher(target, inputs, bench.close, launches)
@@ -72,14 +72,14 @@ class Measurement:
         return {name: is_right for name, is_right in found.items() if is_right is not None}
 
     def _is_right(self, inputs: Inputs, target: Target) -> bool | None:
-        """None if the variant could not be measured."""
+        """Whether this variant of the target passes on `inputs`. None if it could not be measured."""
         plan = replace(self._bench.plan, timing=replace(self._bench.plan.timing, samples=0, processes=1))
         bench = replace(self._bench, plan=plan, store=MemoryStore(), thorough=False)
         status = bench.judge.cell(Measurement(bench, inputs, target).run(), bench.store.trace).status
         return {"pass": True, "fail": False}.get(status)
 
     def _judged(self) -> Cell:
-        """On what has been measured so far."""
+        """The cell, judged on what has been measured so far."""
         return self._bench.judge.cell(self._evidence(None), self._bench.store.trace)
 
     def _decode_more_while_in_doubt(self) -> None:

@@ -19,7 +19,7 @@ from .touched import Touched, stamp_of
 
 MOST_FOLDERS = 50_000
 FOLDERS_A_VARIABLE = 100  # the nearest ones: a variable may lead to a whole toolchain
-# They lead to folders that every other process uses too.
+# These variables point to folders that every other process uses too.
 SHARED_VARIABLES = ("PATH", "PWD", "OLDPWD", "_", "SHELL")
 SHARED_PREFIXES = ("PIP_", "UV_", "XDG_")
 NEVER_WATCHED = (".git", "node_modules", ".decodebench")
@@ -28,7 +28,7 @@ NEVER_WATCHED = (".git", "node_modules", ".decodebench")
 class Opens:
     """Watches `places`, which are files or folders, and those that links in them or the environment lead to.
 
-    The first is the repository. Call `forget` before each call to the worker, and `note` after it.
+    The first place is the repository. Call `forget` before each call to the worker, and `note` after it.
     """
 
     def __init__(self, places: Iterable[Path]) -> None:
@@ -75,7 +75,7 @@ class Opens:
         touched.blind = touched.blind or self._blind
 
     def _in_the_environment(self) -> Iterator[Path]:
-        """The absolute paths in its values, but not those of installed tools, which have a folder `bin`."""
+        """The absolute paths in environment variables, except those of installed tools, which have a `bin` folder."""
         for name, value in sorted(os.environ.items()):
             if name not in SHARED_VARIABLES and not name.startswith(SHARED_PREFIXES):
                 paths = (Path(each) for each in value.split(os.pathsep) if each.startswith("/"))
@@ -86,7 +86,7 @@ class Opens:
         return not (real == self._cache or is_of_the_system(real) or is_a_place_to_work(real, self._top))
 
     def _watch_tree(self, top: Path, most: float = math.inf) -> None:
-        """Breadth first. Raises OSError at a limit."""
+        """Watches up to `most` folders under `top`, breadth first. Raises OSError at inotify's limit or ours."""
         waiting, count = deque([(str(top), frozenset[int]())]), 0
         while waiting and count < most:
             path, above = waiting.popleft()
@@ -98,7 +98,7 @@ class Opens:
             count += 1
 
     def _watch(self, path: str) -> int | None:
-        """None if it is missing or unreadable."""
+        """Adds a watch and returns its descriptor. None if the path is missing or unreadable."""
         assert self._inotify
         flags = self._flags
         try:
@@ -112,7 +112,7 @@ class Opens:
         return watch
 
     def _folders_and_links_in(self, folder: str) -> list[str]:
-        """None of an environment, whose packages are known by their records."""
+        """The subfolders and links to watch. None in a Python environment, whose packages have their own records."""
         with suppress(OSError), os.scandir(folder) as scan:
             entries = [each for each in scan if each.name not in NEVER_WATCHED and each.path != str(self._cache)]
             if folder != str(self._top) and any(each.name in ("pyvenv.cfg", "conda-meta") for each in entries):
@@ -124,13 +124,13 @@ class Opens:
 
 
 def _source_of(path: str) -> str:
-    """Python opens a module's bytecode in place of its source."""
+    """The source file of a .pyc, which Python opens in its place. Other paths are unchanged."""
     with suppress(ValueError):
         return source_from_cache(path) if path.endswith(".pyc") else path
     return path
 
 
 def _is_an_output(changed: str, touched: Touched) -> bool:
-    """Source code, and a file that has changed since the worker read it, were edited by someone else."""
+    """Whether the worker wrote this file. Changes to source code, or since it read the file, are someone else's."""
     as_read, now = touched.read.get(changed), stamp_of(changed)
     return not changed.endswith(".py") and (as_read is None or now in (None, as_read))

@@ -1,4 +1,4 @@
-"""The plain call rules. A watched decode is kept, for its steps, only where it gave what the plain call gave."""
+"""The plain call takes precedence. A watched decode is kept, for its steps, only if it gave the same output."""
 
 from ..schema import Trace
 from ..schema.paths import same_tokens
@@ -47,11 +47,11 @@ def _fell_back(watched: Trace) -> bool:
 
 
 def _watched_again(probing: Probing) -> dict[int, Trace]:
-    """By the identity of each segment's decodes. Empty if it could not be done."""
+    """Repeats the plain and watched calls. Returns the traces by `id` of each segment's decodes; empty on failure."""
     if probing.lost_worker or not probing.call_plainly("untraced"):
         return {}
     traces, _ = probing.trace(probing.inputs.request(probing.batch))
-    if probing.lost_worker:  # which the plain calls never did
+    if probing.lost_worker:  # watching lost the worker, which the plain calls never did
         probing.unwatchable.append(traces[0].error or "")
         probing.lost_worker = False
     return dict(zip(map(id, probing.decodes), traces, strict=False))

@@ -1,4 +1,4 @@
-"""Takes apart what a target's own loop made of a whole clip, so that each window is judged given what went before."""
+"""Splits a clip decoded by a target's own loop into windows, so that each is judged given the earlier ones."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,7 +15,7 @@ Place = tuple[int, float, tuple[int, ...]]  # a window's seek, temperature and e
 
 
 class OwnLoop:
-    """`decodes` are of the whole clip: traced, untraced and alone."""
+    """One clip from a target's own loop. `decodes` are of the whole clip: traced, untraced and alone."""
 
     def __init__(self, inputs: Inputs, clip: Segment, decodes: Decodes) -> None:
         self._clip, self._windows = clip, Windows(inputs, clip)
@@ -37,7 +37,7 @@ class OwnLoop:
         return found
 
     def windows(self) -> Iterator[tuple[Segment, Decodes]]:
-        """Those of the decode that is judged, and then any that only a further plain call came to."""
+        """The windows of the judged decode, and then any that only a further plain call reached."""
         by_place: dict[Place, Decodes] = {}
         aside = set()
         wholes = [(probe, whole) for probe in ("traced", "untraced", "alone") for whole in self._decodes.get(probe, ())]
@@ -58,7 +58,7 @@ class OwnLoop:
                 self._windows.note_language(trace)
 
     def _placed(self, whole: Trace) -> Iterator[tuple[Place, Trace]]:
-        """A window that does not show its prefix is taken to have had the earlier text that was due."""
+        """Each window with its place. One that does not show its prefix is assumed to have had the right one."""
         seeker = self._windows.seeker()
         for window in whole.windows:
             earlier = self._windows.rules.earlier_text(window.prefix) if window.prefix else seeker.earlier_text
@@ -66,7 +66,7 @@ class OwnLoop:
             seeker.advance(best(window, self._clip.options), "keep")
 
     def _limit(self, window: Trace) -> int:
-        """A batch's padding takes room, and a library may raise max_length by the earlier text."""
+        """A window's limit on new tokens. Padding takes room, and a library may add earlier text to max_length."""
         written, room = self._clip.options.max_new_tokens, self._windows.rules.room_after(window.width or 0)
         if window.width is None:
             return window.limit or written
@@ -74,7 +74,7 @@ class OwnLoop:
         return min(max(written, raised), room)
 
     def _with_windows(self, whole: Trace) -> Trace:
-        """Where a loop shows only its tokens, the windows are read from those."""
+        """The clip's trace with its windows. If the loop shows only tokens, the windows are inferred from those."""
         if whole.windows:
             warned = [each.model_copy(update={"warnings": whole.warnings}) for each in whole.windows]
             return whole.model_copy(update={"windows": self._placed_as_due(warned)})
@@ -99,19 +99,19 @@ class OwnLoop:
         return whole.model_copy(update={"windows": [*windows, last], "segments": segments})
 
     def _placed_as_due(self, windows: list[Trace]) -> list[Trace]:
-        """whisper.cpp does not show where it seeks. Were that elsewhere, its scores and times would not fit."""
+        """Fills in the seeks that whisper.cpp does not show. If it sought elsewhere, its scores and times won't fit."""
         seeker, placed = self._windows.seeker(), []
         if not isinstance(seeker, WhisperCppSeeker):
             return windows
         for window in windows:
             tokens = best(window, self._clip.options)
-            # No token is needed after a time at the clip's end. The impossible one here shows if it was such a time.
+            # Decoding may stop after a timestamp at the clip's end. Appending an impossible token tests for that.
             stopped = [tokens] == window.sequences and seeker.through_the_end([*tokens, -1]) == tokens
             placed.append(window.model_copy(update={"seek": seeker.seek, "limit": len(tokens) if stopped else None}))
             seeker.advance(tokens, "keep")
         return placed
 
     def _next_window_in(self, tokens: list[int]) -> int | None:
-        """No one window has three timestamps in a row."""
+        """Where the next window starts: at the third timestamp in a row, which no single window has."""
         stamps = list(map(self._windows.rules.is_timestamp, tokens))
         return next((at for at in range(2, len(tokens)) if all(stamps[at - 2 : at + 1])), None)

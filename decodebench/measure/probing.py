@@ -19,14 +19,14 @@ Decodes = dict[str, list[Trace]]  # of one segment, by probe
 
 @dataclass(eq=False)
 class Decoded:
-    """All that the reference needs to examine outputs, wherever they were made."""
+    """A batch and its decodes: all that the reference needs to examine outputs, wherever they were made."""
 
     inputs: Inputs
     batch: list[Segment]
     decodes: list[Decodes]  # for each segment
 
     def add(self, probe: Probe, traces: list[Trace | None] | list[Trace]) -> None:
-        """One for each segment, or None."""
+        """Adds a probe's traces: one for each segment, or None to skip it."""
         for decodes, trace in zip(self.decodes, traces, strict=True):
             if trace:
                 decodes.setdefault(probe, []).append(trace)
@@ -58,7 +58,7 @@ class Decoded:
 
 @dataclass(eq=False)
 class Probing(Decoded):
-    """With the target at hand, to decode the batch again in other ways."""
+    """A batch with the target's session, so that it can be decoded again in other ways."""
 
     session: Session
     turns: Turns
@@ -69,10 +69,10 @@ class Probing(Decoded):
     reply: dict[str, Any] = field(default_factory=dict)  # to the watched decode
     timings: list[Timing] = field(default_factory=list)
     counts: dict[str, Any] | None = None  # of instructions, under emulation
-    watched: bool = False  # or that was tried
-    unwatchable: list[str] = field(default_factory=list)  # the cell's: why watching ends its worker, once that is known
+    watched: bool = False  # true once watching was tried, even if it failed
+    unwatchable: list[str] = field(default_factory=list)  # shared by the cell: why watching kills its worker
     lost_worker: bool = False
-    fails: bool = False  # some segment has a finding, or nothing to pass by
+    fails: bool = False  # some segment has a finding, or no replay to judge it by
     read: Callable[[Segment, Trace], tuple[Segment, Trace]] | None = None  # each reply, if the target is a server
 
     def add(self, probe: Probe, traces: list[Trace | None] | list[Trace]) -> None:
@@ -82,7 +82,7 @@ class Probing(Decoded):
         super().add(probe, traces)
 
     def watch(self) -> None:
-        """If that cannot be done or costs the worker, a plain call follows, which also warms the next worker."""
+        """Makes the watched decode. If that fails or loses the worker, a plain call follows and warms the next one."""
         self.watched = True
         if self.inputs.watchable:
             traces, self.reply = self.trace(self.inputs.request(self.batch))
@@ -109,7 +109,7 @@ class Probing(Decoded):
         return [Trace(**item) for item in reply["items"]], reply
 
     def twin(self, request: dict[str, Any]) -> list[Trace]:
-        """The same items, decoded in another way. By a plain call where watching fails or changes the tokens."""
+        """Decodes a variant request of the same items: watched, or plainly if watching fails or changes the tokens."""
         watched = [] if any("set-aside" in each for each in self.decodes) else self.trace(request)[0]
         if watched and (self.emulated or not any(each.error for each in watched)):
             return watched
@@ -136,7 +136,7 @@ class Probing(Decoded):
         return [Trace(**item) for item in timing["items"]], timing
 
     def take_samples(self) -> list[Timing]:
-        """Fewer than were wanted if a call failed."""
+        """Times the plain call `samples` times. Returns fewer timings if a call failed."""
         with self.turns.alone():
             way = {"way": "timed"} if self.read else {}
             calls = (self.call_plainly("untraced", **way) for _ in range(self.samples))

@@ -21,7 +21,7 @@ SAME_FEATURES = 1e-3  # in every value; one formula differs by less between NumP
 
 
 def with_own_inputs(session: Session, inputs: Inputs, batch: list[Segment], folder: Path) -> list[Segment]:
-    """Where the target's ids or features are not the checkpoint's, it decodes its own. `folder` holds the features."""
+    """The batch with the target's own ids and features, where they differ. Features are saved in `folder`."""
     if not (session.launch.processes and session.loads()):  # if it does not, the first decode reports that
         return batch
     batch = [_with_own_prompt(session, inputs.family, segment) for segment in batch]
@@ -41,7 +41,7 @@ def with_own_text(probing: Probing) -> list[Segment]:
 
 
 def own_prompt(family: Family, segment: Segment, ids: list[int]) -> OwnPrompt:
-    """The record of ids that a target made of a segment's item, however it reported them."""
+    """Compares the ids that a target made of a segment's item with the checkpoint's."""
     expected = family.prompt_options(segment.prompt).get("prompt_ids", segment.prompt)
     if ids == expected:
         return OwnPrompt()
@@ -50,7 +50,7 @@ def own_prompt(family: Family, segment: Segment, ids: list[int]) -> OwnPrompt:
 
 
 def own_text(family: Family, tokens: list[int], text: str) -> OwnText:
-    """The record of the text that a target gave for these tokens, however it reported that."""
+    """Compares the text that a target gave for these tokens with the checkpoint tokenizer's."""
     tokenizer = family.tokenizer
     assert tokenizer
     made = OwnText(text=text, expected=tokenizer.decode(tokens, skip_special_tokens=True))
@@ -85,7 +85,7 @@ def _with_own_features(session: Session, inputs: Inputs, segment: Segment, folde
         return replace(segment, front_end=FeatureFit(problem=problem, unseen=unseen))
     ours, theirs = log_mel.load(stretch.features, 0, stretch.frames), reply["result"]
     if theirs.shape == ours.shape and np.allclose(theirs, ours, rtol=0, atol=SAME_FEATURES):
-        # With the same features as every other target, it shares the reference's remembered replies.
+        # With the same features as every other target, it shares the reference's cached replies.
         return replace(segment, front_end=fit(ours, theirs, len(audio) // hop))
     return with_features(segment, theirs, hop, folder)
 
@@ -94,7 +94,7 @@ def _own_text(probing: Probing, segment: Segment, output: Trace) -> OwnText | No
     if not output.sequences:
         return None
     family, tokens = probing.inputs.family, best(output, segment.options)
-    # Whisper's timestamps and control tokens lie past EOS, and releases differ on purpose in which they spell.
+    # Whisper's timestamps and control tokens lie past EOS, and releases differ on purpose in which they show as text.
     end = min(segment.options.eos_token_id) if family.has_prefix and segment.options.eos_token_id else family.vocabulary
     known = family.pieces({token for token in tokens if token < end})
     tokens = [token for token in tokens if token in known]
@@ -103,7 +103,7 @@ def _own_text(probing: Probing, segment: Segment, output: Trace) -> OwnText | No
 
 
 def _text_of_segments(family: Family, clip: Segment, output: Trace) -> OwnText | None:
-    """A runtime that takes audio spells each stretch of speech itself, with the vocabulary in its own files."""
+    """Checks the text of a runtime that takes audio, which detokenises each segment with its own vocabulary."""
     speech, end = output.segments or [], min(clip.options.eos_token_id)
     if output.error:
         return None

@@ -34,7 +34,7 @@ class Output:
     prefix: list[int] | None = None  # Whisper's, as the target produced it
     with_rows: bool = True  # each step's best tokens are wanted too
     any_stop: bool = False  # its EOS id is our guess, so the best of them counts
-    # A rival's, as backends/adapters/reference_logits.py takes them.
+    # Set by rivals; backends/adapters/reference_logits.py reads them.
     fed: list[int] | None = None
     positions: list[int] | None = None
     hidden: list[tuple[int, int]] | None = None
@@ -58,14 +58,14 @@ class Twin:
 
 
 def with_options(request: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """None takes an option out."""
+    """The request with `changes` applied to its options. A value of None removes an option."""
     options = {key: value for key, value in changes.items() if key in request["options"] and value is not None}
     generate = {key: value for key, value in changes.items() if key != "dialect"}
     return request | {"options": request["options"] | options, "generate": request["generate"] | generate}
 
 
 class Reference:
-    """For one thread. The suite's accepted file, if it has one, rules over pins and tokens."""
+    """One thread's handle on the reference. The suite's accepted file, if any, overrides its pins and tokens."""
 
     def __init__(self, plan: ReferencePlan, workers: ReferenceWorkers | None = None) -> None:
         self.plan = plan
@@ -93,7 +93,7 @@ class Reference:
 
     @contextmanager
     def altered(self, **alterations: Any) -> Iterator[None]:
-        """They are the arguments of `Twin.in_place` in backends/twin/model.py."""
+        """Alters the model within the block. It takes the arguments of `Twin.in_place` in backends/twin/model.py."""
         self._altered = alterations
         try:
             yield
@@ -104,11 +104,11 @@ class Reference:
         try:
             reply = self._workers.hold(self, inputs.case).call("as_twin", {"prompts": [[]]}, **_as_twin(twin, {}, None))
         except (Fault, Unsupported) as error:
-            raise CannotMeasure(f"the reference could not take on the target's weights: {error}") from error
+            raise CannotMeasure(f"the reference could not load the target's weights: {error}") from error
         return TwinWeights(**reply)
 
     def ranges(self, inputs: Inputs, path: Wanted) -> list[Range]:
-        """None if it cannot be replayed."""
+        """The largest values that ops reach along these tokens. Empty if they cannot be replayed."""
         outputs = [asdict(output) | {"item": 0, "with_rows": False} for output in path.outputs]
         request = self._request(inputs, [path.segment], path.changes)
         try:
@@ -118,7 +118,7 @@ class Reference:
 
     @property
     def info(self) -> ReferenceInfo:
-        """Accepting what the reference gives anyway does not change its identity."""
+        """The reference's id, versions and device. Accepted tokens change the id only if they differ from its own."""
         tokens = [(each.prefix, each.sequences) for each in self.overruled.values()]
         environment, device = self._workers.key_for(self)
         return ReferenceInfo(id=cache.digest(environment, device, *tokens), versions=self._versions, device=device)
@@ -127,7 +127,7 @@ class Reference:
         return self._workers.exact_pins()
 
     def trace(self, inputs: Inputs, segment: Segment, replays: Sequence[Replay] = ()) -> Trace:
-        """Its own decode of a segment. If one of `replays` shows what that would be, nothing is decoded."""
+        """The reference's own decode of a segment. Nothing is decoded if one of `replays` shows what it would be."""
         # The times of tokens come from attention, which a replay does not keep.
         usable = () if inputs.case.generate.get("return_token_timestamps") else replays
         shown = (as_own_decode(each, segment, inputs.family.has_prefix) for each in usable)
@@ -144,7 +144,7 @@ class Reference:
                 self._batches |= dict.fromkeys(map(id, batch), batch)
 
     def _as_accepted(self, inputs: Inputs, segment: Segment, trace: Trace) -> Trace:
-        """The file holds only tokens. The scores that tell a near-tie from a fault are computed along them."""
+        """The trace with the accepted file's tokens. The file has no scores, so they are computed along those."""
         notes, name = self.notes, self.plan.accepted_name
         if self.plan.overruled_pins:
             notes[f"the pins in {name} rule over reference.with; `decodebench accept` moves them"] = None
@@ -162,7 +162,7 @@ class Reference:
         return Trace(sequences=decode.sequences, prefix=decode.prefix, steps=steps, forced_steps=trace.forced_steps)
 
     def _steps_if_tied(self, inputs: Inputs, segment: Segment, decode: AcceptedDecode) -> list[Step]:
-        """Margins are taken from the best token, so scores that clearly prefer other tokens would excuse those."""
+        """The steps along the accepted tokens, if all are near-ties. Otherwise the scores would excuse other tokens."""
         tokens = through_eos(decode.sequences[0], segment.options)
         if not tokens or max(tokens) >= inputs.family.vocabulary:
             return []
@@ -172,7 +172,7 @@ class Reference:
         return forced.steps if tied else []
 
     def replay(self, inputs: Inputs, wanted: Sequence[Wanted]) -> Iterator[Trace]:
-        """For each, a trace that holds its replays or an error. Prompts that share their options share a call."""
+        """Yields for each a trace with its replays or an error. Prompts with the same options share a call."""
 
         def call_of(each: Wanted) -> Any:
             return id(each) if each.segment.stretch else (each.segment.options, each.changes)
@@ -195,7 +195,7 @@ class Reference:
     def searches(
         self, inputs: Inputs, segment: Segment, prefix: list[int] | None, wanted: list[Search], noise: float
     ) -> list[Trace]:
-        """For each, a trace with the result of every run under that noise. Empty if they could not be made."""
+        """For each search, a trace with the result of every run under `noise`. Empty if they could not be run."""
         request = self._request(inputs, [segment])
         distinct = list({repr(each.changes): each.changes for each in wanted}.values())
         changes = [{key: with_options(request, each)[key] for key in ("options", "generate")} for each in distinct]
@@ -212,7 +212,7 @@ class Reference:
         ]
 
     def _decode(self, inputs: Inputs, segment: Segment, along: list[int] | None) -> Trace:
-        is_compared_whole = self.plan.accepted and not self.twin  # with its padding
+        is_compared_whole = self.plan.accepted and not self.twin  # an accepted decode is compared with its padding
         batch = [segment] if along or is_compared_whole else self._batches.get(id(segment), [segment])
         try:
             reply = self._call("trace", inputs, self._request(inputs, batch), along=along and [along])
@@ -221,7 +221,7 @@ class Reference:
         return Trace(**reply["items"][list(map(id, batch)).index(id(segment))])
 
     def _request(self, inputs: Inputs, batch: list[Segment], changes: dict[str, Any] | None = None) -> dict[str, Any]:
-        """With the checkpoint's own features and ids, and none of the idle options."""
+        """A request with the checkpoint's own features and ids, and none of the idle options."""
         own = [replace(each, own_features=None, own_ids=None) for each in batch]
         request: dict[str, Any] = request_for(inputs.case, inputs.family, own, feed="ids") | {"fields": {}}
         return with_options(without_idle_options(request, inputs.case), changes or {})
@@ -248,7 +248,10 @@ def _as_twin(twin: Twin, altered: dict[str, Any], op: str | None) -> dict[str, A
 
 
 def _ignores_padding(inputs: Inputs, segment: Segment) -> bool:
-    """Penalties, forced tokens and lengths count it, and rotary factors may go by the longest row."""
+    """Whether padding cannot change this segment's decode.
+
+    Penalties, forced tokens and lengths count the padding, and rotary factors may depend on the longest row.
+    """
     options, case = segment.options, inputs.case
     counts_it = (
         options.repetition_penalty != 1 or options.no_repeat_ngram_size or options.forced_bos_token_id is not None

@@ -26,12 +26,12 @@ Model = tuple[Path, str]  # a checkpoint's folder, and its digest
 
 
 def may_use_the_gpu(plan: ReferencePlan) -> bool:
-    """As far as is known without installing anything. Its environment then has torch's CUDA build."""
+    """Whether the reference may run on a GPU, without installing anything. If so, it gets torch's CUDA build."""
     return plan.device == "cuda" or (plan.device == "auto" and bool(environments.gpus()))
 
 
 class ReferenceWorkers:
-    """One for each model, shared by all the threads that work on that model. Each uses up to `cores`."""
+    """One reference worker for each model, shared by all the threads that work on it. Each uses up to `cores`."""
 
     def __init__(self, plan: ReferencePlan, replies: Replies, cores: int | None = None) -> None:
         self._plan, self._replies, self._cores = plan, replies, cores or capacity.cores()
@@ -44,7 +44,7 @@ class ReferenceWorkers:
         return self._installed[0]
 
     def key_for(self, user: object) -> list[str]:
-        """What tells the reference that the user holds from one that may compute otherwise."""
+        """The environment key and device of the user's reference: all that may change what it computes."""
         with self._lock:
             session = self._sessions.get(self._held[user]) if user in self._held else None
         likely = "cuda" if self._has_a_gpu else "cpu"
@@ -54,19 +54,19 @@ class ReferenceWorkers:
         return environments.reference_pins(self._plan, self._installed[1])
 
     def hold(self, user: object, case: Case) -> Session:
-        """In place of the one that the user held before."""
+        """The session for this case's model. It replaces the one that `user` held before."""
         model = case.folder, case.model.digest or ""
         with self._lock:
             self._held[user] = model
             self.close_idle()
             if session := self._sessions.get(model):
                 return session
-        launch = self._launch(case)  # it may install, which must not hold up those who only let go
+        launch = self._launch(case)  # outside the lock: it may install, which must not block `release`
         with self._lock:
             return self._sessions.setdefault(model, Session(launch, self._plan.timeout, self._replies))
 
     def release(self, user: object) -> None:
-        """The worker stays loaded until another model's is wanted."""
+        """Ends the user's hold. The worker stays loaded until another model's is wanted."""
         with self._lock:
             self._held.pop(user, None)
 
@@ -76,7 +76,7 @@ class ReferenceWorkers:
                 self._sessions.pop(model).close()
 
     def need(self, case: Case) -> Need:
-        """On the device where it is likely to run. Nothing is installed."""
+        """The memory that the reference needs, on the device where it is likely to run. Nothing is installed."""
         return self._need(case, may_use_the_gpu(self._plan))
 
     def _need(self, case: Case, has_a_gpu: bool) -> Need:
@@ -96,7 +96,7 @@ class ReferenceWorkers:
                 raise CannotMeasure("the reference asks for a GPU, and there is none; set reference.device to auto")
             return self._with_cuda(), True
         if may_use_the_gpu(plan):
-            with suppress(CannotMeasure):  # the CPU's build may still be had
+            with suppress(CannotMeasure):  # the CPU build may still be available
                 return self._with_cuda(), True
         return environments.for_reference(plan, cuda=False), False
 
@@ -121,7 +121,7 @@ class ReferenceWorkers:
 
     def _launch(self, case: Case) -> Launch:
         need = self._need(case, self._has_a_gpu)
-        # The threads are no setting, so that its remembered replies hold for any number of cores.
+        # The thread count stays out of the settings, so that cached replies are valid for any number of cores.
         settings = {"family": case.family, "folder": case.folder, "device": "cuda" if GPU in need.places else "cpu"}
         return Launch(
             self.environment,

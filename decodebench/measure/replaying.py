@@ -1,4 +1,4 @@
-"""The reference along outputs that were made elsewhere, and its own outputs beside them."""
+"""Replays outputs under the reference, and adds the reference's own decodes."""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,7 +9,7 @@ from ..schema.paths import replayed_part, with_final_eos
 from .probing import Decoded, Decodes
 from .reference import Output, Reference, Wanted
 
-# Beyond those that the judge knows: options that only change each step's scores, and so can be replayed.
+# Options beyond those that the judge knows, which only change each step's scores and so can be replayed.
 REPLAYABLE = {
     *("sequence_bias", "exponential_decay_length_penalty", "min_p", "top_h", "typical_p", "epsilon_cutoff"),
     *("eta_cutoff", "encoder_repetition_penalty", "encoder_no_repeat_ngram_size", "remove_invalid_values"),
@@ -31,7 +31,7 @@ def fill_a_replay(segments: Iterable[Segment]) -> bool:
 
 def hold_to_reference(reference: Reference, batches: Sequence[Decoded]) -> None:
     """Adds the replays of the outputs, and then the reference's own decodes, which a replay may already show."""
-    # A search is not shown by its result, and its replay is wanted beside the target's.
+    # Beams are replayed last: their replay cannot replace the reference's search, whose result is replayed too.
     replay(reference, [each for each in batches if each.batch[0].options.num_beams == 1])
     for decoded in batches:
         for segment, decodes in decoded.segments():
@@ -42,7 +42,7 @@ def hold_to_reference(reference: Reference, batches: Sequence[Decoded]) -> None:
 
 
 def replay(reference: Reference, batches: Sequence[Decoded]) -> None:
-    """Every sequence that the target returned and that has no replay yet. All batches are of one case."""
+    """Replays every sequence that the target returned and that has no replay yet. All batches are of one case."""
     if not batches or not can_replay(batches[0].inputs.case):
         return
     wanted, places = [], []
@@ -59,7 +59,7 @@ def replay(reference: Reference, batches: Sequence[Decoded]) -> None:
 
 
 def _sampled_without_beams(segment: Segment, trace: Trace) -> bool:
-    """As Whisper does in some releases. Its processors then get logits, where beams give them log-probabilities."""
+    """Whether the library sampled without beams, as some Whisper releases do. Processors then get raw logits."""
     asked = segment.options.do_sample and segment.options.num_beams > 1
     return asked and bool(trace.steps) and all(step.kept is None for step in trace.steps)
 

@@ -1,4 +1,4 @@
-"""The remembered answers of workers whose work is slow and always the same: the reference, and emulation."""
+"""A cache of replies from workers that are slow and deterministic: the reference, and emulation."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -10,7 +10,7 @@ KIND = "replies"
 
 
 class Replies:
-    """With `fresh`, those of earlier runs are set aside: each is asked for again, once."""
+    """Cached replies. With `fresh`, those of earlier runs are ignored, and each is asked for again once."""
 
     def __init__(self, fresh: bool = False) -> None:
         self._fresh = fresh

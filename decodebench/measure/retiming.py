@@ -26,7 +26,7 @@ def latency_after(decoding: Decoding, bench: Bench, examiner: Examining) -> Late
 
 
 def _time_in_a_new_process(decoding: Decoding, examiner: Examining) -> Samples | None:
-    """After one decode of each batch to warm it. All its outputs are evidence too. None if a call failed."""
+    """Times each batch after one warm-up decode, and examines all the outputs too. None if a call failed."""
     repeats, probings = [], decoding.timed.probings
     for probing in probings:
         probing.session = decoding.session(probing.batch)

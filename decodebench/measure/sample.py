@@ -17,7 +17,7 @@ class Sample:
 
     @cached_property
     def _items(self) -> set[str]:
-        """On first need, since a cell that is skipped makes no features."""
+        """The ids of the items to watch. Computed lazily, since a skipped cell makes no features."""
         inputs, sizes = self._inputs, dict[str, float]()
         for segment in inputs.segments():
             sizes[segment.item.id] = segment.stretch.sound.length if segment.stretch else len(segment.prompt)
@@ -27,7 +27,7 @@ class Sample:
         return any(segment.item.id in self._items for segment in batch)
 
     def note(self, probing: Probing) -> None:
-        """Of every batch, once it is examined."""
+        """Tracks the batches that went furthest and ended soonest. Call it for every batch once it is examined."""
         for segment, output in zip(probing.batch, probing.outputs, strict=True):
             length = len(best(output, segment.options))
             for name, size in (("furthest", len(segment.prompt) + length), ("soonest", -length)):
@@ -41,13 +41,13 @@ class Sample:
 
 
 def _needs_all(inputs: Inputs, floors: bool) -> bool:
-    """A floor on agreement is of each item's scores, and only the steps show whether beams were used to sample."""
+    """Whether to watch every item: there are few, a floor needs their scores, or only steps show sampled beams."""
     options = inputs.case.options
     return len(inputs.case.items) <= MOST_WATCHED or floors or (options.do_sample and options.num_beams > 1)
 
 
 def _spread(sizes: dict[str, float], batch_size: int) -> list[str]:
-    """The first item, the longest, the shortest, the last and the middle one. Fewer where each brings a batch."""
+    """The first item, the longest, the shortest, the last and the middle one. Fewer if the batches are larger."""
     items = list(sizes)
     by_need = [items[0], max(items, key=sizes.__getitem__), min(items, key=sizes.__getitem__)]
     by_need = list(dict.fromkeys([*by_need, items[-1], items[len(items) // 2]]))

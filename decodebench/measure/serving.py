@@ -14,14 +14,14 @@ from .reference import Reference
 
 
 class ReplyReader:
-    """For one cell."""
+    """Reads one cell's replies."""
 
     def __init__(self, reference: Reference, inputs: Inputs) -> None:
         self._family, self._outputs = inputs.family, Outputs(reference, inputs, Lexicon(inputs.family))
         self._known: dict[tuple[str, str], Trace] = {}  # by prompt and text, the first reply that gave it
 
     def read(self, segment: Segment, reply: Trace) -> tuple[Segment, Trace]:
-        """The segment comes back with what the reply showed of the server's template and tokenizer."""
+        """The reply as tokens, and the segment with what the reply showed of the server's template and tokenizer."""
         if reply.error:
             return segment, reply
         if segment.own_prompt is None:
@@ -55,7 +55,7 @@ class ReplyReader:
         return OwnText(text=text, expected=self._family.shown_text(spoken))
 
     def _prompt_of(self, segment: Segment, reply: Trace) -> OwnPrompt:
-        if reply.prompt_ids is not None:  # the reference cannot be given those in its place, however they came about
+        if reply.prompt_ids is not None:  # however they came about, the reference cannot be given them instead
             return own_prompt(self._family, segment, reply.prompt_ids).model_copy(update={"as_the_file_splits": False})
         if reply.prompt_tokens is None:
             return OwnPrompt(unseen="the server shows neither its prompt nor how long that is")

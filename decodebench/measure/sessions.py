@@ -1,4 +1,4 @@
-"""A launch made live: a worker that starts on first need, holds its model, and is started again if it is lost."""
+"""Runs a launch: a worker that starts on first use, keeps its model loaded, and is restarted if it is lost."""
 
 import math
 import threading
@@ -24,7 +24,7 @@ DECODING_CODE = ("*.py", "adapters/*.py", "decoder/*.py", "twin/*.py")
 
 
 class Session:
-    """With `replies`, answers are remembered by the code, environment, files and request that gave them."""
+    """One launch's worker. With `replies`, answers are cached by code, environment, files and request."""
 
     def __init__(self, launch: Launch, timeout: float, replies: Replies | None = None) -> None:
         self.launch, self._timeout, self._replies = launch, timeout, replies
@@ -61,7 +61,7 @@ class Session:
                 with self._noting(worker):
                     reply = worker.call(op, self._timeout * _windows_in(request), request=sent, **arguments)
                 if op == "time" and self.facts["device"] != "cpu" and not reply.get("peak_gpu_memory"):
-                    # A runtime that keeps no count has an arena that never shrinks, so what it holds is its peak.
+                    # A runtime that reports no peak has an arena that never shrinks, so its current use is its peak.
                     reply["peak_gpu_memory"] = nvidia.memory_held_by(worker.pid)
             return {"reply": reply, "facts": self.facts}
 
@@ -73,7 +73,7 @@ class Session:
         return answer["reply"]
 
     def load_for(self, work: str) -> None:
-        """Loads the model ahead of its first call, unless the replies to the work of that name are remembered."""
+        """Loads the model ahead of its first call, unless the replies for the named work are cached."""
         assert self._replies
         self._replies.get(cache.digest(_identity(self.launch), "load", work), self._load, self._asking)
 
@@ -83,18 +83,18 @@ class Session:
         return self.loads() and bool(self.facts["own_loop"])
 
     def takes_long_clips(self) -> bool:
-        """Through a long-form loop: its own, or ours around its steps."""
+        """Whether long clips can go through a long-form loop: the target's own, or ours around its steps."""
         return not self.has_own_loop() or (self.loads() and bool(self.facts["long_form"]))
 
     def loads(self) -> bool:
         """Whether the model can be loaded."""
         if "own_loop" not in self.facts:
-            with suppress(Fault):  # the first decode meets it again, and reports it
+            with suppress(Fault):  # the first decode fails in the same way, and reports it
                 self._load()
         return "own_loop" in self.facts
 
     def features(self, audio: np.ndarray, rate: int) -> np.ndarray:
-        """From the launch's front end."""
+        """The features that the launch's front end makes of this audio."""
         assert self.launch.front_end
         with self._worker() as worker, self._noting(worker):
             path = worker.share(self.launch.front_end)
@@ -106,7 +106,7 @@ class Session:
 
     @contextmanager
     def _worker(self) -> Iterator[Worker]:
-        """The loaded worker, which nothing closes meanwhile."""
+        """The loaded worker, which cannot be closed during the block."""
         with self._reservation.in_use():
             worker = self._reservation.worker
             yield worker if worker and worker.alive else self._started()
@@ -141,7 +141,7 @@ class Session:
 
     @contextmanager
     def _noting(self, worker: Worker) -> Iterator[None]:
-        """Around every call, since any may open a file or import a package, and the next may be the worker's last."""
+        """Records the files and packages that a call used. Wrap every call, since the worker may die on the next."""
         if self._opens:
             self._opens.forget()
         try:
@@ -162,7 +162,7 @@ class Session:
 
 
 def _windows_in(request: dict[str, Any]) -> int:
-    """The time limit is for one prompt, or one window of a clip."""
+    """The number of prompts or windows in a request. The time limit applies to each."""
     if not request.get("whole_clips"):
         return len(request["prompts"])
     return sum(math.ceil(frames / request["window_frames"]) for frames in request["frames"])

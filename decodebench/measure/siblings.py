@@ -1,4 +1,4 @@
-"""Prompts of our own making, each of which begins as an item's does. They show a stale cache, and add evidence."""
+"""Siblings: derived prompts that begin as an item's does. They expose a stale cache, and add evidence."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,12 +9,12 @@ from ..plan import Item
 from ..schema.paths import best
 from .probing import Decoded
 
-MOST_SIBLINGS = 4  # of each item, where the evidence leans to a fault
+MOST_SIBLINGS = 4  # for each item, when the evidence suggests a fault
 FOLLOW_UP = "say more."
 
 
 def siblings_of(decoded: Decoded, number: int) -> list[Segment] | None:
-    """The batch with the `number`-th distinct token of each output at its prompt's end. None if there is none.
+    """The batch with each prompt's last token replaced by its output's `number`-th distinct one. None if it has none.
 
     A server that is given text gets a word added instead, since it may take no ids.
     """
@@ -73,7 +73,7 @@ def _with_word(item: Item, word: str) -> Item:
 
 
 def _of_item(decoded: Decoded, segment: Segment, item: Item, what: str) -> Segment | None:
-    """None if the model does not take it."""
+    """The segment for a changed item. None if the model does not accept it."""
     family = decoded.inputs.family
     try:
         prompt, _ = family.prompt(item, decoded.inputs.case.generate)

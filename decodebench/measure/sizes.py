@@ -14,7 +14,7 @@ SOURCE = (".py", ".sh", ".js", ".toml", ".yaml", ".yml", ".ini", ".cfg", ".conf"
 
 
 def model_bytes(launches: Iterable[Launch]) -> int | None:
-    """Of the launches' artifacts, each counted once. None unless all are found."""
+    """The total size of the launches' artifacts, each counted once. None unless all are found."""
     wanted: set[str] = set()
     sizes: dict[str, int] = {}  # by digest
     for launch in launches:
@@ -24,7 +24,7 @@ def model_bytes(launches: Iterable[Launch]) -> int | None:
 
 
 def data_bytes(footprint: Footprint, tree: Tree, checkpoint: Path, artifact: str | None) -> int | None:
-    """Of the data that the team's own code ships: its artifact, and what it opened. None if there is none."""
+    """The size of the data that the team's own code ships: its artifact, and what it opened. None if there is none."""
     its_tree = Tree(checkpoint) if footprint.fetched else tree
     named = tree.path(tree.name(Path(artifact))) if artifact else None
     opened, sizes = set(footprint.opened), dict[str, int]()  # by digest
@@ -39,7 +39,7 @@ def data_bytes(footprint: Footprint, tree: Tree, checkpoint: Path, artifact: str
 
 
 def _is_a_program(path: Path) -> bool:
-    """A shared library is none, since it may be a compiled model."""
+    """Whether the file is a script or an executable. A shared library is not, since it may be a compiled model."""
     with path.open("rb") as file:
         return ".so" not in path.suffixes and file.read(4).startswith((b"#!", b"\x7fELF"))
 

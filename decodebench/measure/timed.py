@@ -37,7 +37,7 @@ class Timed:
             calls = decodes.get("traced", []) + decodes.get("untraced", [])
             counts = (sum(len(best(each, segment.options)) for each in call.windows or [call]) for call in calls)
             self.tokens += next(filter(None, counts), 0)
-        if self._plan.processes == 1:  # nothing is stored again, and an hour's scores fill memory
+        if self._plan.processes == 1:  # nothing is stored again, and an hour's scores would fill memory
             probing = replace(probing, decodes=[{"untraced": [outline(each)]} for each in probing.outputs], reply={})
         self.probings.append(probing)
 

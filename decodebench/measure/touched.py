@@ -18,7 +18,7 @@ def stamp_of(path: Path | str) -> Stamp | None:
 
 @dataclass
 class Touched:
-    """All paths are absolute."""
+    """The files and folders that a worker used. All paths are absolute."""
 
     read: dict[str, Stamp] = field(default_factory=dict)  # as each file was when it was first opened
     written: set[str] = field(default_factory=set)

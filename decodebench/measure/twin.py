@@ -1,4 +1,4 @@
-"""What one cell is held to in reduced precision: its twin, and the noise that the precision makes in it."""
+"""Sets a cell's tolerances in reduced precision, from its twin and the rounding noise measured in it."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -19,16 +19,16 @@ from .arithmetic import IN_BLOCKS, judged_at
 from .probing import Decoded
 from .reference import GREEDY, Output, Reference, Twin, Wanted
 
-ENOUGH_STEPS, FEWEST_STEPS = 300, 60  # to measure noise on; fewer than the second are rounded again in other ways
+ENOUGH_STEPS, FEWEST_STEPS = 300, 60  # steps to measure noise on; with too few, rounding is redone with new seeds
 MOST_ROUNDINGS, MOST_SEGMENTS = 4, 12
 CLOSE_TOKENS = 4  # a step's best few, between which rounding may decide
-SMALL_MARGIN = 2  # other inputs may well give values so many times as large
+SMALL_MARGIN = 2  # other inputs may well give values this many times as large
 RANGED_SEGMENTS = 2
 
 
 @dataclass
 class _Errors:
-    """For each step."""
+    """The errors that rounding makes in the scores, one entry for each step."""
 
     gaps: list[float] = field(default_factory=list)  # between the best two tokens
     squares: list[float] = field(default_factory=list)
@@ -58,7 +58,7 @@ class _Errors:
 
 
 class Yardstick:
-    """It makes `reference` the cell's twin, and keeps `conditions` up to date with what that shows."""
+    """Turns `reference` into the cell's twin, and updates the tolerances in `conditions` as noise is measured."""
 
     def __init__(
         self, reference: Reference, conditions: Conditions, precision: str, written: Mapping[str, float], ranged: bool
@@ -75,7 +75,7 @@ class Yardstick:
     def begin(
         self, inputs: Inputs, places: Sequence[Path], is_theirs: bool, arithmetic: Mapping[str, str] = {}
     ) -> None:
-        """`places` may hold the target's weights. `arithmetic` is what it turned out to compute in."""
+        """Sets up the twin, once. `places` may contain the target's weights; `arithmetic` is what it computed in."""
         if self._begun:
             return
         self._begun, self.precision = True, judged_at(self.precision, arithmetic)
@@ -89,12 +89,12 @@ class Yardstick:
             self._note_unread(files)
 
     def start_from(self, conditions: Conditions) -> None:
-        """For outputs that turn out to be made under other conditions. The twin stays."""
+        """Replaces the conditions, for outputs that turn out to be made under others. The twin stays."""
         self.conditions = conditions
         self._update(weights=self._weights)
 
     def measure(self, batches: Sequence[Decoded]) -> None:
-        """Along the reference's own tokens where there are some, so that no fault widens its own tolerance."""
+        """Measures noise and ranges, along the reference's tokens if any, so that no fault widens its own tolerance."""
         paths = [each for decoded in batches for each in _paths(decoded)]
         if not paths:
             return
@@ -134,7 +134,7 @@ class Yardstick:
             self._notes.append(f"none of the checkpoint's {counted(found.unread, 'weight')} was found in {names}")
 
     def _still_wanted(self, paths: list[Wanted]) -> list[Wanted]:
-        """The longest first, since noise may grow with the context. A longer one than any before is always taken."""
+        """The paths to measure, longest first, as noise may grow with context. A far longer one is always taken."""
         wanted, steps = [], len(self._errors.gaps)
         for path in sorted(paths, key=_length, reverse=True):
             key, longest = (path.segment.item.id, path.segment.window), max(self._measured.values(), default=0)

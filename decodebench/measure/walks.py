@@ -16,7 +16,7 @@ from .sessions import Session
 
 
 class Windows:
-    """Makes the segments of one clip. The language that the first window detects holds for the rest."""
+    """Makes the segments of one clip. The language that the first window detects applies to the rest."""
 
     def __init__(self, inputs: Inputs, clip: Segment) -> None:
         assert inputs.case.long_form and clip.stretch
@@ -35,7 +35,7 @@ class Windows:
     def segment(
         self, number: int, seek: int, earlier: list[int], temperature: float, limit: int = 0, width: int = 0
     ) -> Segment:
-        """`width` is the prefix's with a batch's padding."""
+        """The segment for one window. `width` is the length of the prefix with a batch's padding."""
         prompt, options = [*earlier, *self._prefix], self.clip.options
         most = max(1, min(limit or options.max_new_tokens, self.rules.room_after(len(prompt))))
         least = options.min_new_tokens
@@ -74,7 +74,7 @@ class Walk:
         return self._windows.segment(len(self._taken), seeker.seek, seeker.earlier_text, seeker.temperature)
 
     def take(self, trace: Trace) -> None:
-        """The decode of `segment`."""
+        """Records the decode of the current `segment`, and moves on."""
         rules, segment = self._windows.rules, self.segment
         assert segment.seek is not None
         self._taken.append(outline(trace).model_copy(update={"seek": segment.seek, "temperature": segment.temperature}))
@@ -106,12 +106,12 @@ class Walk:
 
 
 def outline(trace: Trace) -> Trace:
-    """Without the scores, which take nearly all of its room."""
+    """The trace without its scores, which take nearly all of its space."""
     return trace.model_copy(update={"steps": [], "token_scores": None, "windows": list(map(outline, trace.windows))})
 
 
 def rounds(walks: list[Walk]) -> Iterator[list[Walk]]:
-    """Each a batch for the caller to decode and hand back. Prefixes are never padded: not every graph takes a mask."""
+    """Yields batches of walks for the caller to advance. Prefixes are never padded: not every graph takes a mask."""
     while unfinished := [walk for walk in walks if not walk.done]:
         alike = defaultdict(list)
         for walk in unfinished:
@@ -121,14 +121,14 @@ def rounds(walks: list[Walk]) -> Iterator[list[Walk]]:
 
 
 def place_of(segment: Segment) -> str:
-    """Tells the windows of a case apart by all that decides their tokens."""
+    """A key for a window, made of all that decides its tokens."""
     return str((segment.item.id, segment.seek, segment.temperature, segment.prompt, segment.options))
 
 
 def reference_windows(
     reference: Reference, inputs: Inputs, walk: Walk, known: Mapping[str, Trace] | None = None
 ) -> Iterator[tuple[Segment, Trace]]:
-    """The reference's own way through a clip. `known` has the decodes that it has made already, by `place_of`."""
+    """Yields the reference's decode of each window of a clip. `known` has those already made, by `place_of`."""
     while not walk.done:
         segment = walk.segment
         trace = (known or {}).get(place_of(segment)) or reference.trace(inputs, segment)
@@ -139,7 +139,7 @@ def reference_windows(
 def reference_clip(
     reference: Reference, inputs: Inputs, clip: Segment, known: Mapping[str, Trace] | None = None
 ) -> Trace:
-    """What the reference makes of a whole clip."""
+    """The reference's decode of a whole clip."""
     walk = Walk(inputs, clip)
     for _ in reference_windows(reference, inputs, walk, known):
         pass
@@ -158,7 +158,7 @@ def with_confidence(reference: Reference, inputs: Inputs, segment: Segment, trac
 
 
 def reference_decodes(reference: Reference, inputs: Inputs, segment: Segment) -> Iterator[tuple[Segment, Trace]]:
-    """Of a segment, or of each window if it is a whole clip."""
+    """The reference's decode of a segment, or of each window if it is a whole clip."""
     if inputs.case.long_form:
         yield from reference_windows(reference, inputs, Walk(inputs, segment))
     else:

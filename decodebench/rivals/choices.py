@@ -13,7 +13,7 @@ BANNED = 20.0  # the regret that a token counts for if no score would allow it, 
 
 @dataclass(frozen=True)
 class Choices:
-    """Each step has its best tokens and then the chosen one, which is −1 there if it is among the best."""
+    """Each step's candidates: its top tokens, and then the chosen one, or −1 if that is already among them."""
 
     tokens: np.ndarray  # [steps]
     ids: np.ndarray  # [steps, candidates]
@@ -21,7 +21,7 @@ class Choices:
 
     @classmethod
     def of(cls, tokens: Sequence[int], rows: Sequence[Row], regrets: Sequence[float | None] = ()) -> "Choices":
-        """`regrets` give the score of a token that its row does not list."""
+        """Builds it from each step's row. `regrets` give the score of a token that its row does not list."""
         ids = np.full((len(tokens), FULL_ROW + 1), -1)
         scores = np.full(ids.shape, -np.inf)
         for step, (token, row) in enumerate(zip(tokens, rows, strict=True)):
@@ -37,7 +37,7 @@ class Choices:
         return np.take_along_axis(self.ids, self.scores.argmax(1)[:, None], 1)[:, 0]
 
     def regret_of(self, tokens: np.ndarray) -> np.ndarray:
-        """One that a row does not list is at least as far off as its last."""
+        """The regret of one token at each step. A token that a row does not list counts as the row's last."""
         listed = self.ids == tokens[:, None]
         lowest = np.where(np.isfinite(self.scores), self.scores, np.inf).min(1)
         own = np.where(listed.any(1), np.where(listed, self.scores, -np.inf).max(1), lowest)

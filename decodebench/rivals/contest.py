@@ -16,17 +16,17 @@ from ..schema import Noise
 from .choices import Choices
 from .searching import Result, payout, share_after_parting
 
-FALSE_ALARMS = 1 / 1000  # the risk of each statistical check, a cell; all rivals together are one check
+FALSE_ALARMS = 1 / 1000  # the false-alarm risk of each statistical check on a cell; all rivals are one check
 LEANING = 1 / 10  # evidence at this risk is too thin to fail on, and too strong to pass
-GREEDY_RIVALS, BEAM_RIVALS = 80, 12  # the most that one decode is held against
+GREEDY_RIVALS, BEAM_RIVALS = 80, 12  # the most that one decode is compared with
 STRAY = 0.01  # the chance that even the widest choice is lost for some other cause
 SURE = 0.9  # the most that a true rival is expected to win
 USUAL_GAIN = 0.5  # the logarithm of what a true rival search wins on an item, at the least
 LEAST_FIT, FEWEST_WINS = 0.6, 2  # for a rival to be named as the cause of a fault that shows anyway
 
-SCALES = np.geomspace(0.001, 10, 81)  # of logistic noise, in logits
+SCALES = np.geomspace(0.001, 10, 81)  # candidate scales of logistic noise, in logits
 STRAYS = (0.005, 0.02, 0.05, 0.1, 0.2)  # shares of choices that a fault may flip without counting as noise
-STILL_FITS = 3  # below the best log-likelihood
+STILL_FITS = 3  # a scale still fits within this much of the best log-likelihood
 SCALE_OF_A_GAP = 0.8  # a logistic scale is 0.55 standard deviations; the rest is a margin
 
 
@@ -34,16 +34,16 @@ SCALE_OF_A_GAP = 0.8  # a logistic scale is 0.55 standard deviations; the rest i
 class Dispute:
     won: bool  # the target chose as the rival does
     token: int | None = None  # the rival's; None for a search
-    gap: float = 0.0  # by which the declared options put it behind
-    lead: float = 0.0  # by which the rival puts it ahead
+    gap: float = 0.0  # how far the declared options put it behind
+    lead: float = 0.0  # how far the rival puts it ahead
     payout: float = 1.0  # of a search, whose odds come from its runs
 
 
 @dataclass
 class Standing:
-    """One rival over the items that it was tried on."""
+    """One rival's record over the items that it was tried on."""
 
-    # By what was at stake. A choice that comes again has the same rounding again, so only the first is a bet.
+    # Keyed by the two alternatives. A repeated choice has the same rounding, so only the first counts as a bet.
     disputes: dict[object, Dispute] = field(default_factory=dict)
     wins: int = 0
     losses: int = 0
@@ -65,7 +65,7 @@ class Standing:
         self.undisputed.append(declared.leads[~disputed])
 
     def add_result(self, found: Result, declared: Sequence[Result], rival: Sequence[Result]) -> None:
-        """With the runs of the declared search and of the rival's."""
+        """Scores one search result, given the runs of the declared search and of the rival's."""
         if rival != declared:
             paid = payout(found, declared, rival)
             self._add((tuple(declared[0]), tuple(rival[0])), Dispute(paid > 1, payout=paid))
@@ -79,12 +79,12 @@ class Standing:
 
     @property
     def fit(self) -> float:
-        """The share of the target's error that it accounts for."""
+        """The share of the target's error that the rival accounts for."""
         return 1 - self.error / self.declared_error if self.declared_error else 0.0
 
     @property
     def explains(self) -> bool:
-        """One token may be won by chance, and a whole result hardly."""
+        """Whether it fits well and has won enough. One token may be won by chance, but hardly a whole result."""
         return self.fit >= LEAST_FIT and self.wins >= (FEWEST_WINS if self.undisputed else 1)
 
     def log_winnings(self, noise: Noise | None) -> float:
@@ -97,12 +97,12 @@ class Standing:
 
     @property
     def gains_like_a_true_search(self) -> bool:
-        """On a few items, that is all that a true one can show."""
+        """Whether it gains as fast as a true rival search would, which is all that a few items can show."""
         return bool(self.results) and self.log_winnings(None) >= max(1, USUAL_GAIN * self.results)
 
 
 def wins_at(risk: float, log_winnings: Iterable[float], rivals: int) -> bool:
-    """`rivals` counts those that were not tried too."""
+    """Whether the mean winnings reach 1 / risk. `rivals` includes those that were not tried."""
     return bool(np.logaddexp.reduce([-math.inf, *log_winnings]) - math.log(rivals) >= -math.log(risk))
 
 
@@ -114,13 +114,13 @@ def noise_shown_by(leads: Sequence[float] | np.ndarray) -> tuple[float, float]:
 
 
 def _scale(leads: np.ndarray, noise: Noise | None) -> float:
-    """The twin's noise, unless the choices that the rival leaves alone show the target's to be less or more."""
+    """The noise scale for bets: the twin's, unless the undisputed choices show the target's to be less or more."""
     likeliest, widest = noise_shown_by(leads)
     return widest if noise is None else min(widest, max(likeliest, SCALE_OF_A_GAP * noise.gap))
 
 
 def _log_bet(dispute: Dispute, scale: float) -> float:
-    # Rounded weights may lean one way for good, so a gap counts only beyond one scale.
+    # Rounded weights may have a constant bias, so a gap counts only beyond one scale.
     by_chance = STRAY + (1 - STRAY) * _logistic(1 - dispute.gap / scale)
     if_true = max(by_chance, min(SURE, _logistic(dispute.lead / scale)))
     return math.log(if_true / by_chance if dispute.won else (1 - if_true) / (1 - by_chance))

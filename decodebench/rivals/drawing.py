@@ -1,4 +1,4 @@
-"""The rival that draws its tokens where the best was asked for. It makes no choice that could be disputed."""
+"""The rival that samples where greedy decoding was asked for. It makes no choice that could be disputed."""
 
 from collections.abc import Sequence
 

@@ -23,7 +23,7 @@ class Prompt:
 
 
 def fed_otherwise(prompt: Prompt, new: int) -> Iterator[Fed]:
-    """For an output of `new` tokens."""
+    """Yields each such rival, for an output of `new` tokens."""
     others = _prefixes(prompt) if prompt.languages else _prompts(prompt)
     yield from ((rival, {"fed": ids}) for rival, ids in others if ids and ids != prompt.ids)
     yield from _positions(len(prompt.ids), len(prompt.ids) + new - 1)
@@ -80,5 +80,5 @@ def _caches(width: int, length: int) -> Iterator[Fed]:
 
 
 def _edges(length: int) -> list[int]:
-    """The largest powers of two below it, which is where limits are usually set."""
+    """The largest few powers of two below `length`, which is where limits are usually set."""
     return [size for power in range(length.bit_length()) if SMALLEST_EDGE <= (size := 2**power) < length][-EDGES:]

@@ -10,7 +10,7 @@ from .choices import Choices
 from .table import Rival
 
 PENALTIES = (1.02, 1.05, 1.1, 1.15, 1.2, 1.3, 1.5)
-RECENT = 64  # llama.cpp's penalties go back so far
+RECENT = 64  # llama.cpp's penalties look back this many tokens
 
 
 def rescored(choices: Choices, prompt: Sequence[int | None], options: Options) -> Iterator[tuple[Rival, Choices]]:
@@ -20,7 +20,7 @@ def rescored(choices: Choices, prompt: Sequence[int | None], options: Options) -
 
 
 class _Context:
-    """Where each step's candidates have come before."""
+    """Where each step's candidates occurred earlier in the sequence."""
 
     def __init__(self, choices: Choices, prompt: list[int | None]) -> None:
         self.before, self.sequence = len(prompt), [*prompt, *choices.tokens.tolist()]
@@ -48,7 +48,7 @@ class _Context:
 
 
 def _rivals(choices: Choices, context: _Context, options: Options) -> Iterator[tuple[Rival, np.ndarray]]:
-    """The plainer story comes first, since the first of equals is named."""
+    """Yields each rival's scores. Simpler rivals come first, since the first of equal fits is reported."""
     declared, scores = options.repetition_penalty, choices.scores
     seen, generated, recent = np.isfinite(context.distance), context.in_output > 0, context.distance <= RECENT
     window = options.searches.penalty_window

@@ -1,7 +1,7 @@
 """Rivals that search in another way.
 
 Rounding sends a sound search to other results too, so the twin runs every search many times with noise. A target's
-result is then held against those runs.
+result is then compared with those runs.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,8 +14,8 @@ from ..schema import Options
 from ..schema.paths import first_difference
 from .table import Rival
 
-DEFAULT_BEAMS = (5, 4, 2)  # that runtimes and examples come with
-# Two results that differ are this alike at most, and less so the sooner they part.
+DEFAULT_BEAMS = (5, 4, 2)  # common defaults in runtimes and examples
+# Two results that differ are at most this alike, and less so the sooner they diverge.
 MOST_ALIKE, DECAY = 0.2, 6.0
 UNSEEN = 0.01  # how often a search may give a result that is like none of its runs'
 KEPT_BACK = 0.05  # of each stake, so that no one item ruins a rival

@@ -1,4 +1,4 @@
-"""From a segment's decodes to where each rival stands. Measuring and judging both go by this."""
+"""Scores each rival from a segment's decodes. Both measuring and judging use it."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ class Entry:
 
     @property
     def choices(self) -> Choices | None:
-        """None unless it is greedy and was replayed."""
+        """The output's choices with the reference's scores. None unless it is greedy and was replayed."""
         if self.options.num_beams > 1 or self.options.do_sample or not (tokens := self.tokens):
             return None
         known = reference_rows(self.decodes, self.output.prefix)
@@ -56,7 +56,7 @@ class Standings(defaultdict[Rival, Standing]):
                 self[rival].add_choices(choices, its_choices)
 
     def add_tried(self, entry: Entry, traces: Sequence[Trace]) -> None:
-        """Those that the reference had to replay or decode."""
+        """Scores the rivals that the reference had to replay or decode, from their `traces`."""
         choices, expected = entry.choices if traces else None, entry.expected
         runs = entry.decodes.get("searched")  # fp32 has no noise, and needs no further ones
         declared = entry.results_of(runs[0]) if runs else [] if expected is None else [expected]
@@ -71,14 +71,14 @@ class Standings(defaultdict[Rival, Standing]):
                 standing.add_result(best(entry.output, entry.options), declared, entry.results_of(trace))
 
     def winner(self, risk: float, noise: Noise | None, options: Options) -> Rival | None:
-        """The richest, if all together have won more than a sound target would let them at that risk."""
+        """The rival that won most, if together they won more than a sound target would allow at this risk."""
         winnings = {rival: standing.log_winnings(noise) for rival, standing in self.items()}
         count = BEAM_RIVALS if options.num_beams > 1 else GREEDY_RIVALS
         return max(winnings, key=winnings.__getitem__) if wins_at(risk, winnings.values(), count) else None
 
     @property
     def best_fit(self) -> Rival | None:
-        """Of those that explain the target's errors. A later one must be clearly better than an earlier."""
+        """The rival that best explains the target's errors. A later one must be clearly better than an earlier one."""
         found = None
         for rival, standing in self.items():
             if standing.explains and (found is None or standing.fit > self[found].fit + 0.01):

@@ -23,7 +23,7 @@ TARGET = "recorded"  # the name of the target, and of its backend
 
 
 def verify(claim: Claim, records: list[Record], store: Store, file: Path | None = None, command: str = "") -> Cell:
-    """The records' cell. Its traces and evidence go to `store`, and its findings are reproduced by `command`."""
+    """Judges the records as one cell. Traces and evidence go to `store`, and `command` reproduces its findings."""
     facts: dict[str, Any] = {"workload": file.stem if file else NAME, "target": TARGET, "backend": TARGET}
     facts |= {"precision": claim.precision, "artifacts": claim.artifacts, "own_artifact": bool(claim.weights)}
     folder = file.absolute().parent if file else Path.cwd()

@@ -1,4 +1,4 @@
-"""What a caller says of some records: the model, precision and options that made them."""
+"""What a caller states about some records: the model, precision and options that made them."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -35,7 +35,7 @@ class Claim:
     def checked(
         cls, model: str | Path, precision: str, options: Mapping[str, Any], weights: Any = None, python: Any = None
     ) -> "Claim":
-        """Raises UsageError."""
+        """Builds a claim from a caller's arguments. Raises UsageError if any is invalid."""
         if not isinstance(model, str | Path):
             raise UsageError(f"model: give a checkpoint's folder or its name on the hub, not a {type(model).__name__}")
         try:
@@ -92,14 +92,14 @@ class Claim:
 
 
 def _plain(value: Any) -> Any:
-    """As a suite file would hold it."""
+    """The value as a suite file would have it, with arrays and tuples as lists."""
     value = value.tolist() if hasattr(value, "tolist") else value
     return list(map(_plain, value)) if isinstance(value, list | tuple) else value
 
 
 @contextmanager
 def _in_the_callers_words() -> Iterator[None]:
-    """Planning names the keys of a suite file."""
+    """Rewrites planning errors to name the caller's arguments instead of a suite file's keys."""
     try:
         yield
     except UsageError as error:

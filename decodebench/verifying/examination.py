@@ -1,4 +1,4 @@
-"""Gathers the evidence of some records' cell."""
+"""Gathers the evidence for a cell of records."""
 
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from .loaded import Loaded
 def examine(
     claim: Claim, records: list[Record], inputs: Inputs, loaded: Loaded, store: Store, folder: Path, **facts: Any
 ) -> CellEvidence:
-    """`folder` is where clips are named from. Raises UsageError for a bad record, before the model loads."""
+    """The records' evidence, with clips named from `folder`. A bad record raises UsageError before the model loads."""
     case, reference, stop = inputs.case, loaded.reference, None
     inputs.make_features()
     examiner = RecordExaminer(records, inputs, reference, loaded.lexicon, one_seed=claim.seed is not None)
@@ -41,7 +41,7 @@ def examine(
         stop = Stop.model_validate({"status": status, "reason": keeper.shareable(str(error))})
     judged, notes = set(keeper.items), [*case.notes, *examiner.notes(), *yardstick.notes]
     if claim.weights and not (yardstick.conditions.weights or yardstick.notes):
-        notes.append(f"{claim.weights.name} holds no weights in a known format, so the checkpoint's stand in for them")
+        notes.append(f"{claim.weights.name} has no weights in a known format, so the checkpoint's stand in for them")
     return CellEvidence(
         facts=CellFacts(**facts, **case_facts(case), machine=this_machine(), context=keeper.reach),
         conditions=yardstick.conditions,

@@ -33,7 +33,7 @@ _kept: dict[int, tuple[object, Loaded]] = {}  # by process, since a fork cannot 
 
 
 def with_loaded(claim: Claim, work: Callable[[Loaded], T]) -> T:
-    """Callers take turns. A folder whose files have changed is loaded anew, and the hub is asked only once."""
+    """Runs `work` on the loaded model, one caller at a time. A changed folder is reloaded; the hub is asked once."""
     process, plan = os.getpid(), claim.reference
 
     def adopting(loaded: Loaded) -> T:

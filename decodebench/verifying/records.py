@@ -14,14 +14,14 @@ MOST_PROBLEMS = 20  # a log in another format has one on every line
 
 
 def from_file(path: Path) -> list[Record]:
-    """JSON Lines. Clips are found from the file's folder."""
+    """Reads records from JSON Lines. Clip paths are relative to the file's folder."""
     if not path.is_file():
         raise UsageError(f"{path} does not exist; give a file of JSON Lines")
     return _records(json_rows(path), path.absolute().parent, path.name)
 
 
 def from_values(values: Iterable[Any] | Mapping[str, Any]) -> list[Record]:
-    """Several dicts, or one. Clips are found from the current folder."""
+    """Reads records from one dict or several. Clip paths are relative to the current folder."""
     rows = enumerate([values] if isinstance(values, Mapping) else values)
     return _records(((f"records[{number}]", row) for number, row in rows), Path.cwd(), "records")
 
@@ -85,7 +85,7 @@ def _text(row: Mapping[str, Any], key: str) -> str | None:
 
 
 def _as_list(value: Any) -> Any:
-    """Token ids as a program holds them: in a tuple, an array or a tensor, perhaps as a batch of one."""
+    """Token ids as a list, from a tuple, an array or a tensor, perhaps a batch of one. Other values are unchanged."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if not isinstance(value, list | tuple):

@@ -22,7 +22,7 @@ class UnreadableWeights(Exception):
 
 
 def weight_files(places: Sequence[Path]) -> list[Path]:
-    """Those among these files, and at the top of these folders, that have a reader."""
+    """The files that have a reader, among these files and at the top level of these folders."""
     files = {file for place in places for file in (place.iterdir() if place.is_dir() else [place])}
     return sorted(file for file in files if file.is_file() and _reader_of(file))
 

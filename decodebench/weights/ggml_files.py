@@ -1,4 +1,4 @@
-"""GGUF, and whisper.cpp's older ggml file. Both hold ggml's blocks of quantised numbers."""
+"""GGUF, and whisper.cpp's older ggml file. Both contain ggml's blocks of quantised numbers."""
 
 import math
 from collections.abc import Iterator

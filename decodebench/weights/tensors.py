@@ -13,14 +13,14 @@ Scales = Literal["block", "row", "tensor"]
 class Weight:
     name: str
     values: np.ndarray
-    steps: np.ndarray | None = None  # of an integer tensor: the distances between the values that it can hold
+    steps: np.ndarray | None = None  # of an integer tensor: the distances between its representable values
     input_scales: Scales | None = None
 
 
 def from_codes(
     name: str, codes: np.ndarray, scale: np.ndarray, zero: np.ndarray, axis: int, input_scales: Scales
 ) -> Weight:
-    """(codes − zero) × scale. The last two are one number, a vector along `axis`, or one for each block along it."""
+    """Dequantises: (codes − zero) × scale. Zero and scale are scalars, vectors along `axis`, or one for each block."""
 
     def spread(part: np.ndarray) -> np.ndarray:
         part = np.asarray(part, np.float32)
@@ -36,6 +36,6 @@ def from_codes(
 
 
 def unpacked(data: np.ndarray, signed: bool) -> np.ndarray:
-    """Bytes as twice as many codes of 4 bits along the last axis, the low half first."""
+    """Unpacks each byte into two 4-bit codes along the last axis, the low half first."""
     codes = np.stack([data & 15, data >> 4], -1).reshape(*data.shape[:-1], -1).astype(np.int8)
     return (codes ^ 8) - 8 if signed else codes

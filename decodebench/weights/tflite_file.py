@@ -35,7 +35,7 @@ def _used(graph: Any) -> list[int]:
 
 
 def _widened(tensor: Any, data: np.ndarray) -> Weight | None:
-    """None for integers that are no weight, or whose scales lie in another tensor."""
+    """The tensor in fp32. None for integers that are not weights, or whose scales are in another tensor."""
     name, shape = tensor.Name().decode().partition(";")[0], [tensor.Shape(at) for at in range(tensor.ShapeLength())]
     values = unpacked(data, signed=True) if tensor.Type() == KINDS.INT4 else data.view(TYPES[tensor.Type()])
     values, codes = values[: math.prod(shape)].reshape(shape), tensor.Quantization()

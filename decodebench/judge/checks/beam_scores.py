@@ -53,7 +53,7 @@ class BeamScores(Check):
         return Outcome(findings, observable=bool(totals))
 
     def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
-        """In reduced precision one score may be far off, but not all of them in one direction."""
+        """Looks for a steady bias: in reduced precision one score may be far off, but not all in one direction."""
         if conditions.options.num_beams == 1 or not conditions.tolerance.reduced:
             return None
         biases = []
@@ -74,7 +74,7 @@ def _shows_its_sums(evidence: Evidence) -> bool:
 
 
 def _reference_totals(evidence: Evidence) -> list[list[float]]:
-    """For every result, or for none."""
+    """The reference's summed log-probabilities for each result. Empty unless all results have them."""
     replays = [evidence.replay_of(evidence.trace, beam) for beam in range(len(evidence.trace.sequences))]
     totals = [replay.totals for replay in replays if replay and replay.totals]
     # Releases score sampled beams in different ways, and a detected language counts in some.
@@ -122,7 +122,7 @@ def _against_the_reference(evidence: Evidence, totals_of_each: list[list[float]]
             continue
         if abs(_error(evidence, tokens, score, totals)) <= evidence.tolerance.score_error * len(tokens) ** 0.5:
             continue
-        # Of those for each EOS id that may have ended it, the one that some length explains comes first.
+        # There is a total for each EOS id that may have ended it. Put first one that some length explains.
         totals = sorted(totals, key=lambda total: _implied_length(score, total, penalty) is None)
         finding = _wrong_score(evidence, beam, tokens, score, totals)
         if _implied_length(score, totals[0], penalty) is None:  # then the model may be at fault, and not the search
@@ -133,7 +133,7 @@ def _against_the_reference(evidence: Evidence, totals_of_each: list[list[float]]
 
 
 def _error(evidence: Evidence, tokens: list[int], score: float, totals: list[float]) -> float:
-    """In the sum that the score stands for, by the fairest reading."""
+    """The error in the summed log-probability that the score implies, under the most favourable length and total."""
     lengths = [ranking_length(tokens, evidence.options)]
     if evidence.conditions.has_prefix and not evidence.options.dialect:
         lengths.append(len(tokens) + len(evidence.prompt) - 1)

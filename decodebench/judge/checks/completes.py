@@ -51,7 +51,7 @@ class Completes(Check):
 
 
 def failure(trace: Trace, what: str = "") -> Finding:
-    """`what` names the decode, if it is not the one that is judged."""
+    """The finding for a failed decode. `what` names the decode, if it is not the one being judged."""
     kind = TIMEOUT if trace.timed_out else BAD_OUTPUT if trace.bad_output else CRASH
     if what:
         return kind.finding(message=f"{what} failed: {trace.error}")

@@ -14,7 +14,7 @@ from ..bans import (
 from ..base import CHECKS, Check, Outcome
 from ..evidence import Evidence
 
-END_WITHOUT_EOS = {"max_time", "stop_strings", "no_speech_threshold"}  # the options that may
+END_WITHOUT_EOS = {"max_time", "stop_strings", "no_speech_threshold"}  # options that can end it without EOS
 
 
 @CHECKS.register
@@ -94,12 +94,12 @@ def _length(evidence: Evidence, beam: int, sequence: list[int]) -> Iterator[Find
 
 
 def _may_add_eos(evidence: Evidence) -> bool:
-    """After the last token that is allowed: a file that returns a buffer fills it, and a batch of windows is padded."""
+    """Whether EOS may follow the last allowed token: a file fills its output buffer, and windows are padded."""
     return evidence.trace.baked_limit is not None or evidence.long_form is not None
 
 
 def _from_max_length(finding: Finding, evidence: Evidence) -> Finding:
-    """Says where the count comes from."""
+    """If the limit on new tokens came from max_length, says so in the finding's cause and fix."""
     length, most = evidence.conditions.lengths.get("max_length"), evidence.options.max_new_tokens
     if length is None:
         return finding

@@ -1,4 +1,4 @@
-"""N-best lists that hold copies."""
+"""N-best lists that contain duplicates."""
 
 from ...schema.paths import through_eos
 from ..base import CHECKS, Check, Kind, Outcome

@@ -1,4 +1,4 @@
-"""NaN, +inf, and rows with nothing left."""
+"""Scores that are NaN or +inf, and rows in which every token is masked."""
 
 from ...schema import Finding, Origin, Stage, Step
 from ..base import CHECKS, UNOBSERVABLE, Check, Kind, Outcome
@@ -51,7 +51,7 @@ def _bad_stage(step: Step, at: int, origin: Origin | None) -> Finding:
     counts = stage.model_dump(exclude={"name"})
     if at == 0 and origin:
         return _located(origin, f"at step {step.index} the model's scores hold {_what(stage)}", counts, step.index)
-    # A processor is to blame as a mask if it masks, or is handed masked scores and loses them.
+    # Blame a processor's mask if it masks tokens, or receives masked scores and corrupts them.
     before = step.stages[at - 1].masked if at else 0
     by_mask = stage.empty_rows or (at > 0 and (stage.masked != before or stage.nan + stage.posinf == before))
     by_mask = by_mask or (at > 0 and _is_masking(stage.name))

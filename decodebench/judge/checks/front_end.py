@@ -1,4 +1,4 @@
-"""A team's own features beside the checkpoint's."""
+"""Compares the features from the target's own front end with the checkpoint's."""
 
 import math
 
@@ -16,7 +16,7 @@ FEATURE_MISMATCH = Kind(
     spoils_scores=True,
     sways_beams=True,
 )
-# The narrowest first, each with the most of the difference that it may leave unexplained.
+# Known mistakes, most specific first, each with the largest share of the difference that it may leave unexplained.
 SLIPS = {"clamp": 0.1, "padding": 0.1, "scale": 0.1, "logarithm": 0.1, "shift": 0.6, "rate": 0.25, "mel-filters": 0.1}
 FIXES = {
     "clamp": "Raise every value to the loudest one minus 8, before adding 4 and dividing by 4.",

@@ -113,7 +113,7 @@ class _Clip:
             if problem := problem or self._wrong_one_kept(attempts, seeker):
                 return WRONG_WINDOW.finding(window=number, at_s=rules.seconds(seeker.seek), message=problem)
             seeker.advance(best(_kept(attempts), self.first.options), taken)
-        # Some loops decode a short clip once. They return all that they have, or else must have left only padding.
+        # Some loops decode a short clip only once. They must return all its tokens, or have left only padding.
         short, left_s = frames <= rules.window_frames, (self.first.clip_s or 0) - rules.seconds(seeker.seek)
         only_tokens = short and rules.loop == "transformers" and all(each.width is None for each in call.windows)
         if not (seeker.done or only_tokens or (short and left_s <= OVERHANG_S)):
@@ -144,7 +144,7 @@ class _Clip:
         return "keep" if heard or self.rules.no_speech_threshold is None else "skip"
 
     def _looks_kept_too(self, call: Trace, window: Trace, following: Trace | None, seeker: Seeker) -> bool:
-        """A window that was kept may have no speech, or speech whose times lie outside it."""
+        """Whether the output also fits a kept window, which may have no speech, or speech timed outside it."""
         trial = deepcopy(seeker)
         speech = trial.advance(best(window, self.first.options), "keep")
         returned = all(any(self._is_same(due, found) for found in call.segments or ()) for due in speech)
@@ -161,7 +161,7 @@ class _Clip:
         return None if taken in allowed else f"a window is {DONE[taken]}, and should be {due}: {facts}"
 
     def _decisions_due(self, window: Trace, seeker: Seeker) -> tuple[set[Decision], str]:
-        """By the reference's figures for the same tokens, give or take the precision. None if those are missing."""
+        """The decisions that the reference's figures allow, within tolerance (empty if unknown), and those figures."""
         rules, tokens = self.rules, through_eos(window.sequences[0], self.first.options)
         facts = f"its compression ratio is {seeker.compression_ratio(tokens):.2f}"
         if not rules.needs_confidence:
@@ -174,7 +174,7 @@ class _Clip:
         return {seeker.decide(tokens, *each) for each in ends}, facts
 
     def _confidence(self, window: Trace, seeker: Seeker) -> tuple[float, float] | None:
-        """Its mean log-probability, and its chance of no speech."""
+        """The window's mean log-probability and no-speech probability under the reference, if it was replayed."""
         tokens = through_eos(window.sequences[0], self.first.options)
         replay = self.replays.get(str((self.rules.seconds(seeker.seek), window.prefix, tokens)))
         if not replay or replay.mean_log_probability is None or replay.no_speech is None:
@@ -183,7 +183,7 @@ class _Clip:
         return seeker.confidence(replay.mean_log_probability, tokens, ended), replay.no_speech
 
     def _wrong_one_kept(self, attempts: list[Trace], seeker: Seeker) -> str | None:
-        """If all fail, faster-whisper keeps the likeliest, among those that do not repeat themselves if any."""
+        """If all attempts fail, faster-whisper must keep the likeliest, preferring those that are not repetitive."""
         if not self.rules.keeps_likeliest or seeker.can_retry:
             return None
         decisions, limit = self._decisions_due(attempts[-1], seeker)[0], self.rules.compression_ratio_threshold
@@ -211,7 +211,7 @@ class _Clip:
         return None
 
     def _is_same(self, due: SpeechTokens, found: SpeechTokens) -> bool:
-        # Where a window opens with text, whisper.cpp takes the start from scores that it did not choose by.
+        # If a window opens with text, whisper.cpp takes the start time from scores, and not from a chosen token.
         guessed = self.rules.loop == "whisper.cpp" and not any(map(self.rules.is_timestamp, found.tokens[:1]))
         starts = abs(due.start - found.start) <= ROUNDING_S or (guessed and self._opens_a_window(due))
         on_time = starts and abs(due.end - found.end) <= ROUNDING_S
@@ -227,13 +227,13 @@ class _Clip:
         return b"".join(bytes_of(token, call.pieces) for token in self._text(tokens)).decode(errors="replace")
 
     def _text(self, tokens: list[int]) -> list[int]:
-        """Releases differ in the timestamps and special tokens that they leave in."""
+        """Only the text tokens, since releases differ in which timestamps and special tokens they leave in."""
         end = min(self.first.options.eos_token_id, default=self.rules.first_timestamp)
         return [token for token in tokens if token < end]
 
 
 def why_mistimed(due: SpeechTokens, found: SpeechTokens, edges: list[float]) -> dict[str, str]:
-    """`edges` are where windows start and segments end."""
+    """The cause and fix for a segment with wrong times. `edges` are the times of window starts and segment ends."""
     starts_early, ends_early = due.start - found.start, due.end - found.end
     if abs(starts_early - ends_early) <= ROUNDING_S:
         return SHIFTED

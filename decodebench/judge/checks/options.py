@@ -1,4 +1,4 @@
-"""Options whose work cannot be seen."""
+"""Options whose effect cannot be observed."""
 
 from ..base import CHECKS, Check, Outcome
 from ..evidence import Evidence

@@ -1,4 +1,4 @@
-"""Penalties that pass over the prompt, or over generated tokens."""
+"""Penalties that miss the prompt or the generated tokens."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,7 @@ from ..base import CHECKS, UNOBSERVABLE, Check, Outcome
 from ..evidence import Evidence
 from ..regrets import choices_of
 
-MOST_LISTED = 16  # of a row's unpenalised tokens, after the first step
+MOST_LISTED = 16  # the most unpenalised tokens that a row lists, after the first step
 
 
 @CHECKS.register
@@ -54,7 +54,7 @@ def _unpenalised(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _missed_the_prompt(evidence: Evidence, step: int) -> Finding:
-    """The token that changed the output comes first, and then the others in the prompt's order."""
+    """The finding for unpenalised prompt tokens. It lists first the one that changed the output, then the rest."""
     rows = Tree(evidence.trace).rows
     missed = {token for path, row in rows.items() for token in row.unpenalised if token not in path}
     tokens = [token for token in dict.fromkeys(evidence.prompt) if token is not None and token in missed] or [*missed]
@@ -69,7 +69,7 @@ def _missed_the_prompt(evidence: Evidence, step: int) -> Finding:
 
 
 def _partly_penalised(evidence: Evidence) -> Iterator[Finding]:
-    """A second fault, where the penalty misses the prompt and only some of the generated tokens too."""
+    """Finds a second fault: besides the prompt, the penalty misses some, but not all, generated tokens."""
     for path, row in Tree(evidence.trace).rows.items():
         generated = [token for token in row.unpenalised if token in path]
         if generated and len(row.unpenalised) < MOST_LISTED and set(path) - set(generated):

@@ -1,4 +1,4 @@
-"""The target's tokens beside the reference's own."""
+"""Compares the target's tokens with the reference's."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,7 @@ from ..figures import ItemFigures, Totals
 from ..mismatch import NEAR_TIE, TOKEN_MISMATCH, mismatch
 from ..regrets import by_regret, choices_of
 
-# For int8 whose tokens cannot be replayed, so that it is never held to nothing.
+# Default floors for int8 whose tokens cannot be replayed, so that it is still checked against something.
 LAST_RESORT_FLOORS = {"cell": 0.85, "item": 0.5}
 FLOOR_ADVICE = {
     "cause": "Too many tokens differ from the reference's. A floor does not tell near-ties from real errors.",

@@ -1,4 +1,4 @@
-"""The target's own tokens, replayed under the reference. Unlike teacher-forcing, this meets its search and batching."""
+"""The target's own tokens, replayed under the reference. Unlike teacher-forcing, this tests search and batching."""
 
 import math
 from collections import defaultdict
@@ -16,7 +16,7 @@ from ..intervals import mean_interval, share_interval, share_of_risk, surely_abo
 from ..mismatch import TOKEN_MISMATCH, regretted
 from ..regrets import choices_of, first_beyond_tolerance, leads_of, own_worst_regret
 
-TOO_NOISY = 1.5  # in the gap between two logits; beyond that, hardly any token can be wrong enough to fail
+TOO_NOISY = 1.5  # noise in the gap between two logits; beyond this, hardly any token can be wrong enough to fail
 WORSE_SEARCH = {
     "cause": "Each token could have been kept, but the search ends on worse sequences than the reference's does.",
     "fix": "Check the number of beams, how candidates are ranked, the length penalty, and when the search stops.",
@@ -72,7 +72,7 @@ class SmallRegret(Check):
 
 
 def _doubt(figure: Regret, shortfalls: list[float], conditions: Conditions) -> str | None:
-    """Why a cell without a finding is no plain pass."""
+    """Why a cell without a finding is unobservable rather than passed, or None."""
     tolerance, noise = conditions.tolerance, conditions.noise
     if figure.banned or figure.worst > tolerance.worst_regret:
         return None  # it has a finding of its own
@@ -90,7 +90,7 @@ def _doubt(figure: Regret, shortfalls: list[float], conditions: Conditions) -> s
 
 
 def _regrets(evidence: Evidence, trace: Trace, with_banned: bool = False) -> list[float]:
-    """Of the best result. A banned token's is infinite, and it is a finding by itself."""
+    """The regret of each token of the best result. A banned token's is infinite, and is a separate finding."""
     choices = choices_of(evidence, trace) or []
     return [each.regret for each in choices if each.result == 0 and (with_banned or each.regret < math.inf)]
 
@@ -110,7 +110,7 @@ def _figure(regrets: list[float]) -> Regret:
 
 
 def _mean_too_high(regrets: dict[tuple[str, bool], list[float]], limit: float) -> list[Finding]:
-    """Each item too, since a long and easy one would hide the others in the cell's mean."""
+    """Tests mean regret over the cell and over each item, since one long, easy item could hide the others."""
     groups: list[tuple[str | None, list[float], int]] = [
         (item, own, 2 * share_of_risk(place)) for place, ((item, _), own) in enumerate(regrets.items())
     ]
@@ -126,7 +126,7 @@ def _mean_too_high(regrets: dict[tuple[str, bool], list[float]], limit: float) -
 
 
 def _outlier(conditions: Conditions, segments: Iterable[Evidence]) -> list[Finding]:
-    """A target that gets near-ties right does not get a clear choice wrong by rounding."""
+    """Finds tokens with more regret than the noise shown by the target's own close choices can explain."""
     if conditions.options.num_beams > 1 or not conditions.tolerance.reduced:
         return []
     by_way: dict[str, list[float]] = defaultdict(list)
@@ -139,7 +139,7 @@ def _outlier(conditions: Conditions, segments: Iterable[Evidence]) -> list[Findi
 
 
 def _beyond_noise(evidence: Evidence, noise: float) -> list[Finding]:
-    """In the first of the segment's decodes that has such a token."""
+    """A finding for the first token beyond tolerance, from the first of the segment's decodes that has one."""
     for way, traces in _decodes(evidence).items():
         for trace in traces:
             if wrong := first_beyond_tolerance(evidence, trace):
@@ -151,7 +151,7 @@ def _beyond_noise(evidence: Evidence, noise: float) -> list[Finding]:
 
 
 def _decodes(evidence: Evidence) -> dict[str, list[Trace]]:
-    """The target's, by the words that a message about one starts with."""
+    """The target's decodes, keyed by the prefix for messages about them."""
     return {
         "": [evidence.trace],
         "when not traced, ": evidence.plain_calls("untraced"),
@@ -162,7 +162,7 @@ def _decodes(evidence: Evidence) -> dict[str, list[Trace]]:
 
 
 def _shortfall(evidence: Evidence) -> list[float]:
-    """By how much a token the reference scores the target's best beam below its own, if both are known."""
+    """How far the target's best beam scores below the reference's, per token, under the reference. Empty if unknown."""
     trace, reference, penalty = evidence.trace, evidence.reference, evidence.options.length_penalty
     if not (reference and reference.sequences and trace.sequences):
         return []

@@ -1,4 +1,4 @@
-"""The scores that a library hands to its caller, beside those that its search used."""
+"""Compares the scores that a library returns to its caller with those that its search used."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from ..base import CHECKS, UNOBSERVABLE, Check, Outcome
 from ..evidence import Evidence
 from .beam_scores import BEAM_SCORE
 
-# Both are the same numbers, whatever the precision, but for the rounding of a trace.
+# Both are the same numbers in any precision, apart from the rounding of a stored trace.
 TOLERANCE = 1e-3
 CAUSE = "The search itself may be sound, but its scores are dropped or mixed up on their way to the caller."
 FIX = "Return sequences_scores, and take each step's scores from the row that beam_indices names."
@@ -18,7 +18,7 @@ FIX = "Return sequences_scores, and take each step's scores from the row that be
 
 @dataclass(frozen=True)
 class Pair:
-    """One token's score."""
+    """One token's score, as returned and as used."""
 
     beam: int
     step: int
@@ -34,7 +34,7 @@ class Pair:
 class ReturnedScores(Check):
     """The scores asked of a library come back, and are those that its search used."""
 
-    # Late, and no invariant: this fault changes no token, so it explains no other and spoils no reference.
+    # Ranked late, and not an invariant: this fault changes no token, so it explains no other and spoils no reference.
     name, rank = "returned-scores", 500
     kinds = (BEAM_SCORE,)
 
@@ -58,7 +58,7 @@ class ReturnedScores(Check):
 
 
 def _pairs(evidence: Evidence) -> Iterator[Pair]:
-    """For each returned token that is among the best few of its row, which are all that a trace keeps."""
+    """A pair for each returned token that is among its row's top few, which are all that a trace keeps."""
     trace, tree = evidence.trace, Tree(evidence.trace)
     for beam, (sequence, scores) in enumerate(zip(trace.sequences, trace.token_scores or (), strict=False)):
         tokens = through_eos(sequence, evidence.options)

@@ -1,4 +1,4 @@
-"""The target's tokens under other accounts of how they came about."""
+"""Tests whether a rival explains the target's tokens better than the declared options do."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -52,7 +52,7 @@ class Rivals(Check):
 
 
 def _leader(standings: Standings, conditions: Conditions) -> Rival | None:
-    """A rival that has done too well for a plain pass."""
+    """A rival that fits too well for the cell to simply pass, if there is one."""
     gaining = (rival for rival, standing in standings.items() if standing.gains_like_a_true_search)
     return standings.winner(LEANING, conditions.noise, conditions.options) or next(gaining, None)
 
@@ -67,7 +67,7 @@ def _standings(segments: Iterable[Evidence]) -> Standings:
 
 
 def _is_the_references(evidence: Evidence) -> bool:
-    """Then no rival can win anything."""
+    """Whether every output equals the reference's, in which case no rival can win."""
     reference, outputs = evidence.reference, [evidence.trace, *evidence.plain_calls("untraced")]
     if evidence.faulted or reference is None:
         return False
@@ -115,7 +115,7 @@ def _by_scores(segments: Iterable[Evidence], conditions: Conditions) -> Finding 
 
 
 def _by_draws(segments: Iterable[Evidence], conditions: Conditions) -> Finding | None:
-    """Where the target shows its scores, those tell more."""
+    """A finding if the tokens look sampled. Not tried if the target shows its scores, which tell more."""
     if any(each.trace.steps for each in segments):
         return None
     rival = as_sampled([choices for each in segments for entry in _entries(each) if (choices := entry.choices)])

@@ -1,4 +1,4 @@
-"""Sampled tokens beside the distribution that each should have come from.
+"""Tests sampled tokens against the distribution that each should have come from.
 
 The test is a bet. backends/rivals.py gives the likelihood of each draw under samplers that are wrong in some way, over
 that under the right one. For a sound sampler the mean of those ratios has an expectation of 1, however many tokens are
@@ -34,10 +34,10 @@ REPEAT_RISK = 1e-8
 LEAST_CHANCE = 1e-3  # so that no one item settles a bet on repeats
 NINE_IN_TEN = 1.28  # standard deviations
 WIDEST_USEFUL = 1.0  # a test that would miss twice the temperature has seen nothing
-TYPICAL_SHARE = 0.2  # of the tolerance for KL divergence, that a sound target of its precision has
-# In squares of a target's own noise. Sound targets have under a third of each.
+TYPICAL_SHARE = 0.2  # the share of the KL tolerance that a sound target typically uses
+# Tolerances as multiples of the target's own noise squared. Sound targets stay under a third of each.
 OWN_MEAN_REGRET, OWN_KL_DIVERGENCE = 2.0, 2.5
-LEAST_SHARE = 0.1  # of its precision's tolerances for those, that a target keeps
+LEAST_SHARE = 0.1  # those two never fall below this share of the precision's usual tolerances
 ONE_SEED = {
     "cause": "The best token is always taken, the seed is ignored, or the results are copies of one.",
     "fix": "Check that do_sample and the seed reach the sampler, and that each row draws for itself.",
@@ -107,7 +107,7 @@ class Sampling(Check):
 
 
 def _held_to_its_noise(conditions: Conditions, segments: Iterable[Evidence]) -> Conditions:
-    """The tolerances leave room for a noisier target than most. Greedy decodes show how noisy this one is."""
+    """Tightens the tolerances to the noise in the target's greedy decodes, as the usual ones allow for more."""
     usual = conditions.tolerance
     if usual.kl_divergence is None or conditions.other_options:  # other cuts, such as typical_p's, may jump
         return conditions
@@ -128,7 +128,7 @@ def _held_to_its_noise(conditions: Conditions, segments: Iterable[Evidence]) -> 
 
 
 def _redraws(evidence: Evidence) -> list[Replay]:
-    # Text does not show which of its spellings was drawn.
+    # Text does not show which of its tokenisations was drawn.
     calls = [each for each in evidence.plain_calls("redrawn") if not each.from_text]
     replays = (evidence.replay_of(call, result) for call in calls for result in range(len(call.sequences)))
     return [replay for replay in replays if replay]
@@ -147,7 +147,7 @@ def _outside_the_cut(evidence: Evidence) -> list[Finding]:
 
 
 def _repeated(evidence: Evidence) -> list[Finding]:
-    """One sequence again and again, though it is too unlikely to be drawn twice."""
+    """A finding if one sequence recurs among the draws, though it is too unlikely to be drawn twice."""
     replays = _redraws(evidence)
     counts = Counter(tuple(replay.tokens) for replay in replays)
     for replay in replays:
@@ -166,13 +166,13 @@ def _repeated(evidence: Evidence) -> list[Finding]:
 
 
 def _log_chance(replay: Replay, conditions: Conditions) -> float:
-    """Reduced precision may make a sequence somewhat likelier than the reference has it."""
+    """The sequence's log-probability, plus slack because reduced precision may make it somewhat likelier."""
     slack = len(replay.tokens) * conditions.tolerance.mean_regret / conditions.options.temperature
     return replay.log_probability + slack
 
 
 def _first_and_its_repeat(evidence: Evidence) -> list[tuple[Replay, bool]]:
-    """The item's own draw, and whether the next call, with another seed, gave it again. Nothing if that cannot tell."""
+    """The item's first draw, and whether the next call, with another seed, repeated it. Empty if unknown."""
     redraws = _redraws(evidence)
     # A record is its own first draw.
     first = evidence.replay_of(evidence.trace) if redraws and not evidence.conditions.recorded else None
@@ -180,7 +180,7 @@ def _first_and_its_repeat(evidence: Evidence) -> list[tuple[Replay, bool]]:
 
 
 def _same_each_call(rows: list[list[tuple[Replay, bool]]], conditions: Conditions) -> list[Finding]:
-    """A large workload has one further draw an item, so repeats are counted over all of them.
+    """Finds draws that repeat under another seed. Counted over all items, as each may have only one further draw.
 
     The rival repeats itself half the time. Its likelihood ratio is a bet, as the others' are.
     """
@@ -198,7 +198,7 @@ def _same_each_call(rows: list[list[tuple[Replay, bool]]], conditions: Condition
 
 
 def _allowance(conditions: Conditions) -> float:
-    """What a rival can gain, a token, from no more than the precision's own noise."""
+    """The log-likelihood per token that a rival can gain from rounding noise alone."""
     return TYPICAL_SHARE * (conditions.tolerance.kl_divergence or 0.0) / min(1.0, conditions.options.temperature) ** 2
 
 
@@ -233,7 +233,7 @@ def _lost_on_one_item(series: list[_Series], conditions: Conditions) -> list[Fin
 
 
 def _too_much_outside(pushes: list[float], tolerance: Tolerance) -> list[Finding]:
-    """Reduced precision moves the edge of a cut a little now and then, but not far, and not all the time."""
+    """Finds draws too far or too often outside the cut. Rounding moves its edge only slightly and occasionally."""
     if (worst := max(pushes, default=0.0)) > tolerance.worst_regret:
         message = f"a drawn token lies {worst:.3g} outside the cut (tolerance {tolerance.worst_regret:.3g})"
         return [SAMPLING_MISMATCH.finding(message=message, extent=worst)]
@@ -247,7 +247,10 @@ def _too_much_outside(pushes: list[float], tolerance: Tolerance) -> list[Finding
 
 
 def _visible_error(series: list[_Series], conditions: Conditions) -> float | None:
-    """A temperature off by a factor of exp(e) gains information × e² / 2, give or take √information × e."""
+    """The smallest relative error in temperature that these draws would expose nine times in ten.
+
+    A temperature off by a factor of exp(e) gains information × e² / 2, give or take √information × e.
+    """
     best = max(series, key=lambda each: each.information, default=None)
     if best is None or best.information < 1:
         return None

@@ -21,8 +21,8 @@ SCORE_MISMATCH = Kind(
 MOST_STRETCH = 0.1  # rounding scatters scores, and does not stretch them all one way
 FEWEST_FOR_A_SLOPE = 3
 MOST_TIMES_USUAL = 20  # a sound target's worst error is seldom over 10 times its usual one
-LATER_STEPS = 2  # times the error of first steps, which are few and often quieter
-NEVER_AN_OUTLIER = 1 / 8  # of the tolerance for one step
+LATER_STEPS = 2  # later steps may have this many times the error of first steps, which are few and often quieter
+NEVER_AN_OUTLIER = 1 / 8  # errors below this share of the tolerance for one step
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Scores(Check):
         errors: list[_Error] = []
         for evidence in segments:
             pairs = _pairs(evidence)
-            # A sampler's cut makes it jump where one token changes sides.
+            # When sampling, the divergence jumps whenever a token crosses the cut.
             greedy = not evidence.options.do_sample
             every += _divergences(_pairs(evidence.against_checkpoint)) * (greedy and not evidence.sibling)
             if not evidence.faulted:
@@ -85,14 +85,14 @@ def _divergences(pairs: list[RowPair]) -> list[float]:
 
 
 def _errors(evidence: Evidence, pairs: list[RowPair]) -> list[_Error]:
-    """A row with a forced token has no error to show."""
+    """The score error at each step, leaving out rows with a forced token."""
     return [
         _Error(evidence.item, evidence.window, pair.step, pair.error) for pair in pairs if len(pair.expected.top) > 1
     ]
 
 
 def _outlier(errors: list[_Error], conditions: Conditions, segments: Iterable[Evidence]) -> list[Finding]:
-    """Rounding is much the same at every step, so a fault can show against it well inside the tolerance."""
+    """Finds a step whose error is far above the usual one, even within tolerance: rounding is alike at each step."""
     if len(errors) < 2:
         return []
     # A fault of the cache may spoil all steps but the first, and one of padding all items but the longest.
@@ -118,7 +118,7 @@ def _outlier(errors: list[_Error], conditions: Conditions, segments: Iterable[Ev
 
 
 def _on_average(divergences: list[float], slopes: list[float], limit: float) -> list[Finding]:
-    """Reduced precision has a wide tolerance for one step, within which a steady error could hide."""
+    """Finds a steady stretch or KL divergence, which could hide in reduced precision's wide tolerance for one step."""
     if any(surely_above([sign * (each - 1) for each in slopes], MOST_STRETCH, tests=3) for sign in (1, -1)):
         slope = fmean(slopes)
         message = f"the gaps between its scores are {slope:.3g} times the reference's, over {len(slopes)} steps"
@@ -131,7 +131,7 @@ def _on_average(divergences: list[float], slopes: list[float], limit: float) -> 
 
 
 def _slopes(pairs: list[RowPair]) -> list[float]:
-    """Of the target's scores over the reference's, for each row that has enough."""
+    """The regression slope of the target's scores on the reference's, for each row with enough distinct scores."""
     rows = (pair.shared for pair in pairs)
     usable = (row for row in rows if len({ours for ours, _ in row}) >= FEWEST_FOR_A_SLOPE)
     return [linear_regression([ours for ours, _ in row], [theirs for _, theirs in row]).slope for row in usable]

@@ -51,7 +51,7 @@ def _out_of_order(segments: list[SpeechTokens]) -> str | None:
 
 
 def _misplaced(segments: list[SpeechTokens], expected: list[SpeechTokens], clip_s: float) -> str | None:
-    """Only words that the reference has too: where the model is lost, it gives any time within its window."""
+    """Describes mistimed segments. Compares only words that the reference has too: a lost model gives any time."""
     if late := next((each for each in segments if each.end > clip_s + WINDOW_S), None):
         return f"a segment ends at {late.end:.2f} s, and the clip at {clip_s:.2f} s"
     (words, places), (expected_words, expected_places) = map(_by_word, (segments, expected))
@@ -72,5 +72,5 @@ def _by_word(segments: list[SpeechTokens]) -> tuple[list[str], list[SpeechTokens
 
 
 def _apart(own: SpeechTokens, other: SpeechTokens) -> float:
-    """0 where they overlap, and negative if the first is earlier."""
+    """The seconds between two segments: 0 if they overlap, and negative if the first is earlier."""
     return max(own.start - other.end, 0) + min(own.end - other.start, 0)

@@ -80,7 +80,7 @@ class _Clip:
             self.findings += [each.model_copy(update=place) for each in found]
 
     def remarks(self) -> Iterator[str]:
-        """On what the model gets wrong in the reference too."""
+        """Notes on mistakes that the model makes in the reference too."""
         opening = f"item {self._item}: in the reference too, the model"
         if self._shared_loop_s is not None:
             yield f"{opening} loops, from {self._shared_loop_s:.0f} s"
@@ -108,7 +108,7 @@ class _Clip:
         yield REPETITION_LOOP.finding(step=steps[loop.start], at_s=at_s, message=message, extent=len(loop))
 
     def _runs(self, window: Evidence, reference: Trace) -> Iterator[Finding]:
-        """A transcript has the last word: it may be the reference that dropped or invented them."""
+        """Finds dropped and invented words. A transcript, if any, decides, since the reference may be the wrong one."""
         for words in _lacking(window, reference, window.trace):
             if not self._transcript or is_said_in(words, self._transcript):
                 yield DROPPED_SPEECH.finding(message=f"it lacks the reference's {quoted(words)}", extent=len(words))
@@ -120,7 +120,7 @@ class _Clip:
 
 
 def _lacking(window: Evidence, trace: Trace, other: Trace) -> list[list[str]]:
-    """Runs of the first's words that the other lacks, in the stretch of audio which the other is done with."""
+    """Runs of words in `trace` that `other` lacks, within the audio that `other` has covered."""
     tokens, rules = best(trace, window.options), window.long_form
     if rules:
         frames = min(rules.window_frames, (window.frames or 0) - round((window.start_s or 0) / rules.frame_s))
@@ -134,12 +134,12 @@ def _lacking(window: Evidence, trace: Trace, other: Trace) -> list[list[str]]:
 
 
 def _has_ended(window: Evidence, trace: Trace) -> bool:
-    """Before the limit on its length."""
+    """Whether the decode ended before max_new_tokens."""
     return bool(trace.sequences) and len(best(trace, window.options)) < window.options.max_new_tokens
 
 
 def _text_tokens(window: Evidence, trace: Trace) -> tuple[list[int], list[int]]:
-    """After their steps."""
+    """The steps of the tokens that are not timestamps, and those tokens."""
     rules, tokens = window.long_form, best(trace, window.options)
     steps = [step for step, token in enumerate(tokens) if not (rules and rules.is_timestamp(token))]
     return steps, [tokens[step] for step in steps]

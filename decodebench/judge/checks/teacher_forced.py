@@ -23,7 +23,7 @@ class TeacherForced(Check):
             return Outcome([], observable=False, notes=(f"the target could not be teacher-forced: {decode.error}",))
         forced = teacher_forced(evidence)
         if forced is None and evidence.trace.width is not None:
-            return None  # a long-form loop cannot be steered, but its scores were seen beside the replay's
+            return None  # a long-form loop cannot be teacher-forced, but its scores were compared with the replay's
         prefix = (decode or evidence.trace).prefix
         if forced is None or (None in evidence.prompt and prefix not in (None, evidence.reference.prefix)):
             return UNOBSERVABLE

@@ -77,7 +77,7 @@ def _starts_too_late(rules: LongForm, token: int) -> bool:
 
 
 def _elsewhere(evidence: Evidence, rules: LongForm) -> Iterator[Finding]:
-    """Speech may be cut anywhere in a pause, so it is the regret that says whether another time is wrong."""
+    """Finds a timestamp that differs from the reference's. Regret decides, since a pause may be cut anywhere."""
     wrong = first_beyond_tolerance(evidence, evidence.trace)
     if wrong and wrong.best is not None and rules.is_timestamp(wrong.token) and rules.is_timestamp(wrong.best):
         found, expected = (_time(evidence, rules, token) for token in (wrong.token, wrong.best))
@@ -87,7 +87,7 @@ def _elsewhere(evidence: Evidence, rules: LongForm) -> Iterator[Finding]:
 
 
 def _overhang(evidence: Evidence, rules: LongForm, trace: Trace) -> float:
-    """By how much its latest time lies past the end of the clip."""
+    """The seconds by which the trace's latest timestamp lies past the end of the clip."""
     latest = max(best(trace, evidence.options), default=0)
     if not rules.is_timestamp(latest) or evidence.clip_s is None:
         return 0.0

@@ -45,7 +45,7 @@ class TokenTimes(Check):
 
 
 def _problem(evidence: Evidence, times: list[float], expected: list[float], shared: int) -> str | None:
-    """Windows overlap, so the reference's own times may step back, or run past the end."""
+    """Describes wrong token times. Windows overlap, so the reference's too may step back or run past the end."""
     end = (evidence.clip_s or 0) - (evidence.start_s or 0)
     if _step_back(times) > _step_back(expected) + OVERHANG_S:
         return f"the tokens' times go back by {_step_back(times):.2f} s"

@@ -1,4 +1,4 @@
-"""A target's own template and tokenizer beside the checkpoint's."""
+"""Compares a target's own template and tokenizer with the checkpoint's."""
 
 from ...schema import Finding, OwnPrompt, OwnText
 from ...schema.paths import first_difference
@@ -19,7 +19,7 @@ PROMPT_MISMATCH = Kind(
 TEXT_MISMATCH = Kind(
     "text-mismatch",
     meaning="The target makes other text of its tokens than the checkpoint's tokenizer does",
-    cause="The tokens may be right, but the target spells them wrongly.",
+    cause="The tokens may be right, but the target detokenises them wrongly.",
     fix="Use a release that reads the checkpoint's files rightly. Look at tokenizer_class, and at the decoder in "
     "tokenizer.json.",
     stands_alone=True,
@@ -28,7 +28,7 @@ TWO_READINGS = (
     "the checkpoint's tokenizer.json and its tokenizer_class split prompts differently; the target follows the file, "
     "and was given the ids of the class, as the reference was"
 )
-TOKENS_SHOWN, CHARACTERS_SHOWN = 12, 40  # on each side of where two part
+TOKENS_SHOWN, CHARACTERS_SHOWN = 12, 40  # on each side of the first difference
 
 
 @CHECKS.register

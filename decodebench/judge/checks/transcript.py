@@ -1,4 +1,4 @@
-"""Clips whose decoding cannot be replayed. Their text must hold what was surely said, and little else."""
+"""Clips whose decoding cannot be replayed. Their text must contain what was surely said, and little else."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -41,11 +41,11 @@ BY_THE_LOOP = {
     "fix": "Check its limits, its cuts and overlaps, and any filter of silence. "
     "If it is the reference that is wrong, give the clip a transcript.",
 }
-# In sure words. docs/findings.md has what sound programs come to.
+# In words, weighted by the reference's confidence. docs/findings.md gives the figures of sound programs.
 FEWEST_LOST, FEWEST_LOST_WITHIN = 2.5, 4.0  # in a row: at either end of a clip, and elsewhere
 FEWEST_LOST_AT_A_BREAK = 0.5
 FEWEST_ADDED = 5
-# The shares that may be lost besides FEWEST_LOST. Of characters it is more, since Chinese has two scripts.
+# The shares that may be lost on top of FEWEST_LOST. It is higher for characters, since Chinese has two scripts.
 OF_A_CELL, OF_A_CLIP, OF_CHARACTERS = 0.15, 0.3, 0.5
 STRAY_SHARE, CERTAIN = 0.01, 0.95
 
@@ -70,7 +70,7 @@ class Transcript(Check):
         return Outcome([])
 
     def judge_together(self, conditions: Conditions, segments: Iterable[Evidence]) -> Outcome | None:
-        """Errors that are too few in any one clip."""
+        """Finds errors that are too few to fail any one clip, but add up over the cell."""
         if not conditions.by_text:
             return None
         sure, lost, allowed, same, strays = 0.0, 0.0, FEWEST_LOST, True, list[Finding]()
@@ -86,7 +86,7 @@ class Transcript(Check):
             message = f"in all, it lacks {lost / sure:.0%} of the words that were surely said"
             findings = [WRONG_TRANSCRIPT.finding(message=message, extent=lost / sure)]
         if not (seen := same or sure >= allowed):
-            notes.append("the reference is sure of too few words to hold the text to; add clips of clear speech")
+            notes.append("the reference is sure of too few words to check the text against; add clips of clear speech")
         return Outcome(findings, observable=seen, notes=tuple(notes))
 
 
@@ -110,7 +110,7 @@ class _Text:
         self.is_same = self._expected == self._written
         self.sure = sum(word.weight for word in heard)
         self.lost = sum(word.weight for at, word in enumerate(heard) if at not in self._kept)
-        if evidence.transcript is not None:  # words that only the target has right make up for as many
+        if evidence.transcript is not None:  # words that only the target has right offset as many lost ones
             right = matches(self._written, words_of(evidence.transcript)).keys() - self._kept.values()
             self.lost = max(0.0, self.lost - sum(size_of(self._written[at]) for at in right))
 
@@ -155,7 +155,7 @@ class _Text:
             fewest = FEWEST_LOST_WITHIN if gap.heard.start > 0 and gap.heard.stop < len(self._heard) else FEWEST_LOST
             if gap.heard.stop == len(self._heard) and self._breaks_off:
                 fewest = FEWEST_LOST_AT_A_BREAK
-            # What the reference makes up in a pause is unsure, however long it is.
+            # Words that the reference invents in a pause have low confidence, however many there are.
             is_speech = 2 * sum(word.sure for word in words) >= len(words) or self._evidence.transcript is not None
             if weight >= fewest and is_speech and is_unanswered(gap.heard, gap.written):
                 message = f"it lacks the reference's {quoted([word.text for word in words])}"
@@ -199,7 +199,7 @@ class _Text:
         return [token for token in best(trace, self._evidence.options) if token < self._first_special]
 
     def _time_of(self, gap: Gap) -> float | None:
-        """Where the reference's speech starts that holds the gap."""
+        """The start time of the reference's segment that contains the gap."""
         step = self._heard[gap.heard.start].step if gap.heard.start < len(self._heard) else None
         speech = speech_at(self._reference, step)
         return speech.start if speech else self._evidence.start_s

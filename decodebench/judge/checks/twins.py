@@ -1,4 +1,4 @@
-"""The same target, decoding the same item in another way."""
+"""Compares decodes of one item on one target: batched and alone, by embeddings and by ids, and so on."""
 
 from dataclasses import replace
 
@@ -76,7 +76,7 @@ def _same_as(evidence: Evidence, twin: Trace | None, kind: Kind, name: str) -> O
 
 
 def _as_good_as(evidence: Evidence, twin: Trace, kind: Kind, name: str) -> Outcome:
-    """Another batch rounds in another way, so the tokens may differ. Their regret may not."""
+    """Compares two decodes by regret: another batch rounds differently, so their tokens may differ."""
     if choices_of(evidence, evidence.trace) is None or choices_of(evidence, twin) is None:
         return UNOBSERVABLE
     own, twins = first_beyond_tolerance(evidence, evidence.trace), first_beyond_tolerance(evidence, twin)

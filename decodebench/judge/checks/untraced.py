@@ -1,4 +1,4 @@
-"""The plain calls, which are the ones that users make."""
+"""Judges the plain (unwatched) calls, which are the ones that users make."""
 
 from dataclasses import replace
 
@@ -47,7 +47,7 @@ def _when(call: Trace) -> str:
 
 
 def _same_output(call: Trace, other: Trace, evidence: Evidence) -> bool:
-    """A plain call need not return a prefix or scores, but those that it does return count."""
+    """Whether two decodes agree in tokens, and in prefix and scores if the plain call returned those."""
     same = same_tokens(call, other, evidence.options, evidence.conditions.plain_call_omits_eos)
     return same and call.prefix in (None, other.prefix) and call.scores in (None, other.scores)
 

@@ -1,4 +1,4 @@
-"""The weights of a converted file beside the checkpoint's."""
+"""Compares the weights of a converted file with the checkpoint's."""
 
 from collections.abc import Iterable
 

@@ -1,1 +1,1 @@
-"""From outputs that were made out of sight, by `verify`'s caller or an application, to decodes for the judge."""
+"""Turns outputs made elsewhere, by `verify`'s caller or an application, into decodes for the judge."""

@@ -1,7 +1,7 @@
-"""A record of a whole clip, decoded with timestamps, as the windows that Whisper's loop must have gone through.
+"""Rebuilds the windows that Whisper's loop must have gone through, from a record of a whole clip with timestamps.
 
-A record holds only what each window kept. Where that is what the reference keeps, the window is taken to be the
-reference's. Any other window is made of the record, and ends with the last speech that it completes.
+A record contains only what each window kept. Where that is what the reference keeps, the window is taken to be the
+reference's. Any other window is built from the record, and ends with the last speech that it completes.
 """
 
 from collections.abc import Iterator
@@ -67,7 +67,7 @@ class Clip:
         return self._outputs.spelling(self._record, search)
 
     def _next_tokens(self, segment: Segment) -> list[int]:
-        """Up to where time goes back or a third timestamp follows two, which no one window has."""
+        """The next window's tokens. A window ends where time goes back, or before a third timestamp in a row."""
         tokens, stamps, latest = self._tokens, list(map(self._rules.is_timestamp, self._tokens)), 0
         for at, token in enumerate(tokens):
             if stamps[at] and (token < latest or (at > 1 and all(stamps[at - 2 : at]))):
@@ -79,7 +79,7 @@ class Clip:
         return self._outputs.ended(segment, tokens, others=tokens[-1:] if single else ())
 
     def _left_after(self, tokens: list[int]) -> tuple[str, list[int]] | None:
-        """The record's text and tokens past these. None if it does not go on with them."""
+        """What is left of the record's text and tokens after `tokens`. None if it does not continue with them."""
         if self._record.tokens is None:
             place = self._outputs.text(self._text).through(tokens)
             return place and (self._text[place.offset + bool(place.pending) :].lstrip(), [])

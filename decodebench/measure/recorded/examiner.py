@@ -1,4 +1,4 @@
-"""Holds records against the reference."""
+"""Checks records against the reference."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ LIMITS = ("max_new_tokens", "max_length")
 
 
 class RecordExaminer:
-    """An item may have several records, or none. With `one_seed`, the draws of different items may be tied together."""
+    """Examines records; an item may have several, or none. With `one_seed`, items' draws may be correlated."""
 
     def __init__(
         self, records: Sequence[Record], inputs: Inputs, reference: Reference, lexicon: Lexicon, one_seed: bool
@@ -48,7 +48,7 @@ class RecordExaminer:
                     yield record, "its `text` is not what its `tokens` spell"
 
     def examine(self, keeper: Keeper, yardstick: Yardstick) -> None:
-        """Hands all that it makes to `keeper`."""
+        """Examines all the records, and stores their decodes through `keeper`."""
         self._keeper, self._comparing = keeper, Comparing(self._reference, yardstick)
         with progress.bar("Records", len(self._segments)) as advance:
             waiting: list[Segment] = []
@@ -66,7 +66,7 @@ class RecordExaminer:
         if self._outputs.room_for:
             yield f"no max_new_tokens was given, so each output must end at EOS or after {USUAL_LIMIT} tokens"
         if any(each.tokens is None for each in self._all):
-            yield "text was judged by the tokens that spell it with the least regret"
+            yield "text was judged by its tokenisation with the least regret"
         for segment in [] if self._inputs.family.has_prefix else self._segments:
             if _begins_with_its_prompt(self._records[segment.item.id][0], segment):
                 yield f"the output of item {segment.item.id} begins with its prompt; give only what follows that"
@@ -83,7 +83,7 @@ class RecordExaminer:
         self._examine([Decoded(self._inputs, [segment], [decodes]) for segment, decodes in merged.values()])
 
     def _examine_clip(self, whole: Segment) -> None:
-        """Of several outputs, the one that is least like the reference's."""
+        """Examines one clip. Of several records, it takes the one least like the reference's output."""
         records, expected = self._records[whole.item.id], None
         if not whole.options.do_sample:
             with self._reference.as_checkpoint():
@@ -102,7 +102,7 @@ class RecordExaminer:
         limit = self._comparing.conditions.tolerance.worst_regret
         contested = self._comparing.contest(batches, [each for each in batches if _strays(each, limit)])
         for decoded in dict.fromkeys([*batches, *contested]):
-            # Draws from one seed are tied together, as the rows of a batch may be, and are tested apart.
+            # Draws from one seed are correlated, as the rows of a batch may be, and are tested separately.
             self._keeper.keep(decoded, first_row=len(self._keeper.items) if self._one_seed and decoded.sampled else 0)
 
     def _agrees(self, record: Record, segment: Segment) -> bool:
@@ -113,7 +113,7 @@ class RecordExaminer:
         return any(text.is_end(text.through(each)) for each in (record.tokens, content(tokens, segment.options)))
 
     def _room_for(self) -> int | None:
-        """Where nothing names a limit, one that no record comes near."""
+        """A limit on new tokens that no record comes near. None if the options set one, or the model is Whisper."""
         family = self._inputs.family
         named = family.checkpoint.generation | self._inputs.case.generate
         if family.has_prefix or any(named.get(key) is not None for key in LIMITS):

@@ -14,20 +14,20 @@ from .record import Record
 from .spelling import BANNED, Search, carry_out
 from .texts import Lexicon, Text
 
-USUAL_LIMIT = Options().max_new_tokens  # generate()'s, where nothing names one
+USUAL_LIMIT = Options().max_new_tokens  # generate()'s default
 
 
 @dataclass
 class Outputs:
-    """For the records of one case."""
+    """Turns the records of one case into decodes."""
 
     reference: Reference
     inputs: Inputs
     lexicon: Lexicon
-    room_for: int | None = None  # so many new tokens are allowed, since nothing names a limit
+    room_for: int | None = None  # the new tokens to allow, if the options set no limit
 
     def decodes(self, pairs: Sequence[tuple[Record, Segment]]) -> list[tuple[Segment, Decodes]]:
-        """Of prompts, and of clips without timestamps. Each segment comes back with the limit that holds for it."""
+        """The decodes for prompts, or clips without timestamps. Each segment comes back with its limit set."""
         pairs = [(record, self._with_room(segment)) for record, segment in pairs]
         searches = [self.search(own, each.text or "") if each.tokens is None else None for each, own in pairs]
         self.carry_out(list(filter(None, searches)))
@@ -63,11 +63,11 @@ class Outputs:
         # Some tokenizers put characters between their tokens.
         text, tokens = search.text.text, self.lexicon.tokenise(search.text.text)
         if self.inputs.family.text(tokens).strip() != text.strip():
-            raise UsageError(f"{record.item.where}: no tokens of {self.inputs.case.model.name} spell its `text`")
+            raise UsageError(f"{record.item.where}: no tokens of {self.inputs.case.model.name} decode to its `text`")
         return self.ended(search.segment, tokens)
 
     def ended(self, segment: Segment, tokens: list[int], others: Sequence[int] = ()) -> list[int]:
-        """With the likeliest EOS, or one of `others`, where it stops without one. The judge then holds it to that."""
+        """Appends the likeliest EOS, or one of `others`, to tokens that stop without one. The judge checks it too."""
         options, limits = segment.options, self._limits(segment)
         ends = [*options.eos_token_id, *others]
         if content(tokens, options) != tokens or len(tokens) in limits or len(tokens) > max(limits) or not ends:
@@ -92,7 +92,7 @@ class Outputs:
     def _of_tokens(self, record: Record, segment: Segment) -> Decodes:
         prefix, tokens = self.split_prefix(segment, record.tokens or [])
         trace = Trace(sequences=[self.ended(segment, tokens)], prefix=prefix)
-        # Text does not show which of its spellings was drawn, so only tokens can test a sampler's odds.
+        # Text does not show which of its tokenisations was drawn, so only tokens can test a sampler's odds.
         drawn = record.is_draw and segment.options.do_sample and segment.options.num_beams == 1
         return {"untraced": [trace], "redrawn": [trace]} if drawn else {"untraced": [trace]}
 

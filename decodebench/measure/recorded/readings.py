@@ -9,7 +9,7 @@ from .record import Record
 
 
 def readings(plain: Inputs, records: Sequence[Record]) -> Iterator[Inputs]:
-    """The likeliest first. Whisper's text does not show if it had timestamps."""
+    """The inputs to try, likeliest first. Whisper's text does not show whether it was decoded with timestamps."""
     if not plain.family.has_prefix or plain.case.long_form or "return_timestamps" in plain.case.generate:
         yield plain
         return
@@ -26,12 +26,12 @@ def readings(plain: Inputs, records: Sequence[Record]) -> Iterator[Inputs]:
 
 
 def with_timestamps(inputs: Inputs) -> Inputs:
-    """Even if the workload says otherwise."""
+    """The inputs with return_timestamps on, even if the workload says otherwise."""
     case = replace(inputs.case, sources=inputs.case.sources | {"return_timestamps": "runtime"})
     case = with_options(case, inputs.family, {"runtime": {"return_timestamps": True}})
     return Inputs(replace(case, adapted=True), inputs.scratch, inputs.family)
 
 
 def has_long_clips(inputs: Inputs) -> bool:
-    """That would be cut into fixed windows."""
+    """Whether any clip would be cut into fixed windows."""
     return any(segment.window for segment in inputs.segments())

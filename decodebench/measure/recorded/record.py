@@ -1,4 +1,4 @@
-"""An input and what came of it."""
+"""An input and its output."""
 
 from dataclasses import dataclass
 
@@ -12,4 +12,4 @@ class Record:
     item: Item
     tokens: list[int] | None
     text: str | None
-    is_draw: bool = True  # if it was sampled, nothing else has settled its tokens, so they can test the odds
+    is_draw: bool = True  # if sampled, it is an independent draw, so it can test the sampler's odds

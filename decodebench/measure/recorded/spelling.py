@@ -1,8 +1,8 @@
-"""The tokens behind a text: of all that spell it, those with the least regret under the reference.
+"""Recovers the tokens behind a text: of all its tokenisations, the one with the least regret under the reference.
 
 Tokenising a text again need not give the tokens that were generated, and one wrong split has the regret of a gross
-fault. So spellings are replayed in rounds. Each replay shows what the other fitting tokens would cost at each place,
-and the next round tries the cheapest way through all that is known, counting what is unknown as free.
+fault. So tokenisations are replayed in rounds. Each replay shows what the other fitting tokens would cost at each
+place, and the next round tries the cheapest path through all that is known, counting what is unknown as free.
 """
 
 import heapq
@@ -22,17 +22,17 @@ Tokens = tuple[int, ...]
 ROUNDS = 10  # besides those that get further into the text without any regret
 STARTS_A_ROUND = 4
 BANNED = 100.0  # the cost of a token that no score would allow, and of going past the limit
-COUNTS_A_PLACE = 4  # ways of other lengths to one place, since only some length may reach the limit
+COUNTS_A_PLACE = 4  # paths of different lengths kept for one place, since only some length may reach the limit
 
 
 @dataclass
 class Search:
-    """For one segment. A spelling ends with EOS, or at one of the counts in `limits`."""
+    """The search for one segment's tokens. They end with EOS, or at one of the counts in `limits`."""
 
     segment: Segment
     text: Text
     limits: Collection[int]
-    may_stop_early: bool = False  # later windows hold the rest of the text
+    may_stop_early: bool = False  # later windows contain the rest of the text
     replays: dict[Tokens, Replay] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -45,13 +45,13 @@ class Search:
 
     @property
     def best(self) -> list[int] | None:
-        """None if no tokens spell the text."""
+        """The tokenisation with the least regret so far. None if no tokens give the text."""
         untried = next(iter(self._starts), ())
         tokens = min(self._totals, key=self._totals.__getitem__) if self._totals else self._cheapest(untried)
         return None if tokens is None else list(tokens)
 
     def start_from(self, tokens: list[int]) -> None:
-        """Tokens that are known to have no regret, as far as they fit."""
+        """Seeds the search with tokens known to have no regret, as far as they match the text."""
         place, start = Place(), list[int]()
         for token in content(tokens, self._options):
             if not (following := self.text.after(place, token)):
@@ -142,7 +142,7 @@ class Search:
 
 
 def carry_out(searches: Sequence[Search], reference: Reference, inputs: Inputs) -> None:
-    """Side by side, so that their replays share forward passes. A search ends if its replay fails."""
+    """Runs the searches together, so that their replays share forward passes. One ends if its replay fails."""
     while proposed := [(search, spellings) for search in searches if (spellings := search.proposals())]:
         wanted = []
         for search, spellings in proposed:
@@ -156,7 +156,7 @@ def carry_out(searches: Sequence[Search], reference: Reference, inputs: Inputs) 
 
 
 def _regrets_in(row: Row, options: Options) -> dict[int, float]:
-    """Of the row's best tokens. A sampler may draw any that is listed."""
+    """The regret of each of the row's top tokens. It is 0 for all when sampling, as any of them may be drawn."""
     places = len(row.top) if options.do_sample else options.num_beams
     last_place = min((score for _, score in row.top[:places]), default=0.0)
     return {token: max(0.0, last_place - score) for token, score in row.top}

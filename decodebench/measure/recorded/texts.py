@@ -1,4 +1,4 @@
-"""Which tokens can spell a text, given all that a program leaves out when it turns tokens into text."""
+"""Matches tokens to a text, allowing for all that a program leaves out when it detokenises."""
 
 import codecs
 from functools import cached_property
@@ -17,7 +17,7 @@ class Place(NamedTuple):
     offset: int = 0  # in characters
     pending: bytes = b""  # of a character that is not complete yet
     last: int = -1  # the token that led here
-    closes: bool = False  # that was a timestamp after text, which another must follow
+    closes: bool = False  # `last` was a timestamp after text, so another timestamp must follow
 
 
 class Lexicon:
@@ -28,7 +28,7 @@ class Lexicon:
         self._known: dict[int, tuple[bytes, bool]] = {}
 
     def read(self, token: int) -> tuple[bytes, bool]:
-        """Its bytes, and whether text usually leaves it out, as it does special tokens and timestamps."""
+        """A token's bytes, and whether text usually leaves it out, as it does special tokens and timestamps."""
         if token not in self._known:
             pieces = self._family.pieces({token})
             hidden = not pieces or self._family.is_hidden(token)
@@ -49,16 +49,16 @@ class Lexicon:
 
 
 class Text:
-    """White space at either end, special tokens and a last, broken character may be missing from it.
+    """A text to match tokens to. It may lack white space at either end, special tokens and a last, broken character.
 
-    If it is `in_segments`, as Whisper's is with timestamps, any white space may stand between those.
+    If it is `in_segments`, as Whisper's is with timestamps, any white space may stand between segments.
     """
 
     def __init__(self, text: str, lexicon: Lexicon, in_segments: bool = False) -> None:
         self.text, self._lexicon, self._in_segments = text, lexicon, in_segments
 
     def after(self, place: Place, token: int) -> Place | None:
-        """None if the token does not go on with the text."""
+        """The place that `token` leads to. None if the token does not continue the text."""
         own, hidden = self._lexicon.read(token)
         start, data = place.offset, place.pending + own
         characters, used = codecs.utf_8_decode(data, "replace", False)
@@ -89,7 +89,7 @@ class Text:
         return place.offset == len(self.text) or (bool(place.pending) and self.text[place.offset :] == BROKEN)
 
     def guess(self, place: Place) -> int | None:
-        """A token that goes on from here: the tokenizer's, or else the longest."""
+        """A token that continues the text from here: the tokenizer's, or else the longest that fits."""
         if self.is_end(place):
             return None
         if place.closes:
