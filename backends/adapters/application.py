@@ -41,7 +41,7 @@ class Application(Adapter):
             self._application = Program(command or [], values, self._processes)
 
     def check(self, request: Request) -> None:
-        """Before the clock starts, a part of a file becomes a file."""
+        """Writes a clip that is only part of a file to a WAV file of its own, before timing starts."""
         (given,) = request.given
         self._part = as_wave(given) if "samples" in given else None
 
@@ -60,14 +60,14 @@ class Application(Adapter):
 
 
 def set_variables(variables: dict[str, str | None]) -> None:
-    """None removes one."""
+    """Sets environment variables. A value of None unsets one."""
     for name, value in variables.items():
         os.environ.pop(name, None)
         os.environ.update({} if value is None else {name: value})
 
 
 def as_wave(given: dict[str, Any], number: int = 0) -> str:
-    """16-bit mono, which every program reads."""
+    """Writes the samples as a 16-bit mono WAV file, which every program reads, and returns its path."""
     audio, rate, path = given["samples"], given["rate"], Path(given["folder"], f"part-{os.getpid()}-{number}.wav")
     with wave.open(str(path), "wb") as file:
         file.setparams((1, 2, rate, 0, "NONE", ""))

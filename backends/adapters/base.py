@@ -22,39 +22,39 @@ class Adapter(ABC):
     arithmetic: dict[str, str] = {}
     own_loop = True  # otherwise the host seeks through a clip, and asks for one window at a time
     long_form = False  # its own loop takes clips longer than a window
-    hooked = True  # False once a hook has failed in a plain call: from then on, `decode` sets none in those
-    processor: Processor  # where the host's launch says so
-    packages: dict[str, str] = {}  # module → package, where versions.py does not list one that it runs on
-    repeated: list[Output] = []  # of the last decode, if counting made it run twice and the outputs differed
+    hooked = True  # False once a hook has failed in a plain call; `decode` then makes plain calls without hooks
+    processor: Processor  # set only if the host's `Launch.processes` is true
+    packages: dict[str, str] = {}  # module → package, for packages that it runs on and versions.py does not list
+    repeated: list[Output] = []  # outputs that differed when instruction counting made the last decode run twice
 
     @abstractmethod
     def check(self, request: Request) -> None:
-        """Raise Unsupported for anything that would otherwise be dropped in silence."""
+        """Raises Unsupported for anything in the request that would otherwise be silently ignored."""
 
     @abstractmethod
     def decode(self, request: Request, recorder: Recorder | None = None, clock: Clock | None = None) -> list[Output]:
-        """One output an item."""
+        """Returns one output for each item of the request."""
 
     def clock(self) -> Clock:
         return Clock()
 
     def peak_memory(self) -> int | None:
-        """Resident bytes, in the latest decode."""
+        """Peak resident bytes during the latest decode."""
         return peak_memory()
 
     def peak_gpu_memory(self) -> int | None:
-        """In bytes, since it was last asked for, where the runtime can tell those apart."""
+        """Peak GPU bytes since this was last called, or None if the runtime cannot measure that."""
         return None
 
     def nodes(self) -> dict[str, dict[str, int]]:
-        """By device and op, how many nodes computed there. Only for a runtime that may place them itself."""
+        """Counts of executed nodes by device and op, for a runtime that assigns nodes to devices itself."""
         return {}
 
     def encode(self, request: Request) -> list[np.ndarray]:
         raise Unsupported("this backend cannot hand its encoder's output to another")
 
     def heard(self) -> list[dict[str, Any] | None]:
-        """For each clip of the last decode, what a front end of the runtime's own made of it, if that was seen."""
+        """For each clip of the last decode, the features from the runtime's own front end, if they were observed."""
         return []
 
     def described(self, request: Request) -> dict[str, Any] | None:

@@ -18,7 +18,7 @@ from .base import Adapter, require_plain_feed
 from .ctranslate2_scores import record, shows_scores
 from .ctranslate2_types import RELEASE, arithmetic_of, loading_arguments
 
-# The settings of generate_batch() that the host has told the reference of, or that change no token.
+# The settings of generate_batch() that the reference also applies, or that change no token.
 UNDERSTOOD = {
     *("include_prompt_in_result", "static_prompt", "cache_static_prompt", "patience", "disable_unk"),
     *("max_batch_size", "batch_type", "asynchronous", "return_scores", "return_logits_vocab", "return_end_token"),
@@ -26,7 +26,7 @@ UNDERSTOOD = {
 
 
 class Generator(Adapter):
-    """`pieces` spell each id as the checkpoint's tokenizer does. The folder's own vocabulary fills their gaps."""
+    """`pieces` are the checkpoint's token strings by id. The folder's own vocabulary fills any gaps."""
 
     packages = {"ctranslate2": "ctranslate2"}
 
@@ -86,7 +86,7 @@ class Generator(Adapter):
         return [outputs[item] for item in range(len(prompts))]
 
     def _calls(self, request: Request) -> list[list[int]]:
-        """The items of each call. Limits count the prompt, and neither beams nor a minimum can be cut afterwards."""
+        """Groups items into calls. Limits count the prompt, so beams or a minimum need prompts of equal length."""
         lengths, options = list(map(len, request.prompts)), request.options
         if not (self._echoes and (options.num_beams > 1 or options.min_new_tokens)):
             return [list(range(len(lengths)))]
@@ -102,7 +102,7 @@ class Generator(Adapter):
         return under_settings(call, self._settings, RELEASE, (TypeError, ValueError))
 
     def _after(self, prompt: list[int], sequence: list[int]) -> list[int]:
-        """A result begins with its prompt, though not with a BOS token."""
+        """Strips the prompt that CTranslate2 echoes, without any leading BOS token, at the start of a result."""
         if not self._echoes:
             return sequence
         echo = prompt[1:] if self._pieces[prompt[0]] == self._bos else prompt
@@ -114,7 +114,7 @@ class Generator(Adapter):
         return [self._pieces[token] for token in ids]
 
     def _arguments(self, request: Request, width: int) -> dict[str, Any]:
-        """The workload's options, after prompts of this width. Those that do nothing are left to the runtime."""
+        """generate_batch() arguments for prompts of this width. Options with no effect are left out."""
         options, counted = request.options, (width - 1) * self._echoes
         words = [word for word in options.bad_words_ids if len(word) > 1 or word[0] not in options.eos_token_id]
         words += [[token] for token in options.suppress_tokens]

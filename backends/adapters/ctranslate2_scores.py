@@ -1,4 +1,4 @@
-"""The scores that CTranslate2 can return of a greedy search, which show nothing of its processors but their result."""
+"""Records the scores that CTranslate2 returns from a greedy search. They do not show single processors."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..recorder import Recorder
 
 
 def shows_scores(generate: Any, options: Options) -> bool:
-    """A sampler's come before its temperature and cuts, and checking a penalty takes the scores before it too."""
+    """Whether its scores can be checked. Sampled ones precede the warpers, and a penalty needs the raw scores too."""
     plain = options.num_beams == 1 and not options.do_sample and options.repetition_penalty == 1
     return plain and "return_logits_vocab" in generate.__doc__
 

@@ -1,4 +1,4 @@
-"""How a model is loaded on CTranslate2, and the arithmetic that it then has."""
+"""CTranslate2's arguments for loading a model, and the precision that a loaded model computes in."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _PRECISIONS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 
 
 def require_compute_type(compute_type: str, device: str = "cpu") -> None:
-    """Raises Refused for one that the device lacks, which CTranslate2 would refuse as it loads a model."""
+    """Raises Refused if the device lacks this compute type, which CTranslate2 would reject on loading."""
     try:
         supported = ctranslate2.get_supported_compute_types(device)
     except (RuntimeError, ValueError) as error:
@@ -37,13 +37,13 @@ def loading_arguments(device: str, compute_type: str, settings: dict[str, Any]) 
 
 
 def _load_cuda_libraries() -> None:
-    """CTranslate2 asks for them by name, and NVIDIA's wheels put them where the loader does not look."""
+    """Preloads cuBLAS and cuDNN, because NVIDIA's wheels put them where the dynamic loader does not look."""
     for name in ("cublas/lib/libcublasLt.so.12", "cublas/lib/libcublas.so.12", "cudnn/lib/libcudnn.so.9"):
         for path in Path(ctranslate2.__file__).parents[1].glob(f"nvidia/{name}"):
             ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL)
 
 
 def arithmetic_of(model: Any) -> dict[str, str]:
-    """As `Adapter.arithmetic`, of a loaded Generator or Whisper. Old releases do not tell."""
+    """`Adapter.arithmetic` for a loaded Generator or Whisper. Empty on old releases, which do not report it."""
     effective = getattr(model, "compute_type", "").partition("_")[0]
     return {"compute": _PRECISIONS.get(effective, effective)} if effective else {}

@@ -21,7 +21,7 @@ from .whisper_loop import Clip, WhisperLoop
 
 RELEASE = f"faster-whisper {faster_whisper.__version__}"
 PASSED_TO_CTRANSLATE2 = ("flash_attention", "max_queued_batches")
-# What faster-whisper takes in place of each, if the folder lacks it. The converter copies them only when asked to.
+# faster-whisper's fallback for each file that the folder lacks. The converter copies them only when asked to.
 STAND_INS = {"preprocessor_config.json": "80 mel bins", "tokenizer.json": "whisper-tiny's tokenizer, from the hub"}
 
 
@@ -81,7 +81,7 @@ class FasterWhisper(WhisperLoop):
 
 
 class _Reader:
-    """Stands between faster-whisper and CTranslate2's model."""
+    """A proxy for CTranslate2's model that records the calls faster-whisper makes to it."""
 
     def __init__(self, model: Any, clip: Clip) -> None:
         self._clip, self._model, self._runtime = clip, model, model.model

@@ -16,7 +16,7 @@ RELEASE = f"transformers {transformers.__version__}"
 
 
 class LibraryProcessor(Processor):
-    """Nothing is loaded until it is needed, so it is no part of the model's time to load."""
+    """Loads lazily, so that the tokenizer and extractor do not count towards the model's load time."""
 
     def __init__(self, family: str, folder: str) -> None:
         self._whisper, self._folder = family == "whisper", folder
@@ -44,7 +44,7 @@ class LibraryProcessor(Processor):
             return np.asarray(made["input_features"][0], np.float32)
 
     def _loaded(self, part: str) -> Any:
-        """Whisper's processor holds both parts. Where it does not load, the one that is needed still may."""
+        """Loads a tokenizer or extractor. Whisper tries its processor, which contains both, and then the part alone."""
         for kind in ("AutoProcessor", part) if self._whisper else (part,):
             loaded = _load(kind, self._folder)
             if kind == part and isinstance(loaded, Exception):
@@ -64,7 +64,7 @@ def _load(kind: str, folder: str) -> Any:
 
 
 def _chat_ids(tokenizer: Any, messages: list[dict[str, Any]]) -> list[int]:
-    """A last message of the assistant is continued, and any other is answered."""
+    """Applies the chat template. A final assistant message is continued, and any other is answered."""
     if not hasattr(tokenizer, "apply_chat_template"):
         raise Unsupported(f"{RELEASE} has no chat templates")
     if not (tokenizer.chat_template or getattr(type(tokenizer), "default_chat_template", None)):

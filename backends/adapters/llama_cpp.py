@@ -17,7 +17,7 @@ from ..serving.replies import Reply
 from .server import Server
 
 BAD_FLAG = ("invalid argument", "error while handling argument", "unknown argument")
-# The defaults that the host goes by, under their names in /props.
+# The defaults that the host assumes, with their names in /props.
 OF_SAMPLING = {"temperature": "temperature", "top_k": "top_k", "top_p": "top_p", "min_p": "min_p"}
 OF_ANY_SEARCH = {"repetition_penalty": "repeat_penalty"}
 
@@ -26,14 +26,14 @@ class LlamaCpp(Server):
     def __init__(self, program: str, path: str, flags: list[str], cache: str, cwd: str) -> None:
         command = [program, "--model", "{artifact}", *flags, "--host", "{host}", "--port", "{port}"]
         settings = {"reasoning_format": "none"}  # reasoning stays in the text, as it was generated
-        variables: dict[str, str | None] = {"GGML_NO_BACKTRACE": "1"}  # which would bury its last words
+        variables: dict[str, str | None] = {"GGML_NO_BACKTRACE": "1"}  # a backtrace would bury the error message
         super().__init__(settings, command=command, cwd=cwd, artifact=path, variables=variables)
         self._top, self.arithmetic = self._url.removesuffix("/v1"), {"cache": cache}
         self._flags, self._ids = flags, lru_cache(self._tokenised)
         self._defaults = self._client.get(f"{self._top}/props")["default_generation_settings"]["params"]
 
     def check(self, request: Request) -> None:
-        """A file or a build may bring other defaults than the manual's."""
+        """Checks that the server's defaults are the documented ones, since a model file or a build may change them."""
         options = request.options
         expected = asdict(options) | asdict(options.searches)
         for name, own in (OF_ANY_SEARCH | (OF_SAMPLING if options.do_sample else {})).items():
@@ -45,7 +45,7 @@ class LlamaCpp(Server):
         return {"flags": self._flags, "requests": [self._request(request, at) for at in range(len(request.given))]}
 
     def _complete(self, request: Request, scored: bool, item: int) -> Reply:
-        """Its manual allows every request of ours, unless the prompt does not fit its context."""
+        """A rejected request is a Fault, since the manual allows all of ours, unless the prompt exceeds the context."""
         try:
             return super()._complete(request, scored, item)
         except Rejected as error:
@@ -57,7 +57,7 @@ class LlamaCpp(Server):
         return replace(output, prompt_ids=ids) if ids and len(ids) == output.prompt_tokens else output
 
     def _tokenised(self, as_json: str) -> list[int] | None:
-        """None where it was given ids."""
+        """The server's token ids for a JSON-encoded prompt, or None if the prompt is already ids."""
         prompt = json.loads(as_json)
         if not isinstance(prompt, str):
             if not isinstance(prompt[0], dict):
@@ -67,7 +67,7 @@ class LlamaCpp(Server):
         return list(self._client.post(f"{self._top}/tokenize", asked)["tokens"])
 
     def _failure(self, ended: Ended, starting: bool) -> Exception:
-        """It is the code under test, so its own end is a finding."""
+        """The error for a server that exited. It is the code under test, so a crash is a finding."""
         if ended.code in (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGILL, 0):
             return CannotMeasure(f"llama-server was stopped, or does not fit this machine: it {ended}")
         if starting and any(words in str(ended) for words in BAD_FLAG):

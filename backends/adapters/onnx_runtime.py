@@ -37,7 +37,7 @@ class OnnxRuntime(OnnxAdapter):
 
 
 class _Inference(SlotInference):
-    """The graph reads the cache where it lies, and writes each step's keys and values straight behind it."""
+    """The graph reads the KV cache in place, and appends each step's keys and values directly to it."""
 
     def __init__(self, graph: Graph, request: Request, encoded: list[Any]) -> None:
         super().__init__()

@@ -25,7 +25,7 @@ DATA_TYPES = {"float", "float16", "bfloat16", "int8", "uint8"}
 
 @dataclass(slots=True)
 class Resident:
-    """A tensor on a device, or a run of its rows."""
+    """A tensor on a device, or a contiguous slice of its rows."""
 
     value: Any  # owns the memory
     shape: tuple[int, ...]
@@ -74,7 +74,7 @@ class OnnxAdapter(Stepped):
 
 
 class Graph:
-    """Inputs that the file does not declare are left out, and the rest are cast to its types."""
+    """A callable session. Inputs that the file does not declare are dropped, and the rest are cast to its types."""
 
     def __init__(self, owner: OnnxAdapter, path: Path) -> None:
         self._owner, self._path, self.device = owner, str(path), owner.device
@@ -94,7 +94,7 @@ class Graph:
         return session, settings.arithmetic_of(session)
 
     def __call__(self, inputs: dict[str, Any], into: dict[str, Resident] | None = None) -> dict[str, Any]:
-        """`into` has the places that some outputs are written to."""
+        """Runs the graph. Outputs named in `into` are written to those tensors and are not returned."""
         feed = {name: _as_type(inputs[name], dtype) for name, dtype in self._types.items()}
         places = {name: "cpu" if name == "logits" else self.device for name in self.outputs} | (into or {})
         outputs: dict[str, Any] = _run(self._session, self.device, feed, places)
@@ -108,14 +108,14 @@ class Graph:
         return outputs
 
     def forget(self) -> None:
-        """It keeps nothing between calls."""
+        """Does nothing, since the session keeps no state between calls."""
 
     def reordered(self, tensor: Resident, parents: np.ndarray) -> Resident:
         feed = {"x": tensor, "i": np.asarray(parents, np.int64)}
         return _run(_gather(self.device, tensor.dtype.name), self.device, feed, {"y": self.device})["y"]
 
     def placed_nodes(self) -> list[tuple[str, str]]:
-        """The device and op of each that computed in the first calls. Asking ends the profile."""
+        """The device and op of each node that computed in the first calls. Calling this ends profiling."""
         if self._profiles and self._calls:
             events = json.loads(Path(self._session.end_profiling()).read_bytes())
             self._profiles.cleanup()
@@ -128,7 +128,7 @@ class Graph:
 
 
 def _computes(node: dict[str, Any]) -> bool:
-    """A GPU's provider leaves arithmetic on shapes to the CPU on purpose, and that takes no time."""
+    """Whether a node works on data. GPU providers leave shape arithmetic to the CPU on purpose, at no cost."""
     tensors = (each for side in ("input", "output") for each in node.get(f"{side}_type_shape", ()))
     on_data = any(kind in DATA_TYPES and len(shape) > 1 for each in tensors for kind, shape in each.items())
     return on_data and not node["op_name"].startswith(("Shape", "Size", "Memcpy"))
@@ -155,7 +155,7 @@ def _session(model: str | bytes, device: str, options: Any, settings: SessionSet
 
 
 def _run(session: Any, device: str, feed: dict[str, Any], places: dict[str, Any]) -> dict[str, Resident]:
-    """A place is a device's name, or a tensor to write into. Only the former are returned."""
+    """`places` maps each output to a device's name or a tensor to write into. Only the former are returned."""
     binding = session.io_binding()
     with under_test():
         for name, tensor in feed.items():

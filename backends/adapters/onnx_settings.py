@@ -40,7 +40,7 @@ class SessionSettings:
                 raise Refused(f"this build of {RELEASE} has no {', '.join(absent)}; it has {', '.join(available)}")
 
     def options(self) -> Any:
-        """New ones, since each session may add its own."""
+        """Fresh SessionOptions, since each session may change its own."""
         options = onnxruntime.SessionOptions()
         for name, value in self._attributes.items():
             kind = type(getattr(options, name))
@@ -53,7 +53,7 @@ class SessionSettings:
         return options
 
     def arithmetic_of(self, session: Any) -> dict[str, str]:
-        """As `Adapter.arithmetic`. Empty unless the session rounds more than its file does."""
+        """`Adapter.arithmetic` for a session. Empty unless it computes in a lower precision than its file's."""
         for provider, options in session.get_provider_options().items():
             # Before there was a switch, CUDA's provider always allowed TF32.
             options = ({"use_tf32": "1"} if provider == PROVIDERS["cuda"] else {}) | options
@@ -66,7 +66,7 @@ class SessionSettings:
 
 
 def _providers(listed: Any, options: Any) -> list[Provider]:
-    """Each is a name or a name and its options. `options` is a list beside them, or a table for the first."""
+    """Pairs providers with options. `listed` has names or pairs; `options` is a list, or a table for the first."""
     options = options if isinstance(options, list) else [options]
     pairs: list[Any] = (
         [[each, {}] if isinstance(each, str) else each for each in listed] if isinstance(listed, list) else []
@@ -77,7 +77,7 @@ def _providers(listed: Any, options: Any) -> list[Provider]:
     providers = []
     for at, (name, own) in enumerate(pairs):
         own = own | (options[at] if at < len(options) else {})
-        if own and name == PROVIDERS["cpu"]:  # it would pass over them
+        if own and name == PROVIDERS["cpu"]:  # it would silently ignore them
             raise Refused(f"{name} has no option {', '.join(own)}")
         if str(own.get("device_id", 0)) != "0":
             raise Refused("the setting device_id must be 0; choose the card with CUDA_VISIBLE_DEVICES")
@@ -86,7 +86,7 @@ def _providers(listed: Any, options: Any) -> list[Provider]:
 
 
 def _config_keys_among(names: list[str]) -> list[str]:
-    """A session takes any key without a word. Those that this build reads are strings in its libraries."""
+    """The config keys that this build reads, found as strings in its libraries. Sessions silently accept any key."""
     sought, found = [name for name in names if "." in name], set[str]()
     for library in Path(onnxruntime.__file__).parent.glob("capi/*onnxruntime*.so*") if sought else ():
         if unseen := [name for name in sought if name not in found]:

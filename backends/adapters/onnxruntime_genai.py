@@ -22,7 +22,7 @@ RELEASE = f"onnxruntime-genai {genai.__version__}"
 
 
 class GenAi(Adapter):
-    """`settings` are search options, and under `model` what is laid over that part of genai_config.json."""
+    """`settings` are search options, except `model`, which overrides that section of genai_config.json."""
 
     packages = {"onnxruntime_genai": "onnxruntime-genai"}
 
@@ -36,7 +36,7 @@ class GenAi(Adapter):
         self.processor = _Processor(self._model)
 
     def check(self, request: Request) -> None:
-        """Other EOS ids need another load, which comes before the clock starts."""
+        """Also reloads the model if the EOS ids have changed, so that this happens before timing starts."""
         require_plain_feed(request)
         require_short(request)
         ends = request.options.eos_token_id if "eos_token_id" in request.fields else None
@@ -45,7 +45,7 @@ class GenAi(Adapter):
 
     def decode(self, request: Request, recorder: Recorder | None = None, clock: Clock | None = None) -> list[Output]:
         options = request.options
-        # Its logits come before its processors, and its beams do not show.
+        # It shows logits only before its processors, and no beams, so only plain greedy search is traced.
         plain = not (options.do_sample or options.no_repeat_ngram_size or options.min_new_tokens)
         if recorder and not (plain and options.repetition_penalty == recorder.request.options.num_beams == 1):
             if recorder.along is not None:
@@ -88,7 +88,7 @@ class GenAi(Adapter):
         return search
 
     def _padded(self, request: Request) -> list[list[int]]:
-        """On the right, as its encode_batch pads."""
+        """The prompts padded on the right, as its encode_batch does."""
         return [each + [self._config["pad_token_id"]] * (request.width - len(each)) for each in request.prompts]
 
     def _generate(
@@ -114,7 +114,7 @@ class GenAi(Adapter):
         with under_test():
             rows = range(len(ids) * options.num_return_sequences)
             sequences = [generator.get_sequence(row)[request.width :].tolist() for row in rows]
-            # It leaves the final EOS off. Only a single path shows which that was.
+            # The runtime drops the final EOS, and shows which id that was only without beams.
             ends = (
                 generator.get_next_tokens().tolist() if options.num_beams == 1 else options.eos_token_id[:1] * len(rows)
             )
@@ -125,13 +125,13 @@ class GenAi(Adapter):
 
 
 def _unpadded(tokens: list[int], ends: list[int], pad: int) -> list[int]:
-    """A finished row is filled up with the folder's pad id, whichever the workload names."""
+    """Strips padding after EOS. The runtime pads with the folder's pad id, even if the workload names another."""
     length = next((at + 1 for at, token in enumerate(tokens) if token in ends), len(tokens))
     return tokens[:length] if set(tokens[length:]) <= {pad} else tokens
 
 
 def _ending_on(ends: list[int] | None) -> list[dict[str, Any]]:
-    """A list is added to the folder's ids, and only a single id takes their place."""
+    """Config overlays that set the EOS ids. A single id replaces the folder's, whereas a list is added to them."""
     return [{"eos_token_id": each} for each in (ends[0], ends[1:]) if each != []] if ends else []
 
 
@@ -145,7 +145,7 @@ def _show(generator: Any, recorder: Recorder, ids: np.ndarray) -> None:
 
 
 def _as_wave(audio: np.ndarray, rate: int) -> bytes:
-    """Mono, in floats, so that no sample is rounded."""
+    """A mono WAV file of floats, so that no sample is rounded."""
     data = audio.astype("<f4").tobytes()
     head = b"RIFF", 36 + len(data), b"WAVEfmt ", 16, 3, 1, rate, 4 * rate, 4, 32, b"data", len(data)
     return struct.pack("<4sI8sIHHIIHH4sI", *head) + data

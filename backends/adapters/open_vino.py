@@ -51,7 +51,7 @@ class Graph:
 
 
 def _name(port: Any) -> str:
-    """A converter may leave it a number or a path as a second name."""
+    """The port's descriptive name. A converter may leave it a number or a path as a second name."""
     return str(min(port.names, key=lambda name: (not name[0].isalpha(), "/" in name, name)))
 
 

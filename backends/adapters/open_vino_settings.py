@@ -1,4 +1,4 @@
-"""An OpenVINO target's `settings`, which are its device and that device's properties, and what a model then uses."""
+"""An OpenVINO target's `settings` (a device and its properties), and the precisions a compiled model uses."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def devices_of(compiled: Any) -> str:
 
 
 def arithmetic_of(model: Any, compiled: Any) -> dict[str, str]:
-    """As `Adapter.arithmetic`. A property is set for every model, and counts only where this one gives it work."""
+    """`Adapter.arithmetic` for a compiled model. Every model has these properties; only those in use count."""
     arithmetic = {"compute": _precision(compiled, "INFERENCE_PRECISION_HINT")}
     layers = {op.get_rt_info()["layerType"].astype(str) for op in compiled.get_runtime_model().get_ops()}
     if model.get_sinks() and layers & {"ScaledDotProductAttention", "scaled_dot_product_attention"}:
@@ -61,11 +61,11 @@ def _has_integer_weights(model: Any) -> bool:
 
 
 def _precision(compiled: Any, name: str) -> str:
-    """Empty if the property is absent or names no type. In ACCURACY mode, the arithmetic is the file's."""
+    """The precision that a property names, or "" if none. In ACCURACY mode, the file's own precision applies."""
     kind = _property(compiled, name)
     return _PRECISIONS.get(kind.get_type_name(), "") if kind is not None else ""
 
 
 def _property(compiled: Any, name: str) -> Any:
-    """None where the release or the device lacks it."""
+    """A compiled model's property, or None if the release or the device lacks it."""
     return compiled.get_property(name) if name in compiled.get_property("SUPPORTED_PROPERTIES") else None

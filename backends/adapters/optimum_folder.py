@@ -21,7 +21,7 @@ DECODERS = ("decoder_model_merged", "decoder_model", "model")
 
 
 class Graph(Protocol):
-    """Its logits are an array. Other outputs may lie elsewhere, and only go back into a graph."""
+    """A callable graph. Logits are a NumPy array; other outputs may stay on a device, only to be fed back in."""
 
     inputs: dict[str, list[Any]]  # their shapes
     outputs: list[str]

@@ -162,6 +162,6 @@ class PyTorch(Adapter):
 
 
 def _with_token_times(output: Output, times: torch.Tensor) -> Output:
-    """They start with the prefix's, where the sequences did."""
+    """Adds the generated tokens' times, dropping any leading ones that belong to the prefix."""
     count = len(output.sequences[0])
     return replace(output, token_times=times[len(times) - count :].tolist() if count <= len(times) else times.tolist())

@@ -32,7 +32,7 @@ def require_gpu(dtype: torch.dtype = torch.float32) -> None:
 def load_onto(
     device: str, family: str, folder: str, attention: str | None, dtype: torch.dtype, **arguments: Any
 ) -> Any:
-    """The checkpoint's model on `device`, with its weights in `dtype`. A GPU's are never wider on the host."""
+    """The checkpoint's model on `device` in `dtype`. Half-precision weights for a GPU are widened there, not here."""
     stored = _stored_half(Path(folder)) if device != "cpu" and dtype == torch.float32 and not arguments else None
     model = load_model(family, folder, attention, stored or dtype, **arguments)
     with under_test():
@@ -47,17 +47,17 @@ def widened(half: Any, device: str) -> Any:
     """
     with torch.device(device):
         wide = type(half)._from_config(copy.deepcopy(half.config), torch_dtype=torch.float32)
-    # The config may ask for a tie that the checkpoint's weights did not bear out.
+    # The config may ask for tied embeddings although the checkpoint's weights are untied.
     head = wide.get_output_embeddings()
     if half.get_output_embeddings().weight is not half.get_input_embeddings().weight:
         head.weight = torch.nn.Parameter(torch.empty_like(head.weight))
     wide.load_state_dict(half.state_dict())
     wide.generation_config = half.generation_config
-    return wide.to(device).eval()  # a tensor may have been built on the CPU by name
+    return wide.to(device).eval()  # model code may have built a tensor explicitly on the CPU
 
 
 def _stored_half(folder: Path) -> torch.dtype | None:
-    """The half-precision type that the files hold all their floats in, if there is one. config.json may be wrong."""
+    """The half-precision type of all floats in the weight files, if there is one. config.json may be wrong."""
     dtypes: set[torch.dtype | None] = set()
     with under_test():
         for path in folder.glob("model*.safetensors"):
@@ -71,7 +71,7 @@ def _stored_half(folder: Path) -> torch.dtype | None:
 
 
 def _why_no_cuda() -> str:
-    """The host has seen a GPU, so this is no reason to skip."""
+    """Why torch cannot use the GPU. The host has seen one, so this is an error and not a skip."""
     if torch.version.cuda is None:
         return f"torch {torch.__version__} is built without CUDA, so it cannot use the GPU; install a CUDA build"
     return (

@@ -80,7 +80,7 @@ class Watcher:
 
     @staticmethod
     def _replaced(scores: torch.Tensor, change: Any) -> torch.Tensor:
-        """The very same tensor, unless the recorder is teacher-forcing."""
+        """Applies `change` to the scores. Returns the same tensor object unless the recorder is teacher-forcing."""
         before = _array(scores)
         after = change(before)
         return scores if after is before else torch.from_numpy(after).to(scores.device)

@@ -10,13 +10,13 @@ from ..request import Output
 
 
 def with_scores(outputs: list[Output], result: Any, asked: list[str], loop_rows: int, first_step: int) -> list[Output]:
-    """`first_step` is where generated tokens begin among the steps, which in old releases cover Whisper's prefix."""
+    """Adds each token's score. `first_step` is the first generated token's; old releases step through the prefix."""
     if "segments" in result:
-        return outputs  # Whisper's seeks keep their scores apart, and they fit no one trace
+        return outputs  # Whisper returns scores for each window, which do not form one trace
     steps, origins = result.get("scores"), result.get("beam_indices")
     if not steps:
         return [replace(output, scores_asked=asked) for output in outputs]
-    # A search returns all of its rows, and says which each result went through. Whisper picks those out itself.
+    # Beam search returns every row's scores, with `beam_indices` for each result. Whisper selects the rows itself.
     by_origin = origins is not None and len(steps[0]) == loop_rows
 
     def along(number: int, tokens: list[int]) -> list[float | None]:

@@ -46,7 +46,7 @@ def apply(settings: dict[str, Any], precision: str) -> tuple[torch.dtype, dict[s
 
 
 def arithmetic_of(model: Any, dtype: torch.dtype) -> dict[str, str]:
-    """As `Adapter.arithmetic`. By default cuDNN may use TF32, which reaches only a model with convolutions."""
+    """`Adapter.arithmetic` for a model. By default cuDNN may use TF32, which affects only convolutions."""
     if dtype != torch.float32:
         return {"compute": next(name for name, each in DTYPES.items() if each == dtype)}
     backends = torch.backends
@@ -73,7 +73,7 @@ def _exists(switch: str) -> bool:
 
 
 def _loading_names() -> set[str]:
-    """from_pretrained() takes most of its arguments out of **kwargs, and would hand any other to the model's config."""
+    """The arguments of from_pretrained(). It pops most from **kwargs, and passes unknown ones to the config."""
     load = transformers.PreTrainedModel.from_pretrained
     source = inspect.getsource(load)
     taken = re.findall(r'kwargs\.(?:pop|get)\(\s*"(\w+)"', source)
@@ -81,5 +81,5 @@ def _loading_names() -> set[str]:
 
 
 def _attention_name() -> set[str]:
-    """Some releases leave this one to the config."""
+    """`attn_implementation`, for releases where the config takes it and from_pretrained() does not."""
     return {"attn_implementation"} if hasattr(transformers.PretrainedConfig, "_attn_implementation") else set()

@@ -22,7 +22,7 @@ LOOP = "generate_with_fallback"  # decodes one window of each unfinished clip, a
 
 
 def has_loop_for(model: Any, request: Request) -> bool:
-    """Some releases have none, and some keep it for long clips."""
+    """Whether the release's long-form loop handles this request. Some have none, or use it only for long clips."""
     if not hasattr(model, LOOP):
         return False
     return request.is_long or "is_shortform" in inspect.signature(getattr(model, LOOP)).parameters
@@ -40,8 +40,8 @@ class WindowWatcher:
     def __init__(self, model: Any, request: Request, tracing: bool, clock: Clock | None) -> None:
         self._model, self._request, self._tracing, self._clock = model, request, tracing, clock
         self._windows: list[list[dict[str, Any]]] = [[] for _ in request.prompts]
-        self._rows: list[_Row] = []  # of the last call, of which the next attempt takes some
-        self._temperatures: list[float | None] = []  # that are still to be tried
+        self._rows: list[_Row] = []  # of the last call; the next attempt retries some of them
+        self._temperatures: list[float | None] = []  # those still to be tried
 
     def attach(self, hooks: ExitStack) -> None:
         loop, generate = getattr(type(self._model), LOOP), transformers.GenerationMixin.generate
@@ -110,7 +110,7 @@ class WindowWatcher:
         return result
 
     def _rows_among(self, features: torch.Tensor, ids: torch.Tensor) -> list[_Row]:
-        """Those that go on to this attempt, in their order. A static cache adds empty rows after them."""
+        """The rows that this attempt retries, in order. A static cache adds empty rows after them."""
         rows: list[_Row] = []
         for row in self._rows:
             at = len(rows)

@@ -33,12 +33,12 @@ MOST_RANGES = 4
 
 
 class _Begun(CannotMeasure):
-    """Ends generate() as soon as it has made all that it decodes with."""
+    """Ends generate() as soon as it has built its processors and inputs."""
 
 
 @dataclass
 class Start:
-    """What the library's generate() makes for one item, so that the options mean here what they mean there."""
+    """The processors, mask and encoding that generate() builds for one item, so that options mean the same here."""
 
     request: Request
     processors: list[Any] = field(default_factory=list)
@@ -77,14 +77,14 @@ class Reference(PyTorch):
 
     @torch.no_grad()
     def twin(self, precision: str, weights: str | None) -> Twin:
-        """Cells that are measured side by side take turns, so the latest two are kept if they are small."""
+        """The twin for these weights. Concurrent cells alternate, so the latest two are cached if they are small."""
         twin = self._twins.pop((precision, weights), None) or Twin(self.model, precision, weights)
         others = list(self._twins.items())[-1:] if self.model.num_parameters() < TWO_TWINS_FIT else []
         self._twins = dict([*others, ((precision, weights), twin)])
         return twin
 
     def ranges(self, request: Request, outputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """The ops that come to the largest values in a replay, the largest first."""
+        """The ops that reach the largest magnitudes during a replay, largest first."""
         with watching_ranges(self.model) as largest, self._encodings.under(None):
             self.replay(request, outputs)
         ranked = sorted(largest.items(), key=lambda pair: -pair[1])[:MOST_RANGES]
@@ -124,7 +124,7 @@ class Reference(PyTorch):
 
     @torch.no_grad()
     def searches(self, requests: list[Request], prefix: list[int] | None, noise: float) -> list[Any]:
-        """As `run_searches` returns them. The requests are of one item, and differ in their options."""
+        """Calls `run_searches` for one item, with a search for the options of each request."""
         first = self.start(requests[0])
         with under_test():
             prompt, _ = with_language(requests[0], Logits(self.model, first.encoded), prefix)
@@ -183,7 +183,7 @@ def _path(prompt: list[int], mask: list[int] | None, output: dict[str, Any]) -> 
 
 
 def with_language(request: Request, logits: Logits, prefix: list[int] | None) -> tuple[list[int], float]:
-    """The item's prompt, in the language that the target detected if that was left to it, and that choice's regret."""
+    """The item's prompt with any language that the target detected filled in, and the regret of that choice."""
     prompt = list(request.prompts[0])
     if None not in prompt:
         return prompt, 0.0
@@ -204,7 +204,7 @@ def _drops_beams(request: Request) -> bool:
 
 
 def _processed(options: Options, prompt: list[int], generated: list[int], logits: torch.Tensor) -> torch.Tensor:
-    """By the NumPy decoder's processors."""
+    """The scores after the NumPy decoder's processors."""
     scores = logits[None].cpu().numpy().copy()
     context = options.searches.penalised(prompt) + generated
     for _, process in processors_for(options):

@@ -1,4 +1,4 @@
-"""Remembers the encoder's output for the latest windows, which the reference decodes and replays many times over."""
+"""Caches the encoder's output for the latest windows, which the reference decodes and replays many times."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Encodings:
 
     @contextmanager
     def under(self, weights: str | None) -> Iterator[None]:
-        """`weights` names the model's state meanwhile. With None, the encoder always runs."""
+        """Keys the cache by `weights`, a name for the model's current state. None bypasses the cache."""
         before, self._weights = self._weights, weights
         try:
             yield

@@ -19,13 +19,13 @@ LOGITS_AT_ONCE = 2**23
 
 @dataclass(frozen=True)
 class Path:
-    """A prompt and the tokens after it. One row of logits is wanted for each of those."""
+    """A prompt and the tokens after it. One row of logits is computed for each of `tokens`."""
 
     prompt: list[int]
     tokens: list[int]
     mask: list[int] | None = None  # of the prompt, if generate() made one
-    positions: list[int] | None = None  # of what is fed, where they do not simply count
-    hidden: list[tuple[int, int]] | None = None  # for each that is fed, a range of earlier ones that it cannot see
+    positions: list[int] | None = None  # of the fed tokens, if not 0, 1, 2, …
+    hidden: list[tuple[int, int]] | None = None  # for each fed token, a range of earlier ones that it cannot see
 
     @property
     def fed(self) -> list[int]:
@@ -33,7 +33,7 @@ class Path:
 
 
 class Logits:
-    """`encoded` is the encoder's output for the one clip that all paths are of."""
+    """Computes logits along paths. `encoded` is the encoder's output for the one clip that they all belong to."""
 
     def __init__(self, model: Any, encoded: torch.Tensor | None = None) -> None:
         self._model, self._encoded, self._head = model, encoded, model.get_output_embeddings()
@@ -51,7 +51,7 @@ class Logits:
         return next(self._in_one_pass([Path(prompt, [0])]))
 
     def _batches(self, paths: Sequence[Path]) -> Iterator[list[int]]:
-        """Of like lengths, so that little is padding."""
+        """Groups the paths' indices by similar length, to minimise padding."""
         batch: list[int] = []
         for index in sorted(range(len(paths)), key=lambda index: len(paths[index].fed)):
             width = len(paths[index].fed)
@@ -99,7 +99,7 @@ class Logits:
         return self._from_states(torch.cat(states))
 
     def _from_states(self, states: torch.Tensor) -> Iterator[torch.Tensor]:
-        """A pass over one token carries each share of them through the head, and any scale or cap that follows it."""
+        """Logits from hidden states. Each chunk goes through a one-token pass, so any final scale or cap applies."""
         one = torch.zeros((1, 1), dtype=torch.long)
         encoded = None if self._encoded is None else self._encoded[:, :1]
         # With fewer rows, most of the time would go to reading the weights.
@@ -121,7 +121,7 @@ class Logits:
             yield taken
 
     def _before_the_head(self, change: Callable[..., torch.Tensor]) -> Any:
-        """While the result is entered, the output layer gets `change(hidden states)`."""
+        """A context manager within which the output layer gets `change(hidden states)`."""
         return self._head.register_forward_pre_hook(lambda _, arguments: (change(arguments[0]),))
 
     def _forward(

@@ -42,7 +42,7 @@ class Server(Adapter):
         artifact: str | None = None,
         variables: dict[str, str | None] | None = None,
     ) -> None:
-        """`model` is the checkpoint's folder. `names` are the served model's if it is written, and the checkpoint's."""
+        """`model` is the checkpoint's folder. `names` are the suite's `model_name`, if any, and the checkpoint's."""
         set_variables(variables or {})
         self._settings, self._extras = settings, dict[str, tuple[str, ...]]()
         self._memory, self._process = Processes(with_this_one=False), None
@@ -59,7 +59,7 @@ class Server(Adapter):
         self._model = names[0] or self._only_model() or names[1]
 
     def check(self, request: Request) -> None:
-        """Before the clock starts, a part of a file becomes a file."""
+        """Writes clips that are only part of a file to WAV files of their own, before timing starts."""
         self._files = [
             as_wave(each, at) if "samples" in each else each.get("audio") for at, each in enumerate(request.given)
         ]
@@ -81,7 +81,7 @@ class Server(Adapter):
         return self._memory.peak_memory
 
     def _each(self, request: Request, ask: Callable[[int], Any]) -> list[Any]:
-        """For every item, with so many in flight."""
+        """Calls `ask` for every item, with `request.concurrency` calls in flight."""
         try:
             with self._memory.followed(), ThreadPoolExecutor(request.concurrency) as pool:
                 return list(pool.map(ask, range(len(request.given))))
@@ -109,7 +109,7 @@ class Server(Adapter):
         return Output([], text=self._client.transcribe(str(self._files[item]), self._model, fields))
 
     def _request(self, request: Request, item: int) -> tuple[str, dict[str, Any]]:
-        """Its path and its body."""
+        """The URL path and the body of one item's request."""
         prompt = request.given[item]["prompt"]
         path = CHAT if _is_chat(prompt) else COMPLETIONS
         body = {"model": self._model, "messages" if path == CHAT else "prompt": prompt}
@@ -159,7 +159,7 @@ def _is_chat(prompt: Any) -> bool:
 
 
 def _options(request: Request) -> dict[str, Any]:
-    """Those that the host wants sent, in the server's words."""
+    """The options that the host wants sent, under the server's field names."""
     options = request.options
     values = asdict(options) | asdict(options.searches)
     values["suppress_tokens"] = dict.fromkeys(map(str, options.suppress_tokens), -100)
@@ -169,7 +169,7 @@ def _options(request: Request) -> dict[str, Any]:
 
 
 def _steps(reply: Reply) -> list[dict[str, Any]]:
-    """As a Recorder makes them. There are none unless the server gave every step's best ids."""
+    """The reply's steps in a Recorder's format. Empty unless the server gave the top ids of every step."""
     steps, total, tokens = [], 0.0, reply.tokens or []
     for index, top in enumerate(reply.rows or ()):
         place = {"parent": 0, "token": tokens[index - 1], "score": round(total, 5)} if index else {}

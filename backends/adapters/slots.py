@@ -29,7 +29,7 @@ def slots_needed(request: Request) -> int:
 
 
 def cache_shapes(inputs: Mapping[str, list[Any]], request: Request) -> list[tuple[int, ...]]:
-    """From the shapes of a graph's inputs, where their sizes are dynamic."""
+    """The shapes of the KV cache arrays for a request, on a graph with dynamic sizes."""
     rows = slots_needed(request), len(request.prompts)
     return [(*rows, *shape[2:]) for name, shape in inputs.items() if name.startswith("past_")]
 
@@ -42,7 +42,7 @@ def require_step_graph(inputs: Collection[str], name: str, family: str) -> None:
 
 
 def step_inputs(ids: np.ndarray, positions: np.ndarray, visible: np.ndarray, wanted: int) -> dict[str, Any]:
-    """Of a graph with dynamic sizes."""
+    """One step's inputs, apart from the cache, for a graph with dynamic sizes."""
     new = ids.shape[1]
     return {"ids": ids, "positions": positions, "visible": visible, "wanted": np.arange(new - wanted, new)}
 

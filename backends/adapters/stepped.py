@@ -65,7 +65,7 @@ class Stepped(Adapter):
         ]
 
     def _listen(self, request: Request, encoded: list[np.ndarray], clock: Clock) -> tuple[list[list[int]], list[Any]]:
-        """The prefixes with their language, and the chance of no speech. Both come from the start token's logits."""
+        """The prefixes with their language, and the no-speech probabilities, both from the start token's logits."""
 
         def logits_after(tokens: slice, encoded: list[np.ndarray]) -> np.ndarray:
             ids = np.array([prompt[tokens] for prompt in request.prompts])

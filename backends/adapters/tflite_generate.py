@@ -1,4 +1,4 @@
-"""A .tflite file that holds a whole generate(): features or a prompt in, tokens out."""
+"""A .tflite file that contains a whole generate(): features or a prompt in, tokens out."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class TFLiteGenerate(Adapter):
         return Output(tokens, prefix=prefix, baked_limit=limit, unconfirmed_options=request.other_options)
 
     def locate(self, request: Request, recorder: Recorder) -> dict[str, Any]:
-        """Only tokens come out, so any call may be the bad one."""
+        """Always names the call as a suspect, since it returns only tokens and so never shows a NaN."""
         signature, inputs = self._call(request)
         return {"suspect": {"path": self._model.path, "signature": signature, "inputs": inputs}}
 

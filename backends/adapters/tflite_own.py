@@ -19,7 +19,7 @@ DECODER = (
     "the encoder's output, ids [1, length] and optionally a float mask [1, 1, length, length]; "
     "and one float output [1, length, vocabulary]"
 )
-# An input's part, by its kind of number and its rank. Converters give them all sorts of names.
+# An input's role, by its dtype's kind and its rank. Converters give them all sorts of names.
 ROLES = {("f", 3): "states", ("i", 2): "ids", ("f", 4): "mask"}
 HIDDEN = -1e9  # in an additive mask
 
@@ -58,7 +58,7 @@ class TFLiteOwn(TFLiteSteps):
         return super().inference(request, encoded) if self._ours else _Uncached(self, encoded[0])
 
     def next_logits(self, part: str, states: np.ndarray, tokens: list[int]) -> np.ndarray:
-        """A file of a fixed length gets padding after the tokens, where causal attention does not see it."""
+        """The logits after `tokens`. A fixed-length file is padded on the right, which causal attention ignores."""
         names, tensors = self._decode.inputs, self.decoder.inputs[self._decode.name]
         wanted = tensors[names["ids"]]
         length = len(tokens) if wanted.resizable else wanted.shape[1]

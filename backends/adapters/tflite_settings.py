@@ -15,7 +15,7 @@ def release_of(module: Any) -> str:
 
 
 def interpreter_arguments(module: Any, settings: dict[str, Any]) -> dict[str, Any]:
-    """TOML names the resolver's type, and gives each delegate as its library, or as that and its options."""
+    """Interpreter arguments. TOML gives the resolver type by name, and a delegate as library or [library, options]."""
     if not settings:
         return {}
     require_known(settings, parameters_of(module.Interpreter) - {"model_path", "model_content"}, release_of(module))

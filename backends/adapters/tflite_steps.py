@@ -40,7 +40,7 @@ class TFLiteSteps(Stepped):
 
     @cached_property
     def widest(self) -> int:
-        """An emulator pays for every padded token, where real memory bandwidth hides them."""
+        """The most tokens to feed in one call. Padding is cheap on real hardware, but not on an emulator."""
         return 1 if self._emulated else max(inputs["ids"].shape[1] for inputs in self.decoder.inputs.values())
 
     @cached_property
@@ -84,7 +84,7 @@ class _Inference(SlotInference):
         # Zeros, since a masked slot is still multiplied by its weight of 0.
         self._caches = [{name: np.zeros(shape, np.float32) for name, shape in shapes.items()} for _ in range(items)]
         self._cross = [{f"cross_{n}": array[item, None] for n, array in enumerate(encoded)} for item in range(items)]
-        self._held: dict[int, tuple[int, int]] = {}  # width → the item whose cache that signature holds, and its slots
+        self._held: dict[int, tuple[int, int]] = {}  # width → the item cached in that signature, and its used slots
 
     def feed(self, ids: np.ndarray, positions: np.ndarray, visible: np.ndarray, wanted: int) -> np.ndarray:
         results = []
@@ -121,7 +121,7 @@ class _Inference(SlotInference):
         return outputs["logits"][0, :count]
 
     def _changed(self, item: int, width: int, used: int) -> dict[str, slice] | None:
-        """Since that signature's last call, if it was for this item."""
+        """The input slices that changed since this signature's last call, or None if that was for another item."""
         last_item, last_used = self._held.get(width, (None, 0))
         self._held[width] = item, used
         if item != last_item:

@@ -17,7 +17,7 @@ from ..settings import require_known
 LIBRARY = ctypes.CDLL(_pywhispercpp.__file__)
 GREEDY, BEAM_SEARCH = 0, 1
 MEL_BINS = (80, 128)
-STATE_HEAD_BYTES = 1024  # its features come within these
+STATE_HEAD_BYTES = 1024  # the fields that describe the features lie within this many bytes of the state's start
 TAKES: dict[Any, tuple[type, ...]] = {c_bool: (bool,), c_int: (int,), c_float: (int, float), c_char_p: (str,)}
 
 
@@ -30,7 +30,7 @@ class Token(Structure):
 
 
 class ContextSettings(Structure):
-    """A struct that is too long does no harm, as an argument or a result."""
+    """whisper_context_params with spare room at the end, which is harmless in an argument or a result."""
 
     _fields_ = _fields((c_bool, "use_gpu flash_attn"), (c_int, "gpu_device"), (c_int64 * 32, "unread"))
 
@@ -89,7 +89,7 @@ def load(path: bytes, given: dict[str, Any]) -> int | None:
 
 
 def default_parameters(beams: bool) -> Any:
-    """Releases differ in the struct's layout. The right one is that in which the documented defaults show."""
+    """The default whisper_full_params. Layouts differ by release, so we pick the one showing the documented values."""
     for can_carry in (True, False):
         found = function("full_default_params", _parameters_type(can_carry), c_int)(BEAM_SEARCH if beams else GREEDY)
         shown = found.max_initial_ts, found.length_penalty, found.entropy_thold, found.patience
@@ -116,7 +116,7 @@ def assign(struct: Structure, given: dict[str, Any]) -> None:
 
 
 def features_in(state: int, frames: int) -> np.ndarray | None:
-    """No function returns them. The state holds three counts, two of which are known, and then a vector of them."""
+    """Finds the mel features, which no function returns, in the state: three counts (two known), then a vector."""
     counts = np.ctypeslib.as_array((c_int * (STATE_HEAD_BYTES // 4)).from_address(state))
     for at in range(0, len(counts) - 8, 2):
         width, own_frames, bins = counts[at : at + 3].tolist()

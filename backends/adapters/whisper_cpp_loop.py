@@ -17,7 +17,7 @@ from .whisper_cpp_api import function
 from .whisper_loop import Clip, WhisperLoop
 
 FRAME_S = 0.01
-SPECIAL = re.compile(r"\[_\w+\]")  # as print_special spells such a token
+SPECIAL = re.compile(r"\[_\w+\]")  # how print_special writes a special token
 OF_THE_CONTEXT = api.settable(api.ContextSettings)
 
 
@@ -86,16 +86,16 @@ def _give_the_prompt(parameters: Any, tokens: list[int]) -> None:
 
 
 class _Reader:
-    """Follows greedy attempts. It also applies a workload's suppress_tokens, for which the logits filter is meant."""
+    """Records greedy attempts through callbacks. Its logits filter also applies the workload's suppress_tokens."""
 
     def __init__(self, clip: Clip, number: Callable[..., int]) -> None:
         self._clip, self._number, self._vocabulary = clip, number, number("n_vocab")
         banned = clip.request.arguments.get("banned", ())
         self._banned = np.array([each for each in banned if each < self._vocabulary], np.int64)
         self._state: int | None = None
-        self._tokens: Any = None  # the loop's own array, where the next token is put after the last that was shown
+        self._tokens: Any = None  # the loop's own array; it writes the next token after the last one shown to us
         self._count = self._segments = 0
-        self._scores: np.ndarray | None = None  # the loop's own, which its rules go on to change
+        self._scores: np.ndarray | None = None  # a view of the loop's own scores, which its rules then change
         self._encoding = False
 
     def attach(self, parameters: Any) -> None:
@@ -124,7 +124,7 @@ class _Reader:
 
     @property
     def _prefix(self) -> list[int]:
-        """The first window's. Later ones' cannot be seen."""
+        """The first window's prefix. Those of later windows cannot be observed."""
         language = self._number("token_lang", self._number("full_lang_id"))
         return [language if token is None else token for token in self._clip.prompt]
 
@@ -133,7 +133,7 @@ class _Reader:
         self._clip.clock.encoder_started()
 
     def _computed(self, *_: Any) -> None:
-        """After the encoder, and after each step of the decoder."""
+        """Called after the encoder, and after each step of the decoder."""
         if self._encoding:
             self._encoding = False
             self._clip.clock.encoder_ended()

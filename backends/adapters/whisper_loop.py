@@ -1,6 +1,6 @@
 """Runtimes that take a clip's audio and decode all of it, with a front end and a loop of their own.
 
-Their call is read and never changed. Where that reading fails, the call goes on, and only its text is judged.
+We observe their call and never change it. If observing fails, the call goes on, and only its text is judged.
 """
 
 from __future__ import annotations
@@ -24,23 +24,23 @@ CONTEXT = 448
 
 
 class Clip:
-    """One item of a request, and what was seen of the loop's way through it."""
+    """One item of a request, and what was observed of the runtime's loop while it decoded that item."""
 
     def __init__(self, request: Request, item: int, watched: bool, clock: Clock) -> None:
         self.request, self.options, self.clock, self._watched = request, request.options, clock, watched
         self.prompt, self._source = request.prompts[item], request.clips[item]
-        self.followed = not request.by_text  # its windows are being read
-        self.lost: str | None = None  # why they no longer are
+        self.followed = not request.by_text  # whether its windows are being recorded
+        self.lost: str | None = None  # why recording them stopped
         self.unreadable = False
         self.windows: list[dict[str, Any]] = []
         self.recorder: Recorder | None = None  # of the attempt under way
         self.frames = 0  # of the clip, as the loop counts them
-        self.features: dict[int, np.ndarray] = {}  # what the encoder got, by the first frame
-        self.language_features: np.ndarray | None = None  # what it got to detect the language
+        self.features: dict[int, np.ndarray] = {}  # the encoder's input for each window, by first frame
+        self.language_features: np.ndarray | None = None  # the encoder's input for language detection
 
     @property
     def file(self) -> str | None:
-        """None if the clip is only a part of one."""
+        """The clip's audio file, or None if the clip is only part of a file."""
         return self._source["file"]
 
     def samples(self) -> np.ndarray:
@@ -49,7 +49,7 @@ class Clip:
 
     @property
     def language(self) -> str | None:
-        """None is for the loop to detect."""
+        """The language code, or None if the loop is to detect it."""
         return None if self.request.detects_language else self.request.generate.get("language", "en").strip("<|>")
 
     @property
@@ -63,7 +63,7 @@ class Clip:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Around all that looks into the runtime, whose insides differ between releases."""
+        """Wraps code that reads the runtime's internals, which vary by release. An error only stops the recording."""
         try:
             yield
         except Exception as error:
@@ -74,7 +74,7 @@ class Clip:
         self.followed, self.recorder, self.lost = False, None, self.lost or why
 
     def note_window(self, features: np.ndarray) -> int:
-        """Returns its seek. Both openai-whisper and faster-whisper keep that in a variable of their loop."""
+        """Stores a window's features and returns its seek, a local variable in openai-whisper and faster-whisper."""
         frame = inspect.currentframe()
         while frame and not {"seek", "content_frames"} <= frame.f_locals.keys():
             frame = frame.f_back
@@ -85,7 +85,7 @@ class Clip:
         return seek
 
     def with_eos(self, tokens: list[int], prefix: list[int]) -> list[int]:
-        """These loops leave it off. They came to one unless they came to the limit."""
+        """Appends the EOS that these loops omit, unless the tokens reached the length limit."""
         limit = min(self.options.max_new_tokens, CONTEXT + 1 - len(prefix))
         return tokens + self.options.eos_token_id * (len(tokens) < limit)
 
@@ -95,13 +95,13 @@ class Clip:
             self.recorder = Recorder(replace(self.request, prompts=[prefix], options=options))
 
     def end(self, tokens: list[int], temperature: float, **facts: Any) -> None:
-        """`tokens` has its EOS, if the loop came to one."""
+        """Records a finished attempt at a window. `tokens` includes EOS if the loop reached one."""
         steps = self.recorder.steps[0] if self.recorder else []
         self.windows.append({"sequences": [tokens], "temperature": temperature, "steps": steps, **facts})
         self.recorder = None
 
     def heard(self) -> dict[str, Any] | None:
-        """The features of all its windows as one array, which reaches as far as any of them."""
+        """The features of all its windows, joined into one array that extends to the end of the last."""
         if not self.features:
             return None
         width = max(seek + each.shape[1] for seek, each in self.features.items())
@@ -122,7 +122,7 @@ class WhisperLoop(Adapter):
 
     @abstractmethod
     def transcribe(self, clip: Clip) -> list[dict[str, Any]]:
-        """Tells the clip of each attempt at a window. Returns segments, with start, end, text and tokens."""
+        """Reports each attempt at a window to `clip`. Returns segments, with start, end, text and tokens."""
 
     def decode(self, request: Request, recorder: Recorder | None = None, clock: Clock | None = None) -> list[Output]:
         self._clips = [Clip(request, at, recorder is not None, clock or Clock()) for at in range(len(request.prompts))]

@@ -79,7 +79,7 @@ def _running() -> Iterator[None]:
 
 
 def _imported(file: Path) -> ModuleType:
-    """As its own program would: from its package if it lies in one, with the working folder on the path too."""
+    """Imports the file as its own program would: within its package if it has one, with the cwd on sys.path."""
     top, names = file.resolve().parent, [file.stem]
     while (top / "__init__.py").exists():
         top, names = top.parent, [top.name, *names]

@@ -1,4 +1,4 @@
-"""The memory of an application's processes, from looking at /proc as it runs."""
+"""Measures the memory of an application's processes by polling /proc while it runs."""
 
 from __future__ import annotations
 
@@ -19,18 +19,18 @@ KIB = 1024
 
 
 class Processes:
-    """With `with_this_one` the application runs in this process, and otherwise only below it."""
+    """With `with_this_one` the application runs in this process, and otherwise only in child processes."""
 
     def __init__(self, with_this_one: bool) -> None:
         self._with_this_one, self._own = with_this_one, PROC / str(os.getpid())
         self._ours = {process for process, _ in family(PROC, self._own.name)}
         self._together = 0
-        self._largest = 0  # by the system's count, which also has what came between two looks
+        self._largest = 0  # from the kernel's accounting, which also catches peaks between two polls
         self._kill_if: Callable[[], bool] = lambda: False
 
     @property
     def peak_memory(self) -> int | None:
-        """Resident bytes in the latest call: the most of all its processes together, or of any one."""
+        """Peak resident bytes in the latest call: of all the processes together, or of any one if that is higher."""
         own = peak_memory() or 0 if self._with_this_one else 0
         return max(self._together, self._largest, own) or None
 
@@ -57,7 +57,7 @@ class Processes:
                 self._largest = _largest_ended() if _largest_ended() > ended else 0
 
     def wait(self, child: subprocess.Popen[bytes], kill_if: Callable[[], bool]) -> int:
-        """Its exit code, as `returncode` gives it. If `kill_if` comes to hold, all the processes are killed."""
+        """Returns the child's exit code, as `returncode` does. Kills all the processes if `kill_if()` becomes true."""
         self._kill_if = kill_if
         _, status, usage = os.wait4(child.pid, 0)
         self._kill_if, child.returncode = lambda: False, os.waitstatus_to_exitcode(status)
@@ -73,7 +73,7 @@ class Processes:
                     os.kill(int(process.name), signal.SIGKILL)
                 size, resident = _memory_of(process)
                 if process != self._own and size == _memory_of(self._own)[0]:
-                    continue  # it has only just been forked, and all that it holds is this process's
+                    continue  # it has only just been forked, so its memory is still this process's
                 together += resident
         self._together = max(self._together, together)
 
@@ -83,6 +83,6 @@ def _largest_ended() -> int:
 
 
 def _memory_of(process: Path) -> tuple[int, int]:
-    """The bytes of its address space, and those that are resident."""
+    """A process's virtual size and resident size, in bytes."""
     size, resident = map(int, (process / "statm").read_bytes().split()[:2])
     return size * resource.getpagesize(), resident * resource.getpagesize()

@@ -21,7 +21,7 @@ LAST_WORDS = 600  # bytes of its stderr
 
 
 class Program:
-    """`values` take the places of {name} in the command. Other braces stay as they are."""
+    """`values` replace the {name} placeholders in the command. Other braces stay as they are."""
 
     def __init__(self, command: list[str], values: dict[str, Any], processes: Processes) -> None:
         self._command, self._values, self._processes = command, values, processes
@@ -33,7 +33,7 @@ class Program:
         return from_stdout(self._run({}, f"{json.dumps(prompt)}\n".encode()), of_speech=False)
 
     def _run(self, values: dict[str, Any], given: bytes) -> bytes:
-        """Its streams are files and not pipes, so that a server which it leaves running cannot hold the call up."""
+        """Returns its stdout. Streams are files, since a server that it leaves running would keep a pipe open."""
         program, *arguments = (_filled(each, {**self._values, **values}) for each in self._command)
         with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
             stdin.write(given)
@@ -58,7 +58,7 @@ class Program:
 
 
 def _filled(argument: str, values: dict[str, Any]) -> str:
-    """In one pass, so that braces in a clip's name stay too."""
+    """Fills in {name} placeholders in one pass, so that braces in a clip's name are left alone."""
 
     def value(place: re.Match[str]) -> str:
         found = values.get(place[1], place[0])

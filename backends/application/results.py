@@ -16,14 +16,14 @@ from ..request import Output
 
 KEYS = ("text", "tokens", "segments")
 LONGEST = 2_000_000  # characters, ids or segments; an hour of speech has 60,000 characters
-MOST_BROKEN = 0.25  # of the characters. A few are no fault: tokens may split one, and decoding may stop there
+MOST_BROKEN = 0.25  # the share of characters that may be invalid, since decoding may stop inside a character
 _TIME = r"(?:(\d+):)?(\d+):(\d+[.,]\d+)"
 # A line as the programs of whisper.cpp and openai-whisper print it.
 _TIMED_LINE = re.compile(rf"\[{_TIME} --> {_TIME}\](.*)")
 
 
 class NotText(Fault):
-    """The message says what came instead."""
+    """The application's result is not usable as text, ids or segments. The message says what it was."""
 
 
 def from_stdout(printed: bytes, of_speech: bool) -> Output:
@@ -40,7 +40,7 @@ def from_stdout(printed: bytes, of_speech: bool) -> Output:
 
 
 def from_value(value: Any, of_speech: bool) -> Output:
-    """A generator is read to its end here, so what it raises passes through. Raises NotText."""
+    """Converts a result, or raises NotText. A generator is consumed here, so its exceptions propagate."""
     if isinstance(value, (str, bytes)):
         return Output([], text=_text(value))
     if isinstance(value, Mapping) or any(hasattr(value, key) for key in KEYS):
@@ -118,7 +118,7 @@ def _decoded(data: bytes) -> str:
 
 
 def _joined(texts: list[str]) -> str:
-    """Some programs strip each segment of its spaces."""
+    """Joins segments' texts, adding the leading space that some programs strip."""
     return _text("".join(text if at == 0 or text[:1].isspace() else f" {text}" for at, text in enumerate(texts)))
 
 
@@ -127,7 +127,7 @@ def _field(value: Any, key: str) -> Any:
 
 
 def _is_a_series(value: Any) -> bool:
-    """A segment that is a named tuple is none."""
+    """Whether the value is a sequence of parts. A segment that is a named tuple does not count."""
     if isinstance(value, (str, bytes, Mapping, set)) or hasattr(value, "text") or getattr(value, "ndim", 1) == 0:
         return False
     return isinstance(value, Iterable)

@@ -1,4 +1,4 @@
-"""How sure Whisper was of a window, which its thresholds are held against."""
+"""Whisper's confidence in a window, which is compared with its thresholds."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ from .scores import log_sum
 
 
 def scale_of(options: Options) -> float:
-    """Log-probabilities are taken among the tokens that the processors left, and as at a temperature of 1."""
+    """The factor that undoes the temperature: log-probabilities are at 1, over the tokens the processors left."""
     return options.temperature if options.do_sample else 1.0
 
 
 def no_speech(logits: np.ndarray, options: Options) -> float:
-    """Its probability, from the logits that follow the start token."""
+    """The probability of the no-speech token, from the logits that follow the start token."""
     assert options.no_speech_token is not None
     return float(np.exp(logits[options.no_speech_token] - log_sum(logits)))
 
 
 class Confidence:
-    """Keeps what turns the scores along any path of one item's search into log-probabilities."""
+    """Stores the normalisers that turn the scores along any path of one item's search into log-probabilities."""
 
     def __init__(self, options: Options) -> None:
         self._scale = scale_of(options)

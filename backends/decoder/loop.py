@@ -25,7 +25,7 @@ class Inference(Protocol):
     def step(self, tokens: np.ndarray, parents: np.ndarray) -> np.ndarray:
         """Row r continues row parents[r] of the last call with tokens[r] → [rows, vocabulary].
 
-        Each item has an equal run of rows, and a parent is always of the same item.
+        Each item has the same number of consecutive rows, and a row's parent belongs to the same item.
         """
 
 
@@ -42,7 +42,7 @@ def decode(
     kind = Beams if options.num_beams > 1 else Paths
     searches = [kind(options.after_prompt(int(own.sum())), np.random.default_rng(seed)) for own in mask]
     rows, processors = searches[0].rows, processors_for(options)
-    origins = np.repeat(np.arange(len(ids)), rows)  # the rows of the last call's logits that each row stands on
+    origins = np.repeat(np.arange(len(ids)), rows)  # for each row, its index in the last call's logits
     scores = inference.start(ids, mask)[origins]
     contexts = [options.searches.penalised(ids[item][mask[item] > 0].tolist()) for item in origins]
     confidences = [Confidence(options) for _ in ids] if with_confidence else []

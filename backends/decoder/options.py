@@ -16,28 +16,28 @@ _UNSTORED = {"exclude": True}  # pydantic leaves such a field out of the host's 
 class Dialect:
     """Where a runtime's search differs from transformers' by design. The reference then searches that way too."""
 
-    penalties_skip_prompt: bool = False  # and so do bans of several tokens
-    unseen_prompt: int = 0  # the loop begins after so many of the prompt's tokens, which those do not see
-    # Beams are led through the rest of the prompt. It counts in their length, and only the best may end right after it.
+    penalties_skip_prompt: bool = False  # and so do multi-token bans
+    unseen_prompt: int = 0  # how many leading prompt tokens penalties and bans do not see
+    # Beams are forced through the rest of the prompt. It counts in their length; only the best may end right after it.
     searches_through_prompt: bool = False
-    counted_prompt: int = 0  # how many tokens that is, for one item; see `Options.after_prompt`
+    counted_prompt: int = 0  # the prompt tokens counted in a beam's length, for one item; see `Options.after_prompt`
     patience: float = 1.0  # beams: the search stops once num_beams times this many results have ended
     normalises_last: bool = False  # beams: the processors get logits, and the softmax comes after them
     length_omits_eos: bool = False
-    gnmt_length: bool = False  # the length penalty is of (5 + length) / 6
-    every_eos_ends: bool = False  # beams: any EOS ahead of the last live beam finishes, and the first to finish stay
+    gnmt_length: bool = False  # the length penalty applies to (5 + length) / 6
+    every_eos_ends: bool = False  # beams: any EOS ranked above the last live beam finishes; the first to do so stay
     # Beams, as in transformers 4.31: a length counts the prompt, the last step is like any other, and the search
     # goes on while even an ended candidate could improve.
     early_scorer: bool = False
     loose_timestamps: bool = False  # a window may open with text, and speech may end when it starts
     own_defaults: bool = False  # it reads no generation_config.json, which the reference's generate() would
     # A server's sampler.
-    penalty_window: int = 0  # the three penalties see only so many of the last tokens, the prompt's too
-    presence_penalty: float = 0.0  # without a window, these two see the output alone
+    penalty_window: int = 0  # the three penalties see only this many recent tokens, including the prompt's
+    presence_penalty: float = 0.0  # without a window, this and the next see only the output
     frequency_penalty: float = 0.0
     min_p: float = 0.0
     min_p_first: bool = False  # before top-k and top-p
-    temperature_last: bool = False  # after every cut
+    temperature_last: bool = False  # after top-k, top-p and min-p
 
     def penalised(self, prompt: list[T]) -> list[T]:
         """The part of a prompt that penalties and bans see."""
@@ -49,7 +49,7 @@ _TRANSFORMERS = Dialect()
 
 @dataclass(frozen=True)
 class Options:
-    """With transformers' defaults. decodebench/cases/options.py checks the values that users write."""
+    """Generation options, with transformers' defaults. decodebench/cases/options.py checks users' values."""
 
     max_new_tokens: int = 20
     eos_token_id: list[int] = field(default_factory=list)
@@ -87,17 +87,17 @@ class Options:
         return self.dialect or _TRANSFORMERS
 
     def at_temperature(self, temperature: float) -> Options:
-        """As Whisper decodes a window again: with one sampled path. At 0, as they are."""
+        """The options for Whisper's retry of a window: one sampled path. Unchanged at temperature 0."""
         return replace(self, do_sample=True, temperature=temperature, num_beams=1) if temperature else self
 
     def after_prompt(self, length: int) -> Options:
-        """For one item, whose prompt has this length."""
+        """The options for one item whose prompt has this length, in dialects whose beam length counts the prompt."""
         if not (self.searches.searches_through_prompt or self.searches.early_scorer):
             return self
         return replace(self, dialect=replace(self.searches, counted_prompt=length - self.searches.unseen_prompt))
 
     def length_divisor(self, tokens: list[int]) -> float:
-        """Of a beam's sum. `tokens` has its EOS, if it came to one."""
+        """What a beam's summed score is divided by. `tokens` includes EOS if the beam reached one."""
         omitted = self.searches.length_omits_eos and tokens[-1] in self.eos_token_id
         length = max(1, len(tokens) - omitted + self.searches.counted_prompt)
         return float(((5 + length) / 6 if self.searches.gnmt_length else length) ** self.length_penalty)
@@ -113,5 +113,5 @@ class Options:
 
     @property
     def candidates_needed(self) -> int:
-        """Every beam may end on every EOS id at once, and `num_beams` live ones must still be left."""
+        """Candidates to keep a step: enough to leave `num_beams` live ones if every beam ends on every EOS id."""
         return max(2, 1 + len(self.eos_token_id)) * self.num_beams

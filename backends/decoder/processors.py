@@ -70,7 +70,7 @@ def _temperature(options: Options, contexts: list[list[int]], step: int, scores:
 
 
 def _fewest_kept(options: Options) -> int:
-    """A sampled beam must be able to go on, whatever EOS ids lead."""
+    """The fewest tokens that top-k and top-p keep, so that a sampled beam can go on even if EOS ids rank first."""
     return max(2, len(options.eos_token_id) + 1) if options.num_beams > 1 else 1
 
 

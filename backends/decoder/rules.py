@@ -22,7 +22,7 @@ def repeated_ngram_tokens(options: Options, context: list[int], step: int) -> Se
 
 
 def bad_word_tokens(options: Options, context: list[int], step: int) -> Sequence[int]:
-    """As in transformers, a lone EOS id is never a bad word."""
+    """The tokens that would complete a bad word. As in transformers, a lone EOS id is never a bad word."""
     return [
         word[-1]
         for word in options.bad_words_ids

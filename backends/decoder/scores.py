@@ -6,7 +6,7 @@ import numpy as np
 
 
 def normalise(scores: np.ndarray) -> None:
-    """Into log-probabilities, in place. A row at a time, since one fits the processor's cache."""
+    """Log-softmax in place. It goes a row at a time, since one row fits the CPU cache."""
     scratch = np.empty(scores.shape[-1], scores.dtype)
     with np.errstate(invalid="ignore"):
         for row in np.atleast_2d(scores):
@@ -26,7 +26,7 @@ def log_sum(row: np.ndarray) -> float:
 
 
 def top_indices(scores: np.ndarray, count: int) -> np.ndarray:
-    """Of a flat array, best first. NaN counts as the highest, as in the frameworks."""
+    """The indices of a flat array's `count` best scores, best first. NaN ranks highest, as in the frameworks."""
     count = min(count, len(scores))
     # The count-th best of a sample bounds the count-th best of all from below, which spares a full partition.
     sample = scores[:: max(1, len(scores) // (64 * count))]

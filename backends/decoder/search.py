@@ -18,7 +18,7 @@ from .scores import draw, top_indices
 class Hypothesis:
     tokens: list[int]
     score: float | None = None
-    total: float = 0.0  # of its tokens' scores
+    total: float = 0.0  # the sum of its tokens' scores
     mean_log_probability: float | None = None  # where it was asked for
 
 
@@ -55,17 +55,17 @@ class Beams:
         self._totals = np.full(self.rows, -np.inf, np.float32)
         self._totals[0] = 0.0  # the rows start as copies, so only one may branch
         self._finished: list[tuple[float, list[int]]] = []
-        self._ended = 0  # also those that were not kept
+        self._ended = 0  # how many have finished, including those since dropped
         self.kept = np.zeros(0, np.int64)  # the last step's candidates, as indices into rows × vocabulary
         self.done = False
 
     @property
     def live(self) -> list[tuple[int, ...] | None]:
-        """Each row's tokens so far, or None if it holds no beam."""
+        """Each row's tokens so far, or None if the row has no live beam."""
         return [tuple(path) if total > -np.inf else None for path, total in zip(self._paths, self._totals, strict=True)]
 
     def advance(self, scores: np.ndarray, step: int, ids: np.ndarray | None = None) -> tuple[list[int], list[int]]:
-        """With `ids`, the scores are only of those tokens."""
+        """With `ids`, column j of row r scores the token ids[r, j], and not the token j."""
         options = self._options
         if self.done:
             return list(range(self.rows)), [options.pad_token_id] * self.rows

@@ -22,7 +22,7 @@ def apply_rules(options: Options, contexts: list[list[int]], step: int, scores: 
 
 
 def lead_of_text(row: np.ndarray, first: int) -> float:
-    """Of the best other token over all timestamps together, since neighbouring times split one choice's odds."""
+    """The best non-timestamp score minus that of all timestamps together, since nearby times split one choice."""
     return float(row[:first].max()) - log_sum(row[first:])
 
 

@@ -1,4 +1,4 @@
-"""Calls to one address, with a bounded number of tries. No failure of the connection counts against the server."""
+"""A client for one address, with bounded retries. Connection failures are never findings against the server."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from .replies import Reply
 
 T = TypeVar("T")
 PAUSES_S = (0.25, 1.0, 3.0)  # before each further try
-LONGEST_PAUSE_S = 20.0  # that a Retry-After is followed to
+LONGEST_PAUSE_S = 20.0  # caps a Retry-After header
 TRY_AGAIN = (408, 409, 429, 502, 503, 504)
 LOOK_S = 5.0
 
 
 class Lost(CannotMeasure):
-    """Every try met a full server or a broken connection."""
+    """Every try met an overloaded server or a broken connection."""
 
 
 class Rejected(Unsupported):
@@ -30,7 +30,7 @@ class Rejected(Unsupported):
 
 
 class Client:
-    """`key_variable` names the environment variable that holds the key."""
+    """`key_variable` names the environment variable that contains the API key."""
 
     def __init__(self, url: str, key_variable: str | None = None) -> None:
         self._key = os.environ.get(key_variable, "").strip() if key_variable else ""
@@ -38,7 +38,7 @@ class Client:
             raise CannotMeasure(f"the environment variable {key_variable} holds no key")
         for name in [each for each in os.environ if each.startswith("OPENAI_")]:
             del os.environ[name]  # the library would send them to whatever server this is
-        # No proxy and no redirect, so that nothing reaches another address. The host keeps the time limit.
+        # No proxy and no redirect, so that nothing reaches another address. The host enforces the timeout.
         transport = openai.DefaultHttpxClient(trust_env=False, follow_redirects=False)
         self._api = openai.OpenAI(
             base_url=url, api_key=self._key or "none", max_retries=0, timeout=None, http_client=transport

@@ -44,7 +44,7 @@ class ServerProcess:
             raise CannotMeasure(f"{arguments[0]} cannot be started: {error.strerror}") from error
 
     def wait_until(self, is_ready: Callable[[], bool]) -> None:
-        """Raises Ended if it ends first."""
+        """Polls `is_ready` until it is true. Raises Ended if the server exits first."""
         deadline = monotonic() + START_S
         while True:
             self.require_alive()
@@ -56,7 +56,7 @@ class ServerProcess:
             sleep(LOOK_S)
 
     def require_alive(self, patience_s: float = 0) -> None:
-        """Raises Ended. A dying server drops its connections a moment before it is gone."""
+        """Raises Ended if the server exits within `patience_s`. A dying one drops its connections just before."""
         with suppress(subprocess.TimeoutExpired):
             raise Ended(self._child.wait(patience_s), self._last_words())
 
@@ -72,7 +72,7 @@ class ServerProcess:
 
 
 def _addresses(port: int) -> Iterator[ipaddress.IPv4Address | ipaddress.IPv6Address]:
-    """On which something listens at that port. The kernel prints each 32 bits of one as a number."""
+    """The addresses that something listens on at this port. The kernel prints them as 32-bit hex words."""
     for table in filter(Path.exists, (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))):
         for _, local, _, state, *_ in map(str.split, table.read_text().splitlines()[1:]):
             digits, _, own_port = local.partition(":")

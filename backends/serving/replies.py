@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
 
-AS_ID = "token_id:"  # how vLLM spells a token under return_tokens_as_token_ids
+AS_ID = "token_id:"  # how vLLM writes a token under return_tokens_as_token_ids
 LEAST_LOG_PROBABILITY = -80.0  # below that, fp32 has lost the probability
 
 
 @dataclass
 class Reply:
     sent: float = field(default_factory=perf_counter)
-    pieces: list[float] = field(default_factory=list)  # when each came
+    pieces: list[float] = field(default_factory=list)  # when each piece of text arrived
     text: str = ""
     finish_reason: str | None = None
     is_parsed: bool = False  # the server took reasoning or tool calls out of the text
@@ -21,7 +21,7 @@ class Reply:
     usage: dict[str, Any] = field(default_factory=dict)
     engine_s: float | None = None
     _ids: list[int] = field(default_factory=list)  # vLLM's token_ids
-    _scored: list[int | None] = field(default_factory=list)  # those beside the log-probabilities
+    _scored: list[int | None] = field(default_factory=list)  # the ids given with the log-probabilities
     _tops: list[list[tuple[int | None, float]]] = field(default_factory=list)
 
     def add(self, chunk: dict[str, Any]) -> None:
@@ -41,7 +41,7 @@ class Reply:
 
     @property
     def tokens(self) -> list[int] | None:
-        """None unless all are known, EOS aside. llama.cpp leaves out those that end inside a character."""
+        """The generated ids, or None unless all but EOS are known. llama.cpp omits any that end inside a character."""
         count = self.usage.get("completion_tokens")
         scored = [each for each in self._scored if each is not None]
         unlisted = (0, 1) if self.finish_reason == "stop" and "\ufffd" not in self.text else (0,)
@@ -64,7 +64,7 @@ class Reply:
         for entry in logprobs.get("content") or ():
             self._scored.append(_id_of(entry))
             self._tops.append([(_id_of(each), each["logprob"]) for each in entry.get("top_logprobs") or ()])
-        # As completions have them.
+        # The format that /completions uses.
         for token, top in zip(logprobs.get("tokens") or (), logprobs.get("top_logprobs") or (), strict=False):
             self._scored.append(_id_of({"token": token}))
             self._tops.append([(_id_of({"token": each}), score) for each, score in (top or {}).items()])

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-SAMPLED = 32  # rows and columns, by which a match is first told
+SAMPLED = 32  # how many rows and columns are sampled to find candidate matches
 ALIKE = 0.5  # the least correlation of a match
 MOST_PARTS = 64  # of a fused tensor
 
@@ -74,7 +74,7 @@ class Finder:
                     yield from (Part(stored, view, start + order) for order in self.orders(height))
 
     def orders(self, height: int) -> Iterator[np.ndarray]:
-        """As they are, and with each head's halves interleaved, as GGUF has queries and keys."""
+        """Row orders to try: unchanged, and with each head's halves interleaved, as in GGUF's queries and keys."""
         yield np.arange(height)
         if self._head_size % 2 == 0 and height % self._head_size == 0:
             yield np.arange(height).reshape(-1, self._head_size // 2, 2).swapaxes(1, 2).ravel()
@@ -99,7 +99,7 @@ def _as_matrices(values: np.ndarray, width: int) -> Iterator[np.ndarray]:
 
 
 def _sample(view: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Of length 1. The scale of a column has no say in it."""
+    """A grid of the matrix's values as a unit vector. Columns are normalised, so their scales do not matter."""
 
     def spread(count: int) -> np.ndarray:
         return np.linspace(0, count - 1, min(count, SAMPLED)).astype(int)

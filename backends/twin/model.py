@@ -13,14 +13,14 @@ from .ranges import overflow_norms
 from .rounding import MANTISSA_BITS, to_float, to_integers, weight_in
 from .shipped import Comparison, Shipped, Taken
 
-# Where a file does not show how inputs are quantised. Runtimes that take coarser scales spare the layers that suffer.
+# For a file that does not show how inputs are quantised. Runtimes with coarser scales skip sensitive layers.
 USUAL_SCALES = "block"
 CACHED = ("k_proj", "v_proj", "qkv_proj", "c_attn", "query_key_value")  # the modules that make keys and values
-FINER = 1 / 3  # of the error that a precision usually has
+FINER = 1 / 3  # weights with less than this share of a precision's usual error count as finer than it
 
 
 class Twin:
-    """`weights` is a folder from decodebench/weights. What it lacks is the checkpoint's, rounded to `precision`."""
+    """`weights` is a folder from decodebench/weights. Any it lacks are the checkpoint's, rounded to `precision`."""
 
     def __init__(self, model: Any, precision: str, weights: str | None) -> None:
         self._model, self._precision = model, precision
@@ -46,9 +46,9 @@ class Twin:
     def in_place(
         self, noise: str | None = None, seed: int = 0, cache: str = "", rotary_base: float = 1.0, overflow: bool = False
     ) -> Iterator[None]:
-        """With `noise`, it rounds as a runtime of that precision might, and its keys and values to `cache`.
+        """Swaps the twin into the model. `noise` rounds as a runtime of that precision might, and `cache` the KV cache.
 
-        The others are for rivals.
+        `rotary_base` and `overflow` are for rivals.
         """
         weights = self._weights
         with ExitStack() as undo:
@@ -73,7 +73,7 @@ class Twin:
         return (key for key, each in self._own.items() if each.ndim > 1)
 
     def _inputs_last(self, key: str, weight: torch.Tensor) -> torch.Tensor:
-        """And back again: GPT-2 keeps its matrices transposed."""
+        """The weight with its input axis last, since GPT-2 stores matrices transposed. It is its own inverse."""
         return weight.data.T if type(self._places[key][0]).__name__ == "Conv1D" and weight.ndim == 2 else weight.data
 
     def _final(self, precision: str) -> dict[str, Taken]:
@@ -93,7 +93,7 @@ class Twin:
         )
 
     def _rounded_anew(self, precision: str, seed: int) -> dict[str, torch.Tensor]:
-        """With another rounding of each weight whose own is not known."""
+        """The weights, with a new random rounding of each one whose actual rounding is unknown."""
         if self._noisy is None or self._noisy[0] != (precision, seed):
             torch.manual_seed(seed)
             self._noisy = (precision, seed), self._weights | self._others | self._rounded(precision, dither=True)
@@ -107,7 +107,7 @@ class Twin:
         return Comparison(weights, head, self._model.config.get_text_config(), folder, self._precision).result()
 
     def _rounded(self, precision: str, dither: bool) -> dict[str, torch.Tensor]:
-        """The weights that the file does not give. Tied ones stay one tensor."""
+        """The checkpoint's weights that the file does not give, rounded to `precision`. Tied ones stay one tensor."""
         made: dict[int, torch.Tensor] = {}
         final = self._final(precision)
         wanted = {key: each for key, each in self._own.items() if key not in final}
@@ -117,7 +117,7 @@ class Twin:
         return {key: made[id(each)] for key, each in wanted.items()}
 
     def _round_activations(self, precision: str, factor: float, undo: ExitStack) -> None:
-        """Beside integer weights, runtimes keep caches and other values in fp16 at the least."""
+        """Adds hooks that round activations. With integer weights, runtimes keep them in fp16 or better."""
         floats = precision if precision in ("fp16", "bf16") else "bf16" if precision == "fp8" else "fp16"
 
         def round_output(module: Any, arguments: Any, output: Any) -> Any:
@@ -147,7 +147,7 @@ class Twin:
                 undo.enter_context(module.register_forward_pre_hook(quantising("tensor" if is_convolution else scales)))
 
     def _round_cache(self, precision: str, undo: ExitStack) -> None:
-        """Where keys and values come fused with the queries, those are rounded too."""
+        """Adds hooks that round keys and values. Queries are rounded too where they are fused with them."""
 
         def rounded(module: Any, arguments: Any, output: torch.Tensor) -> torch.Tensor:
             return weight_in(precision, output.flatten(0, -2), dither=True).view(output.shape)

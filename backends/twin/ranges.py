@@ -1,4 +1,4 @@
-"""The largest value that each op of a model comes to, and what a norm gives where its squares overflow fp16."""
+"""Finds the largest magnitude that each op reaches, and simulates norms whose squares overflow fp16."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def is_norm(module: torch.nn.Module) -> bool:
 
 @contextmanager
 def watching_ranges(model: torch.nn.Module) -> Iterator[dict[tuple[str, str], float]]:
-    """Fills in the largest size by module and op. Masks are left out, since they pass through no leaf module."""
+    """Records the largest magnitude by module and op. Masks are left out, since they pass through no leaf module."""
     largest: dict[tuple[str, str], float] = {}
 
     def watch(name: str, module: torch.nn.Module) -> Any:
@@ -39,7 +39,7 @@ def watching_ranges(model: torch.nn.Module) -> Iterator[dict[tuple[str, str], fl
 
 
 def overflow_norms(model: torch.nn.Module, hooks: ExitStack) -> None:
-    """With an infinite variance, a row is scaled by 0 and only the bias is left."""
+    """Makes norms overflow as in fp16: an infinite variance scales a row by 0, which leaves only the bias."""
 
     def overflowed(module: Any, arguments: tuple[Any, ...], output: torch.Tensor) -> torch.Tensor:
         lost = _squares(module, arguments[0]).amax(-1, keepdim=True) > FP16_MAX

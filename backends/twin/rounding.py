@@ -11,7 +11,7 @@ BLOCK = 32
 
 
 def to_float(values: torch.Tensor, precision: str) -> torch.Tensor:
-    """Only the digits are cut. What would not fit the type's range is for `ranges.py` to say."""
+    """Rounds the mantissa only. `ranges.py` deals with values outside the type's range."""
     if precision == "bf16":
         return values.bfloat16().float()
     dropped = 23 - MANTISSA_BITS[precision]
@@ -32,7 +32,7 @@ def to_integers(values: torch.Tensor, bits: int, scales: str, dither: bool = Fal
 
 
 def weight_in(precision: str, weight: torch.Tensor, dither: bool = False) -> torch.Tensor:
-    """As that precision usually holds a weight whose last axis is its input. Integers are only for matrices."""
+    """Rounds a weight (input axis last) as `precision` usually stores it. Integers apply only to matrices."""
     if precision in MANTISSA_BITS:
         factor = 1 + torch.rand(()) if dither else 1.0
         return to_float(weight * factor, precision) / factor
@@ -50,7 +50,7 @@ def _in_ggml_blocks(blocks: torch.Tensor, bits: int, symmetric: bool, dither: bo
         return low + _on_grid(blocks - low, (high - low).clamp_min(1e-30) / (2**bits - 1), dither)
     if bits == 8:
         return to_integers(blocks, bits, "row", dither)
-    # The value of the largest size gets the lowest code, which has no positive counterpart.
+    # The value of the largest magnitude gets the lowest code, which has no positive counterpart.
     half = 2 ** (bits - 1)
     step = blocks.gather(1, blocks.abs().argmax(1, keepdim=True)) / -half
     step = torch.where(step == 0, 1.0, step)
@@ -58,6 +58,6 @@ def _in_ggml_blocks(blocks: torch.Tensor, bits: int, symmetric: bool, dither: bo
 
 
 def _on_grid(values: torch.Tensor, step: torch.Tensor, dither: bool) -> torch.Tensor:
-    if dither:  # a slightly other step rounds every value anew, and leaves zero where it is
+    if dither:  # a slightly different step rounds every value anew, and leaves zero where it is
         step = step * (0.9 + 0.2 * torch.rand(step.shape, device=step.device))
     return (values / step).round_().mul_(step)

@@ -1,4 +1,4 @@
-"""The weights of a converted file, each held to the checkpoint's. Or a broken conversion would vouch for itself."""
+"""Checks a converted file's weights against the checkpoint's, so a broken conversion cannot vouch for itself."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from .rounding import weight_in
 
 MOST_OF_A_STEP = 0.6  # rounding to the nearest code leaves 0.29 of a step
 TIMES_DECLARED = 2.5  # for a tensor of floats: times the error that the declared precision usually has
-MOSTLY_LOST = 0.9  # of a matrix's size; an error this large shows no likeness at all
-EVEN = 0.03  # scales that differ by less are one factor
+MOSTLY_LOST = 0.9  # of a matrix's RMS; an error this large shows no likeness at all
+EVEN = 0.03  # scales that differ by less than this count as one factor
 
 
 @dataclass
@@ -25,10 +25,10 @@ class Taken:
     """One of the checkpoint's matrices as the file has it, with any folded scales taken out again."""
 
     stored: Stored
-    values: np.ndarray | None  # None where it is the checkpoint's own
+    values: np.ndarray | None  # None if it equals the checkpoint's
     error: float  # the root mean square of its difference, over that of the checkpoint's
     fold: str = ""  # "inputs", "outputs" or "factor"
-    other: Taken | None = None  # the coarsest, where the files hold it in several roundings and any may run
+    other: Taken | None = None  # the coarsest copy, if the files have several roundings of it and any may run
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Shipped:
 
 
 class Comparison:
-    """`weights` are the checkpoint's by name, with a matrix's inputs on its last axis. `head` is the output layer's."""
+    """`weights` are the checkpoint's by name, with a matrix's inputs on its last axis. `head` is the output layer."""
 
     def __init__(self, weights: dict[str, np.ndarray], head: str, config: Any, folder: Path, precision: str) -> None:
         self._weights, self._head, self._precision = weights, head, precision
@@ -81,7 +81,7 @@ class Comparison:
         return bool(parts)
 
     def _find_among_the_rest(self, name: str, matrix: np.ndarray) -> bool:
-        """One scale for a tensor with outliers rounds most of it to 0, and a sample of it then tells nothing."""
+        """Tries unmatched tensors in full: one scale with outliers rounds most values to 0, which defeats sampling."""
         for part in self._finder.parts(*matrix.shape):
             if part.stored not in self._used and part.stored.step:
                 error = _size(part.values - matrix) / _size(matrix)
@@ -92,7 +92,7 @@ class Comparison:
         return False
 
     def _the_one_in_use(self, name: str, sound: list[Taken]) -> Taken:
-        """Tied embeddings may be stored twice. So may any weight, for each signature of a graph or file of a folder."""
+        """Picks among copies of a weight. Tied embeddings may have two, and any weight one per signature or file."""
         sound = sorted(sound, key=lambda each: each.error)
         if sound[-1].error <= max(1.01 * sound[0].error, 1e-6):
             return sound[-1]
@@ -102,7 +102,7 @@ class Comparison:
         return by_role[-1 if name == self._head else 0]
 
     def _if_rounded(self, part: Part, matrix: np.ndarray) -> Taken | None:
-        """None if it differs by more than rounding and the scales that converters fold in."""
+        """The part as a match, or None if it differs by more than rounding and the scales that converters fold in."""
         found, stored = part.values, part.stored
         if np.array_equal(found, matrix):
             return Taken(stored, None, 0.0)
@@ -123,7 +123,7 @@ class Comparison:
         return Taken(stored, values, _size(values - matrix) / _size(matrix), fold)
 
     def _within_rounding(self, stored: Stored, found: np.ndarray, expected: np.ndarray) -> bool:
-        """Over the whole, and in each row."""
+        """Whether rounding explains the difference, both overall and in each row."""
         if stored.step is not None and stored.largest_step is not None:
             whole, row = MOST_OF_A_STEP * stored.step, stored.largest_step
         else:
@@ -135,7 +135,7 @@ class Comparison:
         return _size(difference) <= whole + 1e-7 and _worst_row(difference) <= row + 1e-7
 
     def _has_vector(self, vector: np.ndarray) -> bool:
-        """Gemma's norms are stored with 1 added."""
+        """Whether the file contains this vector, or the vector plus 1, which is how Gemma's norms are stored."""
         found = not np.ptp(vector)  # a converter may leave it out
         for stored in self._stored:
             whole = stored.values.squeeze()
@@ -148,7 +148,7 @@ class Comparison:
         return found
 
     def _blame_strangers(self, missing: list[str], of: list[str]) -> None:
-        """Where the file has an unknown tensor of that size. If no layer's is found, the layout is unknown to us."""
+        """Reports a missing weight if an unmatched tensor has its size. If no layer has it, the layout is unknown."""
         every, lacking = Counter(map(_role, of)), Counter(map(_role, missing))
         for name in missing:
             weight = self._weights[name]
@@ -165,7 +165,7 @@ class Comparison:
 
 
 def _scales(found: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Those for its rows and columns that bring the matrix nearest to what was found."""
+    """The row and column scales that bring `matrix` closest to `found`."""
     products, squares = found * matrix, matrix * matrix
     rows = np.ones(len(matrix), np.float32)
     for _ in range(4):

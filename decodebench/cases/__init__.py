@@ -1,1 +1,1 @@
-"""What a set of generation options comes to, for one model and its items."""
+"""Resolves a set of generation options for one model and its items."""

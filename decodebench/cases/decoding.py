@@ -56,7 +56,7 @@ def decoding_of(
 
 
 def with_options(case: Case, family: Family, given: Mapping[OptionSource, Mapping[str, Any]]) -> Case:
-    """The case under further options, by who gives them. The workload's rule over all but a target's `settings`."""
+    """The case with more options, keyed by their source. Only a target's `settings` override the workload's."""
     generate, sources = dict(case.generate), dict(case.sources)
     for source, options in given.items():
         for key, value in options.items():
@@ -81,7 +81,7 @@ def _check_long_form(name: str, generate: dict[str, Any], rules: LongForm | None
 def _starts(
     family: Family, items: list[Item], options: Options, generate: dict[str, Any], lengths: Lengths
 ) -> tuple[dict[str, Start], str | None]:
-    """And why the checkpoint's own limit cannot be met, if so."""
+    """Each item's Start, and the reason if the checkpoint's own max_length leaves no room for new tokens."""
     starts, problems, no_room = {}, [], None
     for item in items:
         try:

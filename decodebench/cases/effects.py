@@ -1,4 +1,4 @@
-"""What becomes of each option that a workload or its checkpoint sets, so that none is passed over in silence."""
+"""Classifies each option that a workload or its checkpoint sets, so that none is silently ignored."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -41,7 +41,7 @@ _DESCRIPTIVE = ("transformers_version", "_from_model_config", "_commit_hash", "b
 @dataclass
 class Effects:
     acting: dict[str, Any] = field(default_factory=dict)  # every option that has an effect
-    other_options: list[str] = field(default_factory=list)  # act, though the NumPy decoder and the judge lack them
+    other_options: list[str] = field(default_factory=list)  # have an effect, but the NumPy decoder and judge lack them
     uncompared: list[str] = field(default_factory=list)  # ask for output that no check reads
     idle_options: list[str] = field(default_factory=list)  # written, though the tokens must be the same without them
     notes: list[str] = field(default_factory=list)
@@ -55,7 +55,7 @@ def effects_of(
     shortest_prompt: int,
     long_form: LongForm | None,
 ) -> Effects:
-    """`asked` are the keys of `generate` that the suite writes."""
+    """Sorts the options in force by their effect. `asked` are the keys of `generate` that the suite writes."""
     checkpoint, effects = family.checkpoint, Effects()
     fields = {
         key: value

@@ -1,4 +1,4 @@
-"""The limits on length, and what they come to as counts of new tokens."""
+"""Resolves the length limits into counts of new tokens."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -26,7 +26,7 @@ class Lengths:
 
     @property
     def ruling(self) -> dict[str, int]:
-        """max_length and min_length, where they decide."""
+        """max_length and min_length, each only if it is the limit that applies."""
         limits = self._limits
         ruling = {key: limits[key] for key, count in COUNT_OF.items() if limits.get(key) and count not in limits}
         if "max_length" not in self._asked and ruling.get("max_length", 0) >= self._family.context:
@@ -34,7 +34,7 @@ class Lengths:
         return ruling
 
     def counted(self, options: Options, width: int) -> Options:
-        """After a prompt of this width. Raises ValueError if what the workload wrote cannot be met."""
+        """The options with counts for a prompt of this width. Raises ValueError if the workload's cannot be met."""
         most = self._most(width)
         least = self._limits.get("min_new_tokens", max(0, self._limits.get("min_length", 0) - width))
         if least > most and not (self._is_inherited("min_length") or self._is_inherited("max_length")):
@@ -65,6 +65,6 @@ class Lengths:
         return most
 
     def _is_inherited(self, length: str) -> bool:
-        """Whether a default decides this limit, be it as a length or as a count."""
+        """Whether this limit, as a length or as a count, comes from a default and not from the suite."""
         deciding = COUNT_OF[length] if COUNT_OF[length] in self._limits else length
         return deciding in self._limits and deciding not in self._asked

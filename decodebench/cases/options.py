@@ -20,7 +20,7 @@ from ..schema import OPTION_NAMES, Options
 from ..support.validation import Table, explain, suggest
 
 _Ids = Annotated[list[NonNegativeInt], BeforeValidator(lambda ids: [ids] if isinstance(ids, int) else ids)]
-# Where users may write less than an option's type allows, or a lone id for a list.
+# Types for users' values, where those are narrower than the option's own, or accept a lone id for a list.
 _LIMITS: dict[str, Any] = {
     "max_new_tokens": PositiveInt,
     **dict.fromkeys(("min_new_tokens", "top_k", "no_repeat_ngram_size", "pad_token_id"), NonNegativeInt),
@@ -60,7 +60,7 @@ class _Fallback(Table):
 
 
 HOST_OPTIONS = tuple(_HostOptions.model_fields)
-# Options that only a library's generate() implements, from transformers 4.28 on, with their idle values.
+# Options that only a library's generate() implements, from transformers 4.28 on, with their no-op values.
 LIBRARY_OPTIONS: dict[str, Any] = {
     **dict.fromkeys(
         ("sequence_bias", "exponential_decay_length_penalty", "min_p", "top_h", "penalty_alpha", "max_time")
@@ -79,7 +79,7 @@ LIBRARY_OPTIONS: dict[str, Any] = {
     "use_cache": True,
     "prompt_condition_type": "first-segment",
 }
-REMOVED_OPTIONS: dict[str, Any] = {"forced_decoder_ids": [], "generation_kwargs": {}}  # checkpoints still hold them
+REMOVED_OPTIONS: dict[str, Any] = {"forced_decoder_ids": [], "generation_kwargs": {}}  # checkpoints still have them
 OUTPUT_OPTIONS = ("return_dict_in_generate", "output_scores", "output_logits", "return_segments")
 
 
@@ -113,7 +113,7 @@ def check_generate(generate: dict[str, Any], where: str) -> list[str]:
 
 
 def is_cold(generate: dict[str, Any]) -> bool:
-    """Users of Whisper and of servers write temperature = 0 for "do not sample", whatever the checkpoint's default."""
+    """Whether temperature = 0 means "do not sample", as Whisper's and servers' users expect, whatever the default."""
     return _first_temperature(generate) == 0 and not generate.get("do_sample")
 
 
@@ -123,7 +123,7 @@ def _first_temperature(generate: dict[str, Any]) -> Any:
 
 
 def _greedy_if_cold(generate: dict[str, Any]) -> dict[str, Any]:
-    """Without a temperature that only says so. Of several temperatures, the first rules."""
+    """Drops a temperature of 0 that only means greedy. A list of temperatures is reduced to its first."""
     rest = {key: value for key, value in generate.items() if key != "temperature"}
     warm = "temperature" in generate and not is_cold(generate)
     return rest | {"temperature": _first_temperature(generate)} if warm else rest

@@ -1,4 +1,4 @@
-"""Spares a new environment from compiling torch again, which otherwise doubles the cost of each step of a history."""
+"""Shares bytecode between environments. Recompiling torch would double the cost of each step of a history."""
 
 import os
 from contextlib import suppress
@@ -8,7 +8,7 @@ MOST_LENDERS = 3
 
 
 def borrow(new: Path) -> None:
-    """Links the bytecode that the most similar environments beside `new` hold for the very same source files.
+    """Hard-links bytecode into `new` from the most similar environments beside it, for identical source files.
 
     uv links every environment's files to its own cache, so one release of a package is one set of files.
     """

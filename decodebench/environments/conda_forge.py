@@ -20,12 +20,12 @@ class Packages:
     subdir: str  # conda's name for the platform
     glibc: str  # the oldest that they must run on
     pins: tuple[str, ...]
-    unwanted: tuple[str, ...] = ()  # among their dependencies; "*" is all
+    unwanted: tuple[str, ...] = ()  # dependencies to leave out; "*" is all
     trimmed: tuple[str, ...] = ()  # folders to remove
 
 
 def for_this_machine(name: str, *pins: str, alone: bool = False) -> Packages:
-    """With `alone`, without their dependencies."""
+    """The packages for this machine's platform. `alone` leaves out their dependencies."""
     subdir = "linux-64" if platform.machine() == "x86_64" else f"linux-{platform.machine()}"
     return Packages(name, subdir, "2.28", pins, unwanted=("*",) * alone)
 
@@ -37,16 +37,16 @@ def releases(spec: str) -> list[str]:
 
 
 def ensure(packages: Packages) -> tuple[Path, list[str]]:
-    """Their folder in the cache, and the builds of those that are pinned."""
+    """Installs the packages if needed. Returns their folder in the cache, and the builds of the pinned ones."""
     key = cache.digest(asdict(packages))
     folder, facts = cache.folder("sysroots", key, lambda partial: {"builds": install(packages, partial / "prefix")})
     return folder / "prefix", facts["builds"]
 
 
 def install(packages: Packages, prefix: Path) -> list[str]:
-    """In a process of its own: rattler needs an event loop, and its threads would go on writing after Ctrl-C.
+    """Installs in a subprocess: rattler needs an event loop, and its threads would go on writing after Ctrl-C.
 
-    Downloads are kept only beside the prefix and only meanwhile, so a killed install leaves nothing to the next.
+    Downloads go to a temporary folder beside the prefix, so a killed install cannot affect the next.
     """
     with progress.bar(f"Installing {packages.name}"), tempfile.TemporaryDirectory(dir=prefix.parent) as downloads:
         builds = _run(packages, "installed", downloads, prefix)

@@ -31,8 +31,8 @@ RANGES = {
     "tflite-export": _STEP_EXPORT,
     "tensorflow": {"transformers": (">=4.38,<5", "older ones need Keras 2, and transformers 5 has no TensorFlow")},
 }
-# An old converter does not work with today's libraries, and does not say so. Unless those are pinned too, it gets
-# the ones of its time: by environment, the converter, its releases and their companion. The first that fits counts.
+# Old converters fail with current libraries without declaring it, so they get those of their time unless pinned.
+# By environment: the converter, its releases and their companion pin. The first match is used.
 COMPANIONS = {
     "ctranslate2-export": [("ctranslate2", "<4.7", "transformers==4.57.6")],
     "openvino-export": [("openvino", "<2025", "nncf==2.14.1"), ("openvino", "<2026.4", "nncf==2.19.0")],
@@ -55,7 +55,7 @@ def default_pins(name: str) -> Pins:
 
 
 def named_pins(name: str) -> Pins:
-    """Without their dependencies."""
+    """The packages that pins/NAME.in lists, without their dependencies."""
     return requirements.read(PINS / f"{name}.in")
 
 
@@ -65,7 +65,7 @@ def held_packages() -> frozenset[str]:
 
 
 def ensure(name: str, pins: Pins | None = None, extra: Pins | None = None, cuda: bool = False) -> Environment:
-    """The environment `name`, with those of `pins` that it holds, and all of `extra`."""
+    """Installs the environment `name` if needed, with all of `extra` and those `pins` whose packages it contains."""
     lock = resolve(name, pins or {}, extra or {}, cuda)
 
     options = list(lock.source)
@@ -146,7 +146,7 @@ def _companion(name: str, lock: Pins) -> Pins:
 
 
 def _compile(wanted: list[str], preferred: Pins, cuda: bool) -> dict[str, Any]:
-    """Packages that the changes do not force to move keep their pins."""
+    """Resolves `wanted` with uv. Packages keep their `preferred` pins unless the changes force them to move."""
     found: dict[str, Any] | None = None
     with scratch_folder() as folder:
         source, output = folder / "wanted.in", folder / "pins.txt"
@@ -172,7 +172,7 @@ def _compile(wanted: list[str], preferred: Pins, cuda: bool) -> dict[str, Any]:
 
 
 def _torch_sources(cuda: bool) -> list[list[str]]:
-    """In order of preference. On Linux the default index's torch brings gigabytes of CUDA."""
+    """uv's options for finding torch, best first. On Linux the default index's torch brings gigabytes of CUDA."""
     if cuda:
         return [["--torch-backend", "auto"], []]
     links = [option for link in os.environ.get("PIP_FIND_LINKS", "").split() for option in ("--find-links", link)]

@@ -25,7 +25,7 @@ class Contents:
 
     versions: dict[str, str]  # by package
     origins: dict[str, list[str]]  # the URL that a package came from, in each of its spellings
-    libraries: frozenset[str]  # the modules that it has, of the packages that pins/*.in name
+    libraries: frozenset[str]  # the modules that it has, among the packages named in pins/*.in
     digest: str  # also changes with another build of a library, and with an edit to one
 
     def unmet(self, pins: Pins) -> list[str]:
@@ -52,12 +52,12 @@ def module_of(package: str) -> str:
 
 
 def contents_of(environment: Environment) -> Contents:
-    """Starts it once, and remembers the answer until `look_again`."""
+    """What the interpreter has installed. It is started once, and the answer is cached until `look_again`."""
     return _contents(replace(environment, key=""))
 
 
 def look_again() -> None:
-    """Packages may have been installed since the last run of this process."""
+    """Clears the cached contents, since packages may have been installed since this process's last run."""
     _contents.cache_clear()
 
 
@@ -84,7 +84,7 @@ def existing(python: Path) -> Environment:
 
 
 def require_pins(environment: Environment, pins: Pins, whose: str = "the interpreter") -> None:
-    """Raises CannotMeasure, since a pin must not seem to have been tested."""
+    """Raises CannotMeasure unless the interpreter meets every pin, so that no pin only seems to be tested."""
     if pins and (unmet := contents_of(environment).unmet(pins)):
         raise CannotMeasure(
             f"{whose} does not meet {', '.join(unmet)}. Nothing is installed into it; install that, or change the pin"
@@ -110,7 +110,7 @@ def require_packages(environment: Environment, name: str, packages: list[str]) -
 
 
 def provide(name: str, pins: Pins, python: Path | None) -> Environment:
-    """The environment `name` with those of `pins` that it holds, or `python` if that can take its place."""
+    """The environment `name` with the `pins` that apply to it, or `python` once it is checked as a substitute."""
     if python is None:
         return ensure(name, pins)
     environment, held = existing(python), default_pins(name)

@@ -34,17 +34,17 @@ class Need:
 
     @property
     def weights(self) -> int:
-        """In bytes. A precision's name holds its bits, as fp16 and q5_1 do."""
+        """The weights' size in bytes. A precision's name contains its bits, as in fp16 and q5_1."""
         return self.parameters * int(re.findall(r"\d+", self.precision)[0]) // 8
 
     def least(self, place: str) -> int:
-        """The bytes without which it cannot load."""
+        """The bytes that it needs in `place` to load."""
         if place in self.places:
             return WORKER_BYTES + self.weights
         return WORKER_BYTES if place == HOST else 0
 
     def wanted(self, place: str) -> int:
-        """The bytes with which it can also decode."""
+        """The bytes that it needs in `place` to load and decode."""
         return self.least(place) + (int(self.weights * WORKING_SHARE) if place in self.places else 0)
 
 
@@ -54,7 +54,7 @@ _free_without_workers: dict[str, float] = {}  # by place, as last seen
 
 
 def fit_together(*needs: Need) -> bool:
-    """Whether they would, with this process's other workers closed."""
+    """Whether these workers would fit at once, with this process's other workers closed."""
     return all(sum(each.wanted(place) for each in needs) <= _within_reach(place) for place in PLACES)
 
 
@@ -71,7 +71,7 @@ def require(need: Need) -> None:
 
 
 def _free(place: str) -> float:
-    """In bytes. A GPU whose driver does not tell has no known limit."""
+    """Free bytes. Infinite for a GPU whose driver does not report them."""
     if place == HOST:
         return capacity.free_memory()
     return math.inf if (found := nvidia.free_memory()) is None else found
@@ -100,7 +100,7 @@ class Reservation:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Around `start`, the model's load, and each later call. A thread uses one reservation at a time."""
+        """Wrap `start`, the model's load and each later call in this. A thread uses one reservation at a time."""
         with _changed:
             self._users += 1
         try:
@@ -150,7 +150,7 @@ class Reservation:
             _taken.append(self)
 
     def _rivals(self) -> list["Reservation"]:
-        """Those that hold memory in a place where too little is left for this one."""
+        """The reservations that occupy a place where too little memory is left for this one."""
         for place in PLACES:
             holders, wanted = _holders(place), self.need.wanted(place)
             if holders and wanted and wanted > _free(place) - sum(each._promised(place) for each in holders):
@@ -158,7 +158,7 @@ class Reservation:
         return []
 
     def _promised(self, place: str) -> int:
-        """The bytes that it counts on, but that still show as free. Weights mapped from a file always do."""
+        """The bytes that it has reserved but that still show as free, as memory-mapped weights always do."""
         if place == HOST and self.worker and self.worker.alive:
             with suppress(psutil.Error):
                 used = psutil.Process(self.worker.pid).memory_info()

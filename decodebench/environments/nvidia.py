@@ -1,4 +1,4 @@
-"""The GPU that workers run on and its driver, as NVIDIA's management library tells them."""
+"""The GPU that workers run on and its driver, as reported by NVIDIA's management library."""
 
 import os
 from collections.abc import Iterator
@@ -54,7 +54,7 @@ def gpus() -> list[str]:
 
 @once
 def driver() -> int | None:
-    """Its major release."""
+    """The NVIDIA driver's major version, or None without one."""
     with suppress(pynvml.NVMLError), _library():
         return int(pynvml.nvmlSystemGetDriverVersion().partition(".")[0])
     return None
@@ -69,14 +69,14 @@ def has_tf32() -> bool:
 
 
 def free_memory() -> int | None:
-    """The GPU's, in bytes. None where the driver does not tell."""
+    """The GPU's free memory in bytes, or None if the driver does not report it."""
     with suppress(pynvml.NVMLError), _library():
         return int(pynvml.nvmlDeviceGetMemoryInfo(_handle()).free)
     return None
 
 
 def memory_held_by(pid: int) -> int | None:
-    """On the GPU, in bytes. None where a container hides the process's id from the driver."""
+    """A process's GPU memory in bytes. None where a container hides the process's id from the driver."""
     with suppress(pynvml.NVMLError), _library():
         users = pynvml.nvmlDeviceGetComputeRunningProcesses(_handle())
         return sum(each.usedGpuMemory or 0 for each in users if each.pid == pid) or None
@@ -84,7 +84,7 @@ def memory_held_by(pid: int) -> int | None:
 
 
 def require_driver_for(lock: Pins) -> None:
-    """Before gigabytes are installed that could only report that there is no GPU."""
+    """Raises CannotMeasure if the driver is too old for the lock's CUDA, before gigabytes are installed in vain."""
     for package, pin in lock.items():
         if package.startswith("nvidia-cuda-runtime"):
             cuda, found = int((requirements.exact_version(pin) or "0").partition(".")[0]), driver()

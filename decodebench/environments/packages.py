@@ -17,7 +17,7 @@ SITES = ("site-packages", "dist-packages")
 
 
 def site_of(path: str) -> tuple[str, str] | None:
-    """The folder of installed packages that holds the file, and its path from there."""
+    """The folder of installed packages that contains the file, and the file's path within it."""
     for name in SITES:
         before, found, inside = path.partition(f"/{name}/")
         if found:
@@ -35,7 +35,7 @@ class Package:
 
     @cached_property
     def files(self) -> dict[str, str]:
-        """Path → hash, as the installer recorded them. Scripts and metadata differ from one machine to the next."""
+        """Path → hash, as the installer recorded them. Omits scripts and metadata, which differ between machines."""
         rows = csv.reader((self.distribution.read_text("RECORD") or "").splitlines())
         hashes = {row[0]: row[1] for row in rows if len(row) > 1}
         return {
@@ -52,7 +52,7 @@ class Package:
 
     @cached_property
     def digest(self) -> str:
-        """Also changes with another build of the same version, and with a file that is edited in place."""
+        """A digest of the version and files, which also changes with another build, or with a file edited in place."""
         site = Path(str(self.distribution.locate_file("")))
         records = (path for path in site.glob("*.dist-info/RECORD") if self._is_own(path.parent))
         installed = min((path.stat().st_mtime_ns for path in records), default=0)

@@ -21,12 +21,12 @@ def for_reference(plan: ReferencePlan, cuda: bool) -> Environment:
 
 
 def reference_key(plan: ReferencePlan, cuda: bool) -> str:
-    """The key of that environment. Nothing is installed."""
+    """The key of the reference's environment. Nothing is installed."""
     return (for_reference(plan, cuda) if plan.python else resolve("reference", {}, plan.pins, cuda)).key
 
 
 def reference_pins(plan: ReferencePlan, cuda: bool) -> list[str]:
-    """Exact, but without what ties them to one kind of machine: torch's build, and its CUDA libraries."""
+    """The reference's exact pins, without the machine-specific parts: torch's build, and its CUDA libraries."""
     if plan.python:
         versions = contents_of(for_reference(plan, cuda)).versions
         exact = {package: f"{package}=={version}" for package, version in versions.items()}
@@ -37,10 +37,10 @@ def reference_pins(plan: ReferencePlan, cuda: bool) -> list[str]:
 
 
 def without_dependencies(lock: Pins, wanted: Pins) -> Pins:
-    """Of an accepted file's pins, those that a user's interpreter is held to: the libraries, and the suite's own."""
+    """The pins of `lock` that a user's interpreter must meet: the reference's libraries, and the suite's `wanted`."""
     return {package: pin for package, pin in lock.items() if package in _libraries() | wanted}
 
 
 def _libraries() -> Pins:
-    """Those whose release decides what the reference computes."""
+    """The pins of the packages whose release decides what the reference computes."""
     return {package: pin for package, pin in named_pins("reference").items() if requirements.exact_version(pin)}

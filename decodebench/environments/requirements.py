@@ -13,7 +13,7 @@ from ..plan import Pins
 from ..support import cache
 from ..support.validation import read_text
 
-# `name @ source:KEY` is a wheel that sources.py put in the cache. Runs hold that, and never a path.
+# `name @ source:KEY` is a wheel that sources.py put in the cache. Runs store that form, and never a path.
 SOURCE = "source:"
 WHEELS = "wheels"
 
@@ -31,7 +31,7 @@ def parse(requirements: Iterable[str], where: str = "--with") -> Pins:
 
 
 def read(path: Path, libraries: Sequence[str] = (), within: tuple[Path, ...] = ()) -> Pins:
-    """A pip requirements file. Of its options, only `-r` and `-c` matter here. `libraries` are those under test."""
+    """Reads a pip requirements file, following `-r` and `-c` but no other option. `libraries` are those under test."""
     if path.resolve() in within:
         raise UsageError(f"{path.name} includes itself")
     pins: Pins = {}
@@ -40,7 +40,7 @@ def read(path: Path, libraries: Sequence[str] = (), within: tuple[Path, ...] = (
         if included := re.fullmatch(r"(?:-[rc]|--requirement|--constraint)[\s=]*(.+)", line):
             pins |= read(path.parent / included[1], libraries, (*within, path.resolve()))
         elif line.startswith(("-e", "--editable", ".", "/")):
-            # A team's own packages are of no concern, but a library under test must not be passed over.
+            # Local paths to a team's own packages are ignored, but one to a library under test is an error.
             if library := next((each for each in libraries if _is_path_of(each, line)), None):
                 raise UsageError(f"{where}: write it like `{library} @ URL`, or give its folder to --with")
         elif line and not line.startswith("-"):
@@ -49,13 +49,13 @@ def read(path: Path, libraries: Sequence[str] = (), within: tuple[Path, ...] = (
 
 
 def _is_path_of(library: str, line: str) -> bool:
-    """PyTorch's checkout is called pytorch."""
+    """Whether the line is a path to this library. A "py" prefix is allowed, since torch's checkout is pytorch."""
     name = library.replace("-", "[-_]")
     return bool(re.search(rf"[/=\s](?:py)?{name}(?:-\d[^/]*|\.git\b.*|[@\[&].*|/)?$", line))
 
 
 def with_extras_of(usual: str | None, pin: str) -> str:
-    """Another release of onnxruntime-gpu still needs the extras that bring CUDA."""
+    """`pin` with the extras of `usual`: another release of onnxruntime-gpu still needs those that bring CUDA."""
     requirement = Requirement(pin)
     requirement.extras |= Requirement(usual).extras if usual else set()
     return str(requirement) if requirement.extras else pin
@@ -67,7 +67,7 @@ def installable(pin: str) -> str:
 
 
 def wheel_of(pin: str) -> Path | None:
-    """None unless the pin is of a library's own source."""
+    """The cached wheel that a `source:` pin names, or None for any other pin."""
     _, found, key = pin.partition(f" @ {SOURCE}")
     if not found:
         return None

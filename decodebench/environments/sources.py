@@ -19,20 +19,20 @@ from . import installs, interpreters
 from .requirements import SOURCE, WHEELS, Pins, parse
 
 KEY_LENGTH = 20
-_LEFT_OUT = {".git", ".venv", "venv", "build", "dist", "__pycache__"}  # of a folder that git does not know
+_LEFT_OUT = {".git", ".venv", "venv", "build", "dist", "__pycache__"}  # skipped in a folder outside git
 
 
 def overrides(given: Iterable[str], libraries: Sequence[str], named_by_targets: Iterable[str] = ()) -> Pins:
-    """All that `--with` was given. `libraries` are those that the backends test."""
+    """The pins that `--with` was given. `libraries` are those that the backends test."""
     pins = parse(map(as_pin, given))
     for package in pins.keys() - installs.held_packages().union(libraries, named_by_targets):
         hint = suggest(package, libraries)
-        raise UsageError(f"--with: no environment holds {package}, so the pin would test nothing; {hint}")
+        raise UsageError(f"--with: no environment contains {package}, so the pin would test nothing; {hint}")
     return pins
 
 
 def overrides_met_by(python: Path, given: Iterable[str]) -> Pins:
-    """All that `--with` was given beside `--python`, where it can only state what the interpreter has."""
+    """The pins that `--with` was given together with `--python`. The interpreter must already meet them."""
     pins: Pins = {}
     for text in given:
         if _is_source(Path(text).expanduser()):
@@ -50,7 +50,7 @@ def _is_source(path: Path) -> bool:
 
 
 def as_pin(text: str) -> str:
-    """What `--with` was given: a requirement stays as it is, and a folder or a wheel becomes one."""
+    """One `--with` value as a requirement. A folder or a wheel becomes a `source:` pin."""
     path = Path(text).expanduser()
     if re.search(r"[=<>@;]", text) and not path.exists():
         return text
@@ -74,7 +74,7 @@ def local_sources(given: Iterable[str], tree: Tree) -> list[Source]:
 
 
 def source_digest(path: Path, tree: Tree) -> str | None:
-    """None unless it is a wheel or a folder that can be built."""
+    """The digest of a wheel or of a folder that can be built, or None for anything else."""
     if not _is_project(path):
         return digest_of(path) if path.suffix == ".whl" else None
     files = (file for file in _files(path) if not is_litter(str(file)))
@@ -117,7 +117,7 @@ def _of_wheel(path: Path) -> str:
 
 
 def _of_folder(folder: Path) -> str:
-    """Built from a copy, so that nothing is written into the user's tree and no stale build/ is picked up."""
+    """Builds a folder and returns its pin. A copy is built, so the user's tree is untouched and build/ is fresh."""
     commit = git(folder, "rev-parse", "--verify", "HEAD") if (folder / ".git").exists() else None
     if commit and git(folder, "status", "--porcelain", "--untracked-files=normal") == "":
         return build_commit(folder, commit)
@@ -136,7 +136,7 @@ def _of_folder(folder: Path) -> str:
 
 
 def _files(folder: Path) -> list[Path]:
-    """New files count, and those that git ignores do not."""
+    """The folder's source files, including untracked ones but not those that git ignores."""
     listed = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     if not listed:
         found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())

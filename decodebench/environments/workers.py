@@ -57,7 +57,7 @@ finally:
 
 @once
 def code_digest(*patterns: str) -> str:
-    """Of the worker's source files, for cache keys."""
+    """A digest of the worker's source files that match the patterns, for cache keys."""
     return cache.files_digest({path for pattern in patterns for path in WORKER_CODE.glob(pattern)})
 
 
@@ -152,7 +152,7 @@ class Worker:
         return frames.read(receive)
 
     def _exchange(self, conversation: Any, timeout: float | None) -> Any:
-        """On a thread, because a hung worker blocks writing as well as reading."""
+        """Runs a conversation with the worker, on a thread, because a hung worker blocks writes as well as reads."""
         future: Future[Any] = Future()
 
         def talk() -> None:

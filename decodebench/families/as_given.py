@@ -11,7 +11,7 @@ from ..plan import Item
 from .base import Stretch
 from .inputs import Inputs, Segment
 
-WINDOW_S = 30  # a target's `timeout` is for so much of a clip
+WINDOW_S = 30  # a target's `timeout` applies to each this many seconds of a clip
 
 
 class AsGiven(Inputs):
@@ -23,7 +23,7 @@ class AsGiven(Inputs):
 
     @property
     def long_clips(self) -> list[Item]:
-        """How it takes those is its own affair."""
+        """Always empty: the application or server handles long clips itself."""
         return []
 
     def batches(self) -> Iterator[list[Segment]]:
@@ -45,7 +45,7 @@ class Served(Inputs):
 
     @property
     def watchable(self) -> bool:
-        """A server's log-probabilities come before its penalties and cuts."""
+        """Whether a server's log-probabilities can be checked. They come before its penalties and truncation."""
         options = self.case.options
         plain = options.repetition_penalty == 1 and not (options.suppress_tokens or options.min_new_tokens)
         return plain and not (

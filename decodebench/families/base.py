@@ -19,7 +19,7 @@ TOKENIZERS = ("tokenizer.json", "vocab.json", "tokenizer.model")
 
 @dataclass(frozen=True)
 class Stretch:
-    """Of a clip, with its features."""
+    """A span of a clip, with its features."""
 
     features: Path  # [mel bins, frames]
     frames: int
@@ -27,7 +27,7 @@ class Stretch:
     rate: int
     start: int  # in samples, as is the next
     end: int
-    language_features: Path | None = None  # to detect the language from, if not the first window's
+    language_features: Path | None = None  # for language detection, if not the first window's features
 
     @property
     def seconds(self) -> float:
@@ -39,21 +39,21 @@ class Family(Registered, ABC):
 
     title: ClassVar[str]
     items_key: ClassVar[str]  # the workload's key that names its items
-    own_keys: ClassVar[tuple[str, ...]] = ()  # of a workload, which only the families that list them take
-    own_fields: ClassVar[tuple[str, ...]] = ()  # of a generation config, which the family itself reads
+    own_keys: ClassVar[tuple[str, ...]] = ()  # workload keys that only the families listing them accept
+    own_fields: ClassVar[tuple[str, ...]] = ()  # generation config fields that the family itself reads
     tokenizer_class: ClassVar[str]
     has_encoder: ClassVar[bool] = False
     has_prefix: ClassVar[bool] = False
     plain_call_omits_eos: ClassVar[bool] = False
     temperature_samples: ClassVar[bool] = False  # a temperature turns sampling on by itself
-    spares_output_layer: ClassVar[bool] = False  # from int8
+    spares_output_layer: ClassVar[bool] = False  # the output layer is not quantised to int8
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
 
     @classmethod
     def claims(cls, config: dict[str, Any]) -> bool:
-        """Whether a checkpoint with this config.json is of the family. The first to claim it has it."""
+        """Whether a checkpoint with this config.json is of this family. The first family to claim it wins."""
         return config.get("model_type") == cls.name
 
     @property
@@ -66,35 +66,35 @@ class Family(Registered, ABC):
         """The ids that decoding starts from, and their language. Raises ValueError if the item cannot be decoded."""
 
     def splits_as_its_file(self, item: Item, ids: list[int]) -> bool:
-        """Whether these are the item's ids under the checkpoint's tokenizer.json, read to the letter."""
+        """Whether these are the item's ids under the checkpoint's tokenizer.json, used exactly as written."""
         return False
 
     def default_limit(self, room: int) -> int:
-        """On new tokens, where neither the workload nor the checkpoint names one."""
+        """The limit on new tokens where neither the workload nor the checkpoint sets one."""
         return min(Options().max_new_tokens, room)
 
     def uncounted(self, width: int) -> int:
-        """How much of a prompt some sound releases leave out of max_length."""
+        """How many prompt tokens some correct releases do not count towards max_length."""
         return 0
 
     def transcribes(self, generate: dict[str, Any]) -> bool:
-        """Whether the output can be held against a transcript."""
+        """Whether the output can be compared with a transcript."""
         return True
 
     def obstacle(self, generate: dict[str, Any]) -> str | None:
-        """Why no target can honour `own_fields`."""
+        """Why no target can honour the checkpoint's `own_fields`, or None if they can."""
         return None
 
     def notes(self, generate: dict[str, Any]) -> list[str]:
-        """On those of `own_fields` that have no effect."""
+        """Notes on any `own_fields` that have no effect."""
         return []
 
     def long_form(self, generate: dict[str, Any]) -> LongForm | None:
-        """None unless the workload is decoded with timestamps."""
+        """The long-form rules, or None unless the workload is decoded with timestamps."""
         return None
 
     def stretches(self, item: Item, scratch: Path, whole: bool, in_pauses: bool = False) -> Sequence[Stretch | None]:
-        """The parts of a clip that are decoded each on its own, or with `whole` all of it. None where ids are all."""
+        """The parts of a clip that are decoded separately, or with `whole` all of it. [None] for a text model."""
         return [None]
 
     def as_a_runtime_reads(self, item: Item, scratch: Path) -> Stretch | None:
@@ -102,7 +102,7 @@ class Family(Registered, ABC):
         return None
 
     def prompt_options(self, prompt: list[int | None]) -> dict[str, Any]:
-        """What makes a library's generate() start from this prompt, besides `library_options`."""
+        """The options, besides `library_options`, that make a library's generate() start from this prompt."""
         return {}
 
     def library_options(self, language: str | None, generate: dict[str, Any]) -> dict[str, Any]:
@@ -111,7 +111,7 @@ class Family(Registered, ABC):
 
     @abstractmethod
     def widest(self, request: dict[str, Any], case: Case) -> dict[str, Any]:
-        """The request with the shapes of a file that serves all of the case's items, and none of their content."""
+        """An example request for export: shapes that fit all of the case's items, and none of their content."""
 
     @property
     def hop(self) -> int:
@@ -123,7 +123,7 @@ class Family(Registered, ABC):
         return []
 
     def language_of(self, token: int) -> str | None:
-        """As `prompt` spells it."""
+        """The language that a token stands for, in the form that `prompt` returns."""
         return None
 
     @property
@@ -146,7 +146,7 @@ class Family(Registered, ABC):
         return self.tokenizer.decode(known)
 
     def shown_text(self, tokens: list[int]) -> str:
-        """As programs return it."""
+        """The text as applications return it, without special tokens."""
         return self.text([token for token in tokens if 0 <= token < self.vocabulary and not self.is_hidden(token)])
 
     def is_hidden(self, token: int) -> bool:
@@ -154,7 +154,7 @@ class Family(Registered, ABC):
         return self.tokenizer is None or self.tokenizer.is_special(token)
 
     def pieces(self, tokens: set[int]) -> dict[int, str]:
-        """Each token as byte-level BPE spells it."""
+        """Each token's piece, in byte-level BPE's alphabet."""
         known = sorted(token for token in tokens if 0 <= token < self.vocabulary)
         spelled = self.tokenizer.pieces(known) if self.tokenizer else []
         return {token: piece for token, piece in zip(known, spelled, strict=False) if piece is not None}

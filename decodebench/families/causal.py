@@ -23,7 +23,7 @@ class Causal(Family):
 
     @classmethod
     def claims(cls, config: dict[str, Any]) -> bool:
-        """BERT and BART have a causal class too, which is not the one that their checkpoints were trained as."""
+        """Claims checkpoints saved as a causal LM. BERT and BART have a causal class, but were not trained as one."""
         own = library.recall("causal_classes").get(str(config.get("model_type")))
         saved_as = config.get("architectures") or [own]
         generates = any(name == own or str(name).endswith("ForCausalLM") for name in saved_as)
@@ -31,7 +31,7 @@ class Causal(Family):
 
     @cached_property
     def _sizes(self) -> dict[str, Any]:
-        """Under their usual names: GPT-2 calls its context n_positions."""
+        """The vocabulary and context sizes under their usual names, since GPT-2 calls its context n_positions."""
         return dict(self.checkpoint.recall("text_sizes", "AutoConfig", ("vocab_size", *CONTEXT_KEYS)))
 
     @property
@@ -96,7 +96,7 @@ class Causal(Family):
 
 
 def _turn(messages: list[dict[str, Any]]) -> dict[str, bool]:
-    """As in transformers' pipeline, a last message of the assistant is continued, and any other is answered."""
+    """Chat template arguments. As in transformers' pipeline, a final assistant message is continued, not answered."""
     continued = messages[-1]["role"] == "assistant"
     return {"add_generation_prompt": not continued, "continue_final_message": continued}
 

@@ -57,7 +57,7 @@ class Checkpoint:
         return next((files for files in kinds if files and all(map(Path.is_file, files))), [])
 
     def files_of(self, kind: str) -> list[str]:
-        """The names of the files that hold weights of this kind, whether they are there or not."""
+        """The names of the files that contain weights of this kind, whether they exist or not."""
         if (self.folder / kind).exists() or not (self.folder / f"{kind}.index.json").exists():
             return [kind]
         places = self._json(f"{kind}.index.json").get("weight_map")
@@ -71,7 +71,7 @@ class Checkpoint:
 
     @cached_property
     def parameters(self) -> int:
-        """How many it has, by the headers of its safetensors. Of other files, about how many their size allows."""
+        """The parameter count from the safetensors headers, or for other files an estimate from their size."""
         with suppress(SafetensorError, OSError, MemoryError):  # whoever loads a damaged file reports it
             return sum(map(_count_in, self.weights))
         halved = (self.config.get("dtype") or self.config.get("torch_dtype")) in ("float16", "bfloat16")
@@ -79,7 +79,7 @@ class Checkpoint:
 
     @property
     def settings(self) -> list[Path]:
-        """Its configuration, tokenizer and feature extractor."""
+        """The files of its configuration, tokenizer and feature extractor."""
         files = (path for path in self.folder.iterdir() if path.suffix in SETTINGS and path.is_file())
         return [path for path in files if path.name != cache.MANIFEST]
 
@@ -95,7 +95,7 @@ class Checkpoint:
             return library.Remote(source)
 
     def recall(self, function: str, kind: str, *arguments: Any) -> Any:
-        """What that function of library_process.py says of the object that `load` gives, from the cache if it can."""
+        """Calls a function of library_process.py on the object that `load(kind)` gives. The result is cached."""
         with self._source(kind) as source:
             return library.recall(function, *arguments, source=source)
 

@@ -16,7 +16,7 @@ def download(
     is_whole: Callable[[Path], object] | None = None,
     offline: bool = False,
 ) -> Path:
-    """The folder that holds the files. `offline`, or on any error, a cached copy will do if it `is_whole`.
+    """Returns the files' folder. With `offline`, or on any error, a cached copy is used if it `is_whole`.
 
     By default it is whole if it has a file for each pattern.
     """
@@ -56,7 +56,7 @@ def download(
 
 @contextmanager
 def _without_its_bars() -> Iterator[None]:
-    """The hub's own progress bars are off meanwhile. The setting is the whole process's, so it is put back."""
+    """Turns off the hub's progress bars. The setting is process-wide, so it is restored afterwards."""
     from huggingface_hub import utils
 
     were_on = not utils.are_progress_bars_disabled()

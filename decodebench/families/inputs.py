@@ -22,7 +22,7 @@ __all__ = ["Inputs", "Segment"]
 
 
 class Inputs:
-    """Features wait in `scratch`. Cases of one model may share a `family`, and so its tokenizer."""
+    """A case's model inputs. Features are stored in `scratch`. Cases may share a `family`, and so its tokenizer."""
 
     def __init__(self, case: Case, scratch: Path, family: Family | None = None) -> None:
         self.case, self.scratch = case, scratch
@@ -30,7 +30,7 @@ class Inputs:
 
     @property
     def watchable(self) -> bool:
-        """Otherwise the target gets only plain calls."""
+        """Whether the target's decoding can be traced. If not, it gets only plain calls."""
         return not self.case.by_text
 
     @property
@@ -54,7 +54,7 @@ class Inputs:
         return [item for item in self.case.items if len(self._stretches(item)) > 1]
 
     def make_features(self) -> None:
-        """Ahead of any decoding, so that a clip which turns out to be damaged costs no finished cell."""
+        """Computes all features before any decoding, so that a damaged clip is found before any cell is measured."""
         problems = []
         for item in self.case.items:
             try:
@@ -68,7 +68,7 @@ class Inputs:
             raise UsageError("\n".join(problems))
 
     def segments(self) -> Iterator[Segment]:
-        """Each that the reference may be asked for."""
+        """Every segment that the reference may be asked to decode."""
         for batch in self.batches():
             for segment in batch:
                 yield segment
@@ -76,7 +76,7 @@ class Inputs:
                     yield longer
 
     def windows_in(self, segment: Segment) -> int:
-        """At the least, if it is a whole clip."""
+        """The fewest windows that decoding the segment takes: 1 unless it is a whole clip."""
         rules = self.case.long_form
         return math.ceil(segment.stretch.frames / rules.window_frames) if rules and segment.stretch else 1
 
@@ -104,7 +104,7 @@ class Inputs:
 
     @property
     def _cuts_in_pauses(self) -> bool:
-        """A workload that writes return_timestamps = false has asked for fixed windows."""
+        """Whether long clips are cut at pauses. Writing return_timestamps = false asks for fixed windows."""
         return "return_timestamps" not in self.case.generate
 
     def _call_of(self, segment: Segment) -> Any:
@@ -112,20 +112,20 @@ class Inputs:
         return segment.language, limit, self.family.prompt_options(segment.prompt)
 
     def past_the_prefix(self, segment: Segment) -> Segment:
-        """As it is for a release that does not count Whisper's prefix in max_length."""
+        """The segment with the limit of a release that does not count Whisper's prefix in max_length."""
         if "max_length" not in segment.lengths or self.case.long_form:
             return segment
         end = min(segment.lengths["max_length"] + self.family.uncounted(segment.width), self.family.context)
         return replace(segment, options=replace(segment.options, max_new_tokens=end - segment.width))
 
     def request(self, batch: list[Segment], feed: str | None = None) -> dict[str, Any]:
-        """The fields of backends.request.Request. With `feed`, of a decode that the workload's own is compared with."""
+        """The fields of backends.request.Request. `feed` overrides the workload's, for a decode to compare it with."""
         return request_for(self.case, self.family, batch, feed)
 
     def spelled(self, trace: Trace, segment: Segment) -> Trace:
-        """With its text, so that nothing after measuring needs a tokenizer."""
+        """The trace with its text and pieces added, so that nothing after measuring needs a tokenizer."""
         named = trace.tokens_named()
-        if self.family.has_prefix:
+        if self.family.has_prefix or segment.options.repetition_penalty != 1 or segment.options.no_repeat_ngram_size:
             named |= {token for token in segment.prompt if token is not None}
         text = self.family.text(best(trace, segment.options))
         spelled: dict[str, Any] = {"pieces": self.family.pieces(named), "text": text}
@@ -140,7 +140,7 @@ class Inputs:
         return self.family.text([token for token in tokens if token < first_timestamp])
 
     def accepted_key(self, segment: Segment) -> str:
-        """The same whatever other items the workload holds, unless their padding changes its limits."""
+        """The segment's key in an accepted file. Other items affect it only if their padding changes its limits."""
         options = sorted(self.case.generate.items()), self.case.attention_mask
         place = segment.window if segment.seek is None else [segment.seek, segment.temperature]
         parts: list[Any] = [self.case.model.digest, digest_of(segment.item), place, segment.prompt, options]

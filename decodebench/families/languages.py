@@ -6,7 +6,7 @@ from . import library
 
 
 def language_code(written: str) -> str:
-    """From a code, a locale, an English name or Whisper's token."""
+    """The language code for a code, a locale, an English name or Whisper's token."""
     name = written.strip().lower().strip("<|>")
     if len(first := re.split("[-_]", name)[0]) == 2:
         return first

@@ -44,7 +44,7 @@ def ask(function: str, *arguments: Any) -> Any:
             _stop()
             raise CannotMeasure(f"the process that runs transformers ended with code {process.returncode}") from error
         except BaseException:
-            _stop()  # or its answer would be taken for that of the next question
+            _stop()  # otherwise its answer would be mistaken for the next question's
             raise
     if message is not None:
         raise LibraryError(message)
@@ -53,14 +53,14 @@ def ask(function: str, *arguments: Any) -> Any:
 
 @functools.lru_cache(16)
 def recall(function: str, *arguments: Any, source: Source | None = None) -> Any:
-    """As `ask`, with any `source` first, but from the cache if this release of transformers has answered before."""
+    """A cached `ask`, keyed by the release of transformers. Any `source` is passed as the first argument."""
     contents = source and (source[0], source[2])  # the same wherever the folder lies
     key = cache.digest(_release(), function, arguments, contents)
     return cache.memo("library", key, lambda: ask(function, *([source] if source else []), *arguments))
 
 
 class Remote:
-    """Stands for a tokenizer or feature extractor in that process, with its attributes and methods."""
+    """A proxy for a tokenizer or feature extractor in that process, with its attributes and methods."""
 
     def __init__(self, source: Source) -> None:
         ask("load", source)

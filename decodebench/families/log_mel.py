@@ -9,18 +9,18 @@ from numpy.lib.format import open_memmap
 
 from .sounds import Sound
 
-MARGIN = 2  # frames; a frame reaches less far than that into its neighbours
+MARGIN = 2  # frames; one frame's audio overlaps fewer neighbours than this
 FLOOR = 2.0  # below the loudest value: 8 powers of ten, scaled by a quarter
 _PARSING = threading.Lock()  # NumPy reads a header with `ast`, which in Python 3.11 fails now and then in two threads
 
 
 def save_window(extractor: Any, audio: np.ndarray, path: Path) -> None:
-    """Padded with silence."""
+    """Saves the features of one window of audio, padded with silence."""
     np.save(path, _features(extractor, audio))
 
 
 def save_whole(extractor: Any, sound: Sound, path: Path, with_silence: bool = False) -> None:
-    """As one call of the extractor would give them, which for an hour takes gigabytes. The silence is one window."""
+    """Saves a whole clip's features in blocks, since an hour takes gigabytes. `with_silence` appends a window."""
     hop, step = extractor.hop_length, extractor.nb_max_frames
     frames, loudest = sound.length // hop + (step + MARGIN) * with_silence, -np.inf
     if frames <= step:
@@ -44,7 +44,7 @@ def frames_in(path: Path) -> int:
 
 
 def load(path: Path, start: int, frames: int) -> np.ndarray:
-    """Past the end come zeros, as in Whisper's long-form loop."""
+    """`frames` frames from `start`, padded with zeros past the end, as in Whisper's long-form loop."""
     part = _opened(path)[:, start : start + frames]
     return np.ascontiguousarray(np.pad(part, [(0, 0), (0, frames - part.shape[1])]))
 

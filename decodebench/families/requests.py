@@ -1,4 +1,4 @@
-"""A batch as a worker is asked for it: the fields of backends.request.Request."""
+"""Builds a worker's request for a batch: the fields of backends.request.Request."""
 
 from dataclasses import asdict
 from typing import Any
@@ -56,7 +56,7 @@ def without_idle_options(request: dict[str, Any], case: Case) -> dict[str, Any]:
 
 
 def _lengths(case: Case, batch: list[Segment], as_written: bool) -> dict[str, int | None]:
-    """A length means another count of new tokens at another width or in another release; those get the counts."""
+    """max_length and min_length to pass. At another width or release they mean other counts, so counts are sent."""
     first = batch[0]
     if as_written and first.seek is None and first.width == max(len(segment.prompt) for segment in batch):
         written = {key: value for key, value in case.generate.items() if key in COUNT_OF}
@@ -76,7 +76,7 @@ def _sound_of(case: Case, batch: list[Segment]) -> dict[str, Any]:
 
 
 def _clip(segment: Segment) -> dict[str, Any]:
-    """`samples` is a file of float32, of which the clip is `length` from `first` on."""
+    """A clip as a worker reads it: `length` samples from index `first` in the float32 file `samples`."""
     assert segment.stretch
     item, sound = segment.item, segment.stretch.sound
     samples = {"samples": str(sound.path), "first": sound.first, "length": sound.length}

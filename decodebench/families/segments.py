@@ -17,8 +17,8 @@ class Segment:
     prompt: list[int | None]
     options: Options
     language: str | None
-    lengths: dict[str, int]  # as the case's
-    width: int  # of its batch, after which `options` count the new tokens
+    lengths: dict[str, int]  # as in `Case.lengths`
+    width: int  # of its batch's longest prompt, after which `options` count the new tokens
     stretch: Stretch | None = None
     seek: int | None = None  # the window's first frame
     temperature: float = 0.0  # of this attempt at the window
@@ -28,5 +28,5 @@ class Segment:
     own_ids: list[int] | None = None  # from the target's tokenizer, where those are not `prompt`
     own_prompt: OwnPrompt | None = None
     own_text: OwnText | None = None
-    aside: bool = False  # only a plain call came to this window
-    sibling: str = ""  # how its prompt, which is of our making, differs from the item's
+    aside: bool = False  # only a plain call reached this window
+    sibling: str = ""  # for a prompt that we derived from the item's, how it differs

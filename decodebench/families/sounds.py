@@ -1,4 +1,4 @@
-"""Clips as samples in a scratch folder. A file is decoded once however many clips it holds, and none fills memory."""
+"""Clips as samples in a scratch folder. Each file is decoded once, however many clips it has, and streamed."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from ..support import cache
 from .audio import pieces_as_ffmpeg_gives, pieces_of
 
 LONGEST_CLIP_S = 3600
-LONGEST_FILE_S = 10 * LONGEST_CLIP_S  # of which clips are parts
+LONGEST_FILE_S = 10 * LONGEST_CLIP_S  # for a file that clips are cut from
 ROUNDED_S = 0.1  # manifests round their times
 SAMPLE_BYTES = 4
 
@@ -57,6 +57,6 @@ def _decode(audio: Path, rate: int, path: Path, as_ffmpeg: bool) -> None:
 
 
 def digest_of(item: Item) -> str | None:
-    """Of the clip's bytes, and of which part it is. None for a prompt."""
+    """A digest of the clip's file and of which part of it is used. None for a prompt."""
     whole = cache.file_digest(item.audio) if item.audio else None
     return cache.digest(whole, item.part_s) if item.part_s else whole

@@ -23,7 +23,7 @@ class Tokenizer:
 
     @cached_property
     def literal(self) -> Any:
-        """tokenizer.json to the letter, as transformers 4 reads it. From 5 on, a class may rebuild parts of it."""
+        """tokenizer.json exactly as written, as transformers 4 reads it. From 5 on, a class may rebuild parts of it."""
         path = self._checkpoint.folder / "tokenizer.json"
         return tokenizers.Tokenizer.from_file(str(path)) if path.exists() else None
 
@@ -33,7 +33,7 @@ class Tokenizer:
         return list(self.whole(text, add_special_tokens=add_special_tokens).input_ids)
 
     def decode(self, tokens: list[int], skip_special_tokens: bool = False) -> str:
-        """With spaces as they are."""
+        """The text of the tokens, without cleaning up spaces."""
         if self._plain:
             return str(self._plain.decode(tokens, skip_special_tokens=skip_special_tokens))
         return str(
@@ -45,14 +45,14 @@ class Tokenizer:
         return not own.decode([token], skip_special_tokens=True)
 
     def pieces(self, tokens: list[int]) -> list[str | None]:
-        """Each token as the vocabulary spells it, or None if that lacks it."""
+        """Each token's string in the vocabulary, or None for an id that it lacks."""
         if self._plain:
             return [self._plain.id_to_token(token) for token in tokens]
         return list(self.whole.convert_ids_to_tokens(tokens))
 
     @cached_property
     def is_byte_level(self) -> bool:
-        """Whether a piece spells a space as Ġ, as GPT-2's do."""
+        """Whether pieces write a space as Ġ, as GPT-2's do."""
         if self._plain:
             return self._plain.decoder is not None and self._plain.decoder.decode(["aĠb"]) == "a b"
         return bool(self.whole.convert_tokens_to_string(["aĠb"]) == "a b")

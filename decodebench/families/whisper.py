@@ -80,7 +80,7 @@ class Whisper(Family):
         return {"prompt_ids": earlier} if earlier else {}
 
     def long_form(self, generate: dict[str, Any]) -> LongForm | None:
-        """Several results of one clip, or a library told to stop after one window, keep to fixed windows."""
+        """The long-form rules. None without timestamps, with several results, or with force_unique_generate_call."""
         merged = self.checkpoint.generation | generate
         fixed = (merged.get("num_return_sequences") or 1) > 1 or merged.get("force_unique_generate_call")
         if fixed or not self._wants_timestamps(generate):
@@ -183,7 +183,7 @@ class Whisper(Family):
 
     @property
     def _forced_ids(self) -> list[list[Any]]:
-        """Each a position and its token."""
+        """forced_decoder_ids, as [position, token] pairs."""
         generation, config = self.checkpoint.generation, self.checkpoint.config
         return list(generation.get("forced_decoder_ids") or config.get("forced_decoder_ids") or [])
 
@@ -192,7 +192,7 @@ class Whisper(Family):
         return {key: merged[key] for key in ("language", "task") if merged.get(key)}
 
     def _chosen(self, generate: dict[str, Any]) -> dict[str, str]:
-        """The language and task. As in transformers, naming either sets forced_decoder_ids aside."""
+        """The language and task. As in transformers, naming either makes forced_decoder_ids be ignored."""
         return self._named(generate) or self._choices_in(self._forced_ids)
 
     def _choices_in(self, forced_ids: list[list[Any]]) -> dict[str, str]:
@@ -201,7 +201,7 @@ class Whisper(Family):
         return {key: name for key, table in tables.items() for name, token in table.items() if token in tokens}
 
     def _language_token(self, written: str | None) -> str | None:
-        """From a code, a locale or an English name. None leaves the language to the model."""
+        """The token for a language code, locale or English name. None leaves the language to the model."""
         if not written:
             return None
         code = language_code(written)

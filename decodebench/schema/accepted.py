@@ -10,7 +10,7 @@ from .record import Reviewed
 class AcceptedDecode(Reviewed):
     workload: str
     item: str
-    key: str  # of the weights, the input and the options; the names above are for the reader
+    key: str  # a digest of the weights, the input and the options; the names above are for the reader
     text: str
     prefix: list[NonNegativeInt] | None = None
     sequences: list[list[NonNegativeInt]] = Field(min_length=1)
@@ -28,7 +28,7 @@ class AcceptedOutput(Reviewed):
     target: str
     item: str
     text: str
-    weights: str | None = None  # of a sampled output, which need not repeat: these weights are accepted
+    weights: str | None = None  # for a sampled output, which need not repeat, the weights that are accepted
 
 
 class Accepted(Reviewed):

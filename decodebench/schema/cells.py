@@ -33,7 +33,7 @@ class Finding(Record):
     fix: str = ""
     reproduce: str = ""
     follows: int | None = None  # the index, among the cell's findings, of the one that this follows from
-    extent: float | None = None  # how wrong it is, where the item's tokens do not tell; larger is worse
+    extent: float | None = None  # its severity, where the item's tokens do not show that; larger is worse
     output: list[list[int]] | None = None  # the results at fault, where they are not the item's `tokens`
     wording: str | None = None  # the message without the text of its tokens; no longer written
 
@@ -48,7 +48,7 @@ class Finding(Record):
 
 
 class TextErrors(Record):
-    """Against a transcript: characters for languages written without spaces, otherwise words."""
+    """Errors against a transcript, in characters for languages written without spaces, otherwise in words."""
 
     unit: Literal["word", "character"]
     errors: int
@@ -65,7 +65,7 @@ class Regret(Record):
     mean: float
     mean_interval: tuple[float, float] | None = None
     worst: float
-    banned: int = 0  # of the tokens: no score would allow them, so they count against `top1` and have no regret
+    banned: int = 0  # how many tokens the options ban; they count against `top1` and have no regret
 
 
 class TwinFigures(Record):
@@ -81,7 +81,7 @@ class Draws(Record):
     """How much a sampled cell showed of its sampler."""
 
     tokens: int
-    visible_temperature_error: float | None = None  # the least that would have been caught 9 times in 10
+    visible_temperature_error: float | None = None  # the smallest that would be caught 9 times in 10
 
 
 class ItemFacts(Record):
@@ -106,12 +106,12 @@ class ItemFacts(Record):
 
     @property
     def named_language(self) -> str | None:
-        """What an item is known by, since it is the same on every target."""
+        """The language that the suite names, if any. It identifies an item, being the same on every target."""
         return None if self.language_detected else self.language
 
     @property
     def sound(self) -> str | None:
-        """Tells clips apart, whatever their names."""
+        """Identifies a clip by its content, whatever its name."""
         return f"{self.audio_sha256} {self.part_s}" if self.part_s else self.audio_sha256
 
 
@@ -193,12 +193,12 @@ class CellFacts(Record):
     backend: str = ""
     precision: str = "fp32"  # as the suite declares it
     arithmetic: dict[str, str] = {}  # what the runtime said it used, of "compute", "cache" and "activations"
-    judged_at: str | None = None  # the precision whose tolerance held, where that made it coarser than `precision`
+    judged_at: str | None = None  # the precision whose tolerance applied, if `arithmetic` was coarser than `precision`
     settings: dict[str, Any] = {}  # the target's keys, as written
     options: dict[str, Any] | None = (
         None  # the workload's, as written: those of `generate`, and its batch_size and so on
     )
-    in_force: dict[str, InForce] | None = None  # every option that acted
+    in_force: dict[str, InForce] | None = None  # every option that had an effect
     model: ModelInfo | None = None
     inputs_digest: str | None = None  # items and options
     workload_digest: str | None = None  # those and the weights
@@ -246,7 +246,7 @@ class Cell(CellFacts):
     agreement: float | None = None
     logit_error: float | None = None
     regret: Regret | None = None
-    kl_divergence: float | None = None  # of the target's scores from the reference's, a token
+    kl_divergence: float | None = None  # per token, of the target's scores from the reference's
     twin: TwinFigures | None = None
     draws: Draws | None = None
     wer: float | None = None
@@ -254,7 +254,7 @@ class Cell(CellFacts):
     wer_interval: tuple[float, float] | None = None  # at 95% over clips, as is the next
     cer_interval: tuple[float, float] | None = None
     items: list[ItemResult] = []
-    watched: int | None = None  # how many of them were also decoded under watch; None where all had to be
+    watched: int | None = None  # how many items were also traced; None where all had to be
     findings: list[Finding] = []
     checks: dict[str, CheckState] = {}
     notes: list[str] = []
@@ -262,7 +262,7 @@ class Cell(CellFacts):
 
     @property
     def normaliser(self) -> Normaliser | None:
-        """Under which `wer` and `cer` were counted."""
+        """The text normaliser that `wer` and `cer` were computed with."""
         return next((item.text_errors.normaliser for item in self.items if item.text_errors), None)
 
     @property
@@ -271,10 +271,10 @@ class Cell(CellFacts):
 
     @property
     def sampled(self) -> bool:
-        """A sampled cell that was stored without `draws` had no reference."""
+        """Whether the cell sampled. One that was stored without `draws` is recognised by having no reference."""
         return self.draws is not None or self.reference is None
 
     @property
     def state(self) -> str:
-        """The status, with a pass that holds near-ties set apart."""
+        """The status, or "near-tie" for a pass that has near-ties."""
         return "near-tie" if self.status == "pass" and self.findings else self.status

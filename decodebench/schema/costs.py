@@ -4,14 +4,14 @@ from .record import Record
 
 
 class Spread(Record):
-    """Over all timed requests."""
+    """The median and 95th percentile over all timed requests."""
 
     median_s: float
     p95_s: float
 
 
 class Samples(Record):
-    """From one process. Each sample covers all the timed items."""
+    """Timings from one process. Each sample covers all the timed items."""
 
     load_s: float
     total_s: list[float]
@@ -26,7 +26,7 @@ class Samples(Record):
     busy: list[bool] = []  # empty where that was not recorded
     wait: Spread | None = None  # a server's, from a request to its first token
     gap: Spread | None = None  # and between its tokens
-    engine_s: list[float] = []  # the sum of its requests' times by its own clock, if it gives them
+    engine_s: list[float] = []  # the sum of the request times that a server reports, if it does
 
     @property
     def quiet_s(self) -> list[float]:
@@ -45,7 +45,7 @@ class Latency(Record):
     real_time_factor: float | None = None  # seconds of decoding for each second of audio
     tokens_per_s: float | None = None
     first_token_s: float | None = None
-    wait: Spread | None = None  # as the first process's
+    wait: Spread | None = None  # this and the next are the first process's
     gap: Spread | None = None
 
     @property
@@ -55,7 +55,7 @@ class Latency(Record):
 
 
 class Instructions(Record):
-    """Executed by the runtime on an emulated core, in one warm decode of the timed items. They are not time."""
+    """Instructions that the runtime ran on an emulated core in one warm decode of the timed items. Not a time."""
 
     total: int
     per_token: int

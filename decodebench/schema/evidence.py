@@ -16,14 +16,14 @@ Probe = Literal[
     "traced", "reference", "untraced", "alone", "by-ids", "forced", "replayed", "redrawn", "rival", "greedy",
     "without-idle", "set-aside", "checkpoint", "checkpoint-replayed", "searched",
 ]  # fmt: skip
-# Of a whole clip with timestamps. Its first window holds them: the target's traced decode, then its plain calls; the
-# clip without the rest of its batch; and the reference's. "other-windows" are further ones of the reference's, of a
-# clip that is judged by its text.
+# The probes of a whole clip with timestamps, stored on its first window: the target's traced decode, then its plain
+# calls; the clip without the rest of its batch; and the reference's. "other-windows" are further reference decodes
+# of a clip that is judged by its text.
 ClipProbe = Literal["clip", "clip-alone", "clip-reference", "other-windows"]
 
 
 def judged_probe(probes: Container[str]) -> Probe:
-    """Whose first decode stands for a segment: the plain call, or a watched one that adds its steps to it.
+    """The probe whose first decode is judged: the plain call, or a traced one that adds its steps to it.
 
     A watched decode that differs from the plain call is stored as `set-aside`, and not as `traced`.
     """
@@ -31,7 +31,7 @@ def judged_probe(probes: Container[str]) -> Probe:
 
 
 class Tolerance(Record):
-    """How far a target may stray. The defaults are fp32's; precisions.py makes the others."""
+    """How far a target may differ from the reference. The defaults are fp32's; precisions.py makes the others."""
 
     margin: float | None = 0.001  # within which another token is a near-tie; None for int8, which need not be equal
     worst_regret: float = 0.001
@@ -48,38 +48,38 @@ class Tolerance(Record):
 
 
 class Conditions(Record):
-    """What all of a cell's decodes are held to."""
+    """The options and limits that all of a cell's decodes are checked against."""
 
     options: Options
     vocabulary: int
     tolerance: Tolerance = Tolerance()
-    other_options: list[str] = []  # that change tokens, but are not among `options`
+    other_options: list[str] = []  # options that change tokens, but are not among `options`
     uncompared: list[str] = []  # options that ask for output which no check reads
-    idle_options: list[str] = []  # that must not change the tokens
+    idle_options: list[str] = []  # options that must not change the tokens
     lengths: dict[str, int] = {}  # max_length and min_length, where the counts of new tokens come from them
     has_prefix: bool = False  # the prompt is a forced prefix, which some loops generate, as Whisper's is
     language_ids: list[int] = []
     plain_call_omits_eos: bool = False
-    transcribes: bool = True  # the output can be held against an item's transcript
+    transcribes: bool = True  # the output can be compared with an item's transcript
     long_form: LongForm | None = None
-    token_times: bool = False  # are asked for
+    token_times: bool = False  # the workload asks for token timestamps
     recorded: bool = False  # the outputs were made elsewhere, so the rest is what a caller said of them
     by_text: str | None = None  # why only the text of each clip is judged; a segment is then all of its clip
-    blurs_stops: bool = True  # the loop is transformers', whose beams may end on the first EOS id whichever they chose
+    blurs_stops: bool = True  # as in transformers, a beam may show the first EOS id whichever one ended it
     weights: TwinWeights | None = None  # of the target's file
     noise: Noise | None = None  # that `tolerance` was made from
-    ranges: list[Range] = []  # of the ops that fp16 could not hold, or hardly
+    ranges: list[Range] = []  # of the ops that overflow fp16, or nearly do
 
 
 class FeatureFit(Record):
-    """A team's own features of a clip beside the checkpoint's. Errors are mean absolute differences."""
+    """How a team's own features of a clip compare with the checkpoint's. Errors are mean absolute differences."""
 
     problem: str | None = None  # why they could not be used at all
     unseen: str | None = None  # why there are none to compare
     error: float = 0.0
     far_share: float = 0.0  # of the values that are far off
-    left_over: dict[str, float] = {}  # by kind of slip, how much it leaves unexplained, from 0 to about 1
-    sizes: dict[str, float] = {}  # by kind of slip, how large it would be
+    left_over: dict[str, float] = {}  # by kind of mistake, how much it leaves unexplained, from 0 to about 1
+    sizes: dict[str, float] = {}  # by kind of mistake, how large it would be
 
     @property
     def agrees(self) -> bool:
@@ -87,7 +87,7 @@ class FeatureFit(Record):
 
 
 class SegmentEvidence(Record):
-    """Of one prompt, or one window of a clip."""
+    """The evidence for one prompt, or one window of a clip."""
 
     item: str
     window: int
@@ -102,10 +102,10 @@ class SegmentEvidence(Record):
     frames: int | None = None  # of a clip with timestamps, as are the next three
     prompt_ids: list[int] = []  # that the workload gives the clip
     temperature: float = 0.0
-    aside: bool = False  # only a plain call came to this window
-    sibling: str = ""  # how its prompt, which is of our making, differs from the item's
+    aside: bool = False  # only a plain call reached this window
+    sibling: str = ""  # for a prompt that we derived from the item's, how it differs
     front_end: FeatureFit | None = None
-    by_text: str | None = None  # as the conditions', of this clip alone. It comes after any windows that were followed
+    by_text: str | None = None  # as in Conditions, for this clip alone, which comes after any recorded windows
     long_form: LongForm | None = None  # in place of the conditions', where only the long clips have timestamps
     own_prompt: OwnPrompt | None = None  # these two where the target has a tokenizer of its own
     own_text: OwnText | None = None

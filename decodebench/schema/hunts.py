@@ -13,7 +13,7 @@ class Side(Record):
 
     name: str
     sequences: list[list[int]] = []
-    broke: str | None = None  # the rule, in a finding's words
+    broke: str | None = None  # the rule that it broke, in a finding's words
 
 
 class Sign(Record):
@@ -38,7 +38,7 @@ class HuntedFault(Record):
     finding: Finding
     sides: list[Side] = []
     versions: dict[str, str] = {}
-    cases: int = 1  # that showed it
+    cases: int = 1  # how many cases showed it
     shrunk: bool = True
     signs: list[Sign] = []  # the first is the one that its files show
     new: bool = True
@@ -65,14 +65,14 @@ class Covered(Record):
     options: dict[str, int] = {}  # how many judged cases had each
     pairs: dict[str, int] = {}  # the same, by two names with a space between
     triples: int = 0  # how many distinct ones
-    missed: list[str] = []  # options that could be drawn, and met no verdict
+    missed: list[str] = []  # options that could be drawn, but were in no judged case
 
 
 class Hunt(Record):
     format: int = FORMAT
     id: str
     created: datetime
-    suite: str | None = None  # what it is known by; None for the small built-in models
+    suite: str | None = None  # the suite that identifies the hunt; None for the small built-in models
     targets: list[str]
     pins: list[str] = []
     seed: int

@@ -13,7 +13,7 @@ from .traces import SpeechTokens
 Decision = Literal["keep", "retry", "skip"]
 
 FRAMES_A_TIMESTAMP = 2  # the encoder's stride
-TOO_HOT_TO_FOLLOW = 0.5  # a window drawn at this temperature is not given to the next
+TOO_HOT_TO_FOLLOW = 0.5  # a window sampled above this (in transformers, at it too) is not the next one's prompt
 
 
 class LongForm(Record):
@@ -35,7 +35,7 @@ class LongForm(Record):
     no_speech_threshold: float | None = None
     loop: Literal["transformers", "openai-whisper", "faster-whisper", "whisper.cpp"] = "transformers"
     timestamps: bool = True  # other loops than transformers' also run without
-    moved_by: str | None = None  # why the windows lie elsewhere than their timestamps say
+    moved_by: str | None = None  # why the windows are not where their timestamps would put them
 
     @property
     def needs_confidence(self) -> bool:
@@ -44,16 +44,16 @@ class LongForm(Record):
 
     @property
     def keeps_likeliest(self) -> bool:
-        """Of a window's attempts, if all fail. Other loops keep the last."""
+        """Whether the loop keeps a window's likeliest attempt if all fail. Other loops keep the last."""
         return self.loop == "faster-whisper" and len(self.temperatures) > 1
 
     @property
     def pads_with_silence(self) -> bool:
-        """Past a clip's end. The others put zeros there after the logarithm."""
+        """Whether audio past a clip's end is padded with silence. Other loops pad the log-mel features with zeros."""
         return self.loop in ("transformers", "whisper.cpp")
 
     def room_after(self, width: int) -> int:
-        """For new tokens. Other loops than transformers' also take the one that the last position gives."""
+        """How many new tokens fit after `width`. Loops other than transformers' also use the last position's token."""
         return self.context - width + (self.loop != "transformers")
 
     def is_timestamp(self, token: int) -> bool:
@@ -66,12 +66,12 @@ class LongForm(Record):
         return round(frames * self.frame_s, 6)
 
     def earlier_text(self, prefix: list[int | None] | list[int]) -> list[int]:
-        """All that stands before the start token."""
+        """The tokens of a prefix that precede the start token."""
         before = prefix[: prefix.index(self.start_token)] if self.start_token in prefix else []
         return [token for token in before if token is not None]
 
     def split(self, tokens: list[int], seek: int, frames: int) -> tuple[list[SpeechTokens], int]:
-        """The speech that a window of so many frames completes, and how many of them that covers."""
+        """Splits a window's tokens into completed speech. Also returns how many of its `frames` that covers."""
         stamps = list(map(self.is_timestamp, tokens))
         cuts = [at for at in range(1, len(tokens)) if stamps[at - 1] and stamps[at]]
 
@@ -96,7 +96,7 @@ def _exceeds(value: float | None, other: float | None) -> bool:
 
 
 class Seeker:
-    """Where in a clip the next window lies, and what it is told of earlier ones."""
+    """Tracks where in a clip the next window starts, and which earlier text it gets as a prompt."""
 
     def __init__(self, rules: LongForm, frames: int, prompt_ids: list[int]) -> None:
         self._rules, self._frames, self._prompt_ids = rules, frames, prompt_ids
@@ -139,7 +139,7 @@ class Seeker:
         return len(packed) / len(zlib.compress(packed))
 
     def decide(self, tokens: list[int], log_probability: float | None, no_speech: float | None) -> Decision:
-        """`tokens` has its EOS, and `log_probability` is their mean."""
+        """Whether to keep, retry or skip a window. `tokens` includes EOS, and `log_probability` is their mean."""
         rules = self._rules
         unsure = _exceeds(rules.logprob_threshold, log_probability)
         if _exceeds(no_speech, rules.no_speech_threshold) and (unsure or rules.logprob_threshold is None):
@@ -148,11 +148,11 @@ class Seeker:
         return "retry" if unsure or repetitive else "keep"
 
     def confidence(self, mean_log_probability: float, tokens: list[int], ended: bool) -> float:
-        """What the loop holds against logprob_threshold."""
+        """The value that the loop compares with logprob_threshold."""
         return mean_log_probability
 
     def advance(self, tokens: list[int], decision: Decision) -> list[SpeechTokens]:
-        """`tokens` are the window's, without EOS. Returns the speech that is kept of them."""
+        """Moves to the next attempt or window, given this one's tokens without EOS. Returns the speech that is kept."""
         if decision == "retry" and self.can_retry:
             self._attempt += 1
             return []

@@ -8,7 +8,7 @@ from .record import Record
 
 Dialect = bundled.options.Dialect
 Options = bundled.options.Options
-# Those that a workload or a checkpoint can write.
+# The options that a workload or a checkpoint can set.
 OPTION_NAMES = tuple(each.name for each in fields(Options) if each.name != "dialect" and "exclude" not in each.metadata)
 OptionSource = Literal["checkpoint", "runtime", "workload", "settings"]
 

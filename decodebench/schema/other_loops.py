@@ -10,7 +10,7 @@ Text = Callable[[list[int]], str]  # without timestamps and special tokens
 
 
 def seeker_for(rules: LongForm, frames: int, prompt_ids: list[int], text: Text, limit: int) -> Seeker:
-    """`limit` is on a window's new tokens."""
+    """The Seeker for the loop that `rules` names. `limit` is the most new tokens in a window."""
     if rules.loop == "transformers":
         return Seeker(rules, frames, prompt_ids)
     kind = WhisperCppSeeker if rules.loop == "whisper.cpp" else OpenAiSeeker
@@ -28,7 +28,7 @@ class _WithText(Seeker):
 
 
 class OpenAiSeeker(_WithText):
-    """openai-whisper's, and faster-whisper's."""
+    """The loop of openai-whisper and faster-whisper."""
 
     @property
     def earlier_text(self) -> list[int]:
@@ -40,7 +40,7 @@ class OpenAiSeeker(_WithText):
         return len(text) / len(zlib.compress(text))
 
     def confidence(self, mean_log_probability: float, tokens: list[int], ended: bool) -> float:
-        """It counts an EOS, even where the limit came first."""
+        """These loops count an EOS in the mean, even if the length limit was reached first."""
         return mean_log_probability if ended else mean_log_probability * len(tokens) / (len(tokens) + 1)
 
     def advance(self, tokens: list[int], decision: Decision) -> list[SpeechTokens]:
@@ -57,7 +57,7 @@ class OpenAiSeeker(_WithText):
 
 class WhisperCppSeeker(_WithText):
     NEAR_THE_END = 10  # frames
-    SHORT_TAIL = 500  # frames; a last window within these is told no earlier text
+    SHORT_TAIL = 500  # frames; a window that starts this close to the end gets no earlier text
     MOST_TOKENS = 220
 
     @property
@@ -71,7 +71,7 @@ class WhisperCppSeeker(_WithText):
         return self._told(self._history) if self._rules.condition_on_prev_tokens else self._prompt_ids
 
     def through_the_end(self, tokens: list[int]) -> list[int]:
-        """A window stops at the first time that reaches the clip's end."""
+        """The tokens up to the first timestamp that reaches the clip's end, where whisper.cpp stops the window."""
         last = self._frames - self.NEAR_THE_END - self.seek
         ends = (at + 1 for at in self._moves(tokens) if self._rules.frames_to(tokens[at]) >= last)
         return tokens[: next(ends, len(tokens))]
@@ -93,7 +93,7 @@ class WhisperCppSeeker(_WithText):
         return heard
 
     def _take_whole(self, tokens: list[int]) -> list[SpeechTokens]:
-        """Its EOS is told to the next window too. A window that runs to the cap is told to none."""
+        """Advances without timestamps. Tokens and EOS join the next prompt, unless the window ran to MOST_TOKENS."""
         heard, ended = self._speech_in(tokens, self._rules.window_frames), len(tokens) < self._limit
         if ended or self._limit < self.MOST_TOKENS:
             self._history += tokens + [self._rules.start_token - 1] * ended
@@ -102,7 +102,7 @@ class WhisperCppSeeker(_WithText):
         return heard
 
     def _moves(self, tokens: list[int]) -> list[int]:
-        """Where the times after <|0.00|> stand."""
+        """The indices of the timestamps later than <|0.00|>."""
         return [at for at, token in enumerate(tokens) if token > self._rules.first_timestamp]
 
     def _speech_in(self, tokens: list[int], covered: int) -> list[SpeechTokens]:

@@ -24,7 +24,7 @@ def best(trace: Trace, options: Options) -> list[int]:
 
 
 def with_final_eos(trace: Trace, options: Options) -> Trace:
-    """For a call that leaves EOS off, as Whisper's plain generate() does in some releases."""
+    """Restores the final EOS for a call that omits it, as Whisper's plain generate() does in some releases."""
     if trace.baked_limit:
         return trace
     eos = options.eos_token_id[:1]
@@ -33,7 +33,7 @@ def with_final_eos(trace: Trace, options: Options) -> Trace:
 
 
 def same_tokens(plain: Trace, other: Trace, options: Options, omits_eos: bool = False) -> bool:
-    """In every result. A plain call that leaves EOS off still pads its batch, and not always with an EOS id."""
+    """Whether all results match. A plain call that omits EOS still pads its batch, and not always with an EOS id."""
 
     def same(ours: list[int], theirs: list[int]) -> bool:
         found, expected = content(ours, options), content(theirs, options)
@@ -93,14 +93,14 @@ class Tree:
         return [self.rows[path] for path in paths] if all(path in self.rows for path in paths) else None
 
     def totals(self, sequence: list[int], options: Options) -> list[float]:
-        """What a finished sequence may add up to. Some releases return the first EOS id, whichever ended the beam."""
+        """The possible totals of a finished sequence. Some releases return the first EOS id, whichever ended it."""
         ends = options.eos_token_id if sequence[-1] in options.eos_token_id else sequence[-1:]
         found = (candidate for end in ends for candidate in self.candidates.get((*sequence[:-1], end), ()))
         return [candidate.score for candidate in found if candidate.score is not None]
 
 
 def reference_rows(decodes: Mapping[str, list[Trace]], prefix: list[int] | None) -> dict[Tokens, Row]:
-    """The reference's scores after each path of tokens. Of the same prefix only: another language gives others."""
+    """The reference's scores after each path of tokens, for this prefix only, since the language changes them."""
     rows: dict[Tokens, Row] = {}
     for trace in decodes.get("replayed", ()):
         for replay in (each for each in trace.replays if prefix is None or each.prefix == prefix):

@@ -10,6 +10,6 @@ class Record(BaseModel):
 
 
 class Reviewed(Record):
-    """Of a file that users commit and may edit, so that a mistyped key is an error."""
+    """The base for files that users commit and may edit, where a mistyped key is an error."""
 
     model_config = ConfigDict(extra="forbid", strict=True)

@@ -6,11 +6,11 @@ from .record import Record
 
 
 class Drift(Record):
-    """What a cell's ratios against each base multiply to, since the release at which the figure was lowest."""
+    """The product of a cell's ratios against each base, since the release at which the figure was lowest."""
 
     workload: str
     target: str
-    limit: str  # that each ratio was held to
+    limit: str  # the limit that each ratio was checked against
     ratio: float
     since: str
     releases: int
@@ -18,7 +18,7 @@ class Drift(Record):
 
 class SignedOff(Record):
     format: int = 1
-    number: int = 0  # one more than any that the store held. Releases are ordered by it, and not by a clock
+    number: int = 0  # one more than any already in the store. Releases are ordered by it, and not by a clock
     key: str  # of the revision, and of all that its cells ran on
     name: str
     suite: str = ""  # as `SuiteInfo.path`

@@ -1,8 +1,8 @@
-"""From the pieces that a trace holds to text."""
+"""Detokenises the pieces stored in a trace."""
 
 from collections.abc import Iterable, Mapping
 
-# Byte-level BPE spells printable bytes as themselves, and the others, in order, from U+0100 up.
+# Byte-level BPE writes printable bytes as themselves, and the others, in order, from U+0100 up.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _UNPRINTABLE = [byte for byte in range(256) if byte not in _PRINTABLE]
 _BYTES = {chr(byte): byte for byte in _PRINTABLE} | {chr(0x100 + at): byte for at, byte in enumerate(_UNPRINTABLE)}
@@ -20,10 +20,10 @@ def bytes_of(token: int, pieces: Pieces) -> bytes:
 
 
 def spell(tokens: Iterable[int], pieces: Pieces) -> str:
-    """Bytes that make no character are written as \\xe5."""
+    """The text of the tokens. Bytes that form no character are written as \\xe5."""
     return b"".join(bytes_of(token, pieces) for token in tokens).decode(errors="backslashreplace")
 
 
 def with_text(token: int, pieces: Pieces) -> str:
-    """As in 5 ' the'. Without a tokenizer, the id alone."""
+    """A token's id and text, such as 5 ' the'. Without a tokenizer, the id alone."""
     return f"{token} {spell([token], pieces)!r}" if token in pieces else str(token)

@@ -4,8 +4,8 @@ from .record import Record
 
 
 class Made(Record):
-    error: str | None = None  # that it raised
-    unseen: str | None = None  # why the target cannot do this with the checkpoint, so that it was done for it
+    error: str | None = None  # what the target raised
+    unseen: str | None = None  # why the target cannot do this with the checkpoint, so the host did it
 
 
 class OwnPrompt(Made):
@@ -14,8 +14,8 @@ class OwnPrompt(Made):
     ids: list[int] = []
     count: int | None = None  # in place of `ids`, where a server shows no more
     expected: list[int] = []
-    pieces: dict[int, str] = {}  # of both, as byte-level BPE spells them
-    as_the_file_splits: bool = False  # they are what the checkpoint's tokenizer.json gives, read to the letter
+    pieces: dict[int, str] = {}  # of both lists, in byte-level BPE's alphabet
+    as_the_file_splits: bool = False  # `ids` are what the checkpoint's tokenizer.json gives, exactly as written
 
     @property
     def differs(self) -> bool:
@@ -30,5 +30,5 @@ class OwnText(Made):
 
     @property
     def differs(self) -> bool:
-        """Releases differ on purpose in the space that opens a text."""
+        """Ignores surrounding whitespace, since releases differ on purpose in a text's leading space."""
         return self.text.strip() != self.expected.strip()

@@ -61,7 +61,7 @@ class Origin(Record):
     @model_validator(mode="before")
     @classmethod
     def _migrate(cls, stored: Any) -> Any:
-        """An origin stored without `made_nan` has it, if at all, only in the words of its `detail`."""
+        """Infers `made_nan` from the words of `detail`, for an origin that was stored without it."""
         if not isinstance(stored, dict) or "made_nan" in stored:
             return stored
         detail = str(stored.get("detail"))
@@ -73,16 +73,16 @@ class Origin(Record):
 
 
 class Replay(Record):
-    """The reference along one sequence of the target's."""
+    """The reference's replay of one of the target's sequences."""
 
     tokens: list[int]  # through EOS
     prefix: list[int] | None = None
     regrets: list[float | None] = []  # how far each token is from one that could be chosen; None if it is banned
     language_regret: float = 0.0  # of the language that the target detected
-    rows: list[Row] = []  # where the target's own scores can be held against them
+    rows: list[Row] = []  # kept where the target's own scores can be compared with them
     totals: list[float] = []  # beams: the sum of the tokens' scores, for each EOS id that may have ended them
     log_probability: float = 0.0  # sampling, as are the rest
-    information: float = 0.0  # the variance of that, which is what a test of the temperature feeds on
+    information: float = 0.0  # the variance of that, which the test of the temperature uses
     rivals: dict[str, dict[float, float]] = {}  # by way and size, log-likelihood ratios; see backends/rivals.py
     mean_log_probability: float | None = None  # these two where Whisper's thresholds need them
     no_speech: float | None = None
@@ -105,10 +105,10 @@ class Trace(Record):
     scores: list[float | None] | None = None
     prefix: list[int] | None = None
     baked_limit: int | None = None
-    max_length_given: int | None = None  # to the runtime, by the loop around it
-    scores_asked: list[str] = []  # of a library, by the names in its result
+    max_length_given: int | None = None  # the max_length that the surrounding loop passed to the runtime
+    scores_asked: list[str] = []  # the scores requested from a library, by their names in its result
     token_scores: list[list[float | None]] | None = None  # what it returned for each token of each sequence
-    unconfirmed_options: list[str] = []  # that a loop of the target's own may have passed over
+    unconfirmed_options: list[str] = []  # options that the target's own loop may have ignored
     steps: list[Step] = []  # empty where only tokens can be seen
     forced_steps: int = 0  # tokens of Whisper's prefix that were generated rather than fed
     scores_traceable: bool = True
@@ -118,14 +118,14 @@ class Trace(Record):
     bad_output: bool = False  # the `error` is that an application gave neither text nor tokens
     warnings: list[str] = []
     origin: Origin | None = None
-    pieces: dict[int, str] = {}  # every token named above, as the byte-level BPE vocabulary spells it
+    pieces: dict[int, str] = {}  # every token named above, as its byte-level BPE piece
     replays: list[Replay] = []
     rival: tuple[str, float] | None = None  # its name and size, if the reference decoded or replayed as one
     mistake: str | None = None  # the same in words; no longer written
-    calls: list["Trace"] = []  # many plain calls in one file, which then holds nothing else but their `pieces`
+    calls: list["Trace"] = []  # many plain calls in one file, which then contains nothing else but their `pieces`
     text: str = ""  # of the best sequence
     streamed: bool = False  # these four are of a server's reply
-    from_text: bool = False  # it had no ids, so `sequences` are the tokens that spell its text with the least regret
+    from_text: bool = False  # it had no ids, so `sequences` are the tokenisation of its text with the least regret
     prompt_ids: list[int] | None = None
     prompt_tokens: int | None = None
     token_times: list[float] | None = None  # in seconds, for each token of the best sequence
@@ -145,7 +145,7 @@ class Trace(Record):
     @model_validator(mode="before")
     @classmethod
     def _migrate(cls, stored: Any) -> Any:
-        """A rival that was stored as its `mistake`: "num_beams = 2", or "result 3 in first place"."""
+        """Derives `rival` from an older trace's `mistake`, such as "num_beams = 2" or "result 3 in first place"."""
         if not isinstance(stored, dict) or not stored.get("mistake"):
             return stored
         first, second, third, *_ = stored["mistake"].split()

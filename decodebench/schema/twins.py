@@ -22,17 +22,17 @@ class TwinWeights(Record):
 
 
 class Noise(Record):
-    """How far the twin's scores move when it rounds as a sound runtime of the precision might."""
+    """How far the twin's scores move when it rounds as a correct runtime of the precision might."""
 
     steps: int
     gap: float  # the root mean square error in the gap between a step's best token and its next few
     worst: float  # the largest error in the gap between any two of a step's best tokens
-    kl_divergence: float  # a step, as is the next
+    kl_divergence: float  # per step, as is the next
     regret: float  # that such errors are expected to cause
 
 
 class Range(Record):
-    """The largest value that an op came to."""
+    """The largest magnitude that an op reached."""
 
     place: str
     op: str

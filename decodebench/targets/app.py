@@ -23,7 +23,7 @@ ADAPTER = "adapters.application:Application"
 FILLED_IN = ("audio", "language", "model", "artifact")
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish")
 SAFELY = """['sh', '-c', './transcribe "$1"', 'sh', '{audio}']"""
-# What a worker is otherwise started with or without. An application gets these as the user has them.
+# Variables that are overridden or removed for workers. An application gets the user's own values.
 USERS_VARIABLES = ("HF_HUB_OFFLINE", "TORCH_FORCE_WEIGHTS_ONLY_LOAD", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
 FOR_ANY_PYTHON = ("PYTHONPATH", "PYTHONHOME")
 
@@ -56,7 +56,7 @@ class AppKeys(RuntimeKeys):
 
     def _check_command(self, command: list[str]) -> None:
         if any("\0" in each for each in command):
-            raise ValueError("`command` holds a NUL character")
+            raise ValueError("`command` contains a NUL character")
         for name, value in self.settings.items():
             if name in FILLED_IN or not self.names(name):
                 raise ValueError(f"`command` has no place for the setting {name!r}; write {{{name}}} under a free name")
@@ -74,7 +74,7 @@ class AppKeys(RuntimeKeys):
 
     @property
     def own_file(self) -> str | None:
-        """That of `call`, or the program if it is given by its path."""
+        """The file that `call` names, or the program if it is given by its path."""
         if self.call:
             return str(Path(self.cwd, self.call.rpartition(":")[0]))
         program = (self.command or [""])[0]
@@ -99,7 +99,7 @@ class App(OwnCode):
             name = os.path.relpath(file, self.keys.cwd)
             return Obstacle(f"{name} does not exist", "build it, or give its path from the suite file's folder")
         if file and program and not os.access(file, os.X_OK):
-            return Obstacle(f"{program} may not be run", "`chmod +x` it, or put its interpreter before it")
+            return Obstacle(f"{program} is not executable", "`chmod +x` it, or put its interpreter before it")
         if program and not (file or "{" in program or self._has_own_python or shutil.which(program)):
             fix = f"install it, or write ./{program} if it lies beside the suite file"
             return Obstacle(f"{program} is not on PATH", fix, Unavailable)

@@ -23,7 +23,7 @@ from .exports import Exporter
 
 
 def known_precision(name: str) -> str:
-    """Raises ValueError unless some backend has it."""
+    """Returns the name, or raises ValueError if no backend has this precision."""
     known = dict.fromkeys(each for backend in BACKENDS.values() for each in backend.precisions)
     if name not in known:
         raise ValueError(f"there is no {name!r:.80}; {suggest(name, known)}")
@@ -34,7 +34,7 @@ Precision = Annotated[str, AfterValidator(known_precision)]
 
 
 class Keys(Table):
-    """Those that every target takes. Their order is part of a suite's digest, so new ones go last."""
+    """The keys that every target takes. Their order is part of a suite's digest, so new ones go last."""
 
     paths: ClassVar[tuple[str, ...]] = ("requirements", "python", "features")  # the keys that name a file or folder
 
@@ -55,13 +55,13 @@ class Keys(Table):
 
     @property
     def own_files(self) -> list[str]:
-        """That one, and any others of the kind."""
+        """`own_file`, and any other artifact or front end of the team's own."""
         others = (getattr(self, key, None) for key in ("artifact", "encoder_artifact", "features"))
         return list(dict.fromkeys(filter(None, (self.own_file, *others))))
 
     @property
     def computes_in(self) -> Precision:
-        """That whose noise it is allowed."""
+        """The precision whose rounding noise the target is allowed."""
         return self.precision
 
 
@@ -71,7 +71,7 @@ class RuntimeKeys(Keys):
 
 @dataclass(frozen=True)
 class Launch:
-    """What must be started."""
+    """Everything needed to start a target's worker."""
 
     environment: Environment
     adapter: str  # module:Class within backends/, or file.py:Class
@@ -89,11 +89,11 @@ class Launch:
     variables: dict[str, str] = field(default_factory=dict)  # for the worker's environment
     packages: tuple[str, ...] | None = ()  # listed beside the libraries if they are imported; None for every one
     need: Need = field(default_factory=Need)
-    watched: bool = False  # the files that its Python code uses are noted
-    places: tuple[Path, ...] = ()  # where other opens are seen too: the repository, and then what the suite names
+    watched: bool = False  # the files that its Python code opens are recorded
+    places: tuple[Path, ...] = ()  # where non-Python opens are recorded too: the repository, then what the suite names
 
     def places_of_weights(self, inputs: Inputs) -> list[Path]:
-        """The files and folders that it is given, but for the checkpoint's."""
+        """The files and folders that the adapter is given, except the checkpoint's folder."""
         given = [*self.settings.values(), *(self.encoder.settings.values() if self.encoder else ())]
         return [each for each in given if isinstance(each, Path) and each != inputs.case.folder]
 
@@ -119,16 +119,16 @@ class Backend(Registered, ABC):
     keys_type: ClassVar[type[Keys]] = Keys
     precisions: ClassVar[tuple[str, ...]] = FINEST_FIRST
     libraries: ClassVar[tuple[str, ...]] = ()  # the packages that it tests, and that --with may pin
-    from_conda_forge: ClassVar[dict[str, str]] = {}  # those of them that are, each with a spec of its builds
-    variables: ClassVar[tuple[str, ...]] = ()  # how the names begin of those that its runtime reads
-    families: ClassVar[tuple[str, ...] | None] = None  # of models, where it does not take them all
+    from_conda_forge: ClassVar[dict[str, str]] = {}  # those that come from conda-forge, each with a spec of its builds
+    variables: ClassVar[tuple[str, ...]] = ()  # prefixes of the environment variables that its runtime reads
+    families: ClassVar[tuple[str, ...] | None] = None  # the model families that it takes, if not all
     built_in: ClassVar[bool] = True  # its name alone is a target
     by_default: ClassVar[bool] = False  # it runs where a suite names no targets
     exports: ClassVar[bool] = False  # it runs our export, unless it is given a file
     own_code: ClassVar[bool] = False  # it runs the team's code, so all of its requirements are installed
-    takes_options: ClassVar[bool] = True  # otherwise the workload only says what they are
+    takes_options: ClassVar[bool] = True  # if not, the workload's options only describe what the target already does
     serves: ClassVar[bool] = False  # it takes requests, several at a time
-    hunted_settings: ClassVar[tuple[dict[str, Any], ...]] = ()  # that `hunt` tries; none may change what is right
+    hunted_settings: ClassVar[tuple[dict[str, Any], ...]] = ()  # settings that `hunt` tries; none may change the output
     bare_script: ClassVar[str | None] = None  # the template in hunt/templates that makes its call without us
 
     def __init__(self, target: Target) -> None:
@@ -155,11 +155,11 @@ class Backend(Registered, ABC):
         """Installs and exports what is missing."""
 
     def inputs_type(self, family: Family) -> type[Inputs]:
-        """What it is given of a model's items."""
+        """The Inputs class that prepares a model's items for this backend."""
         return Inputs
 
     def adapt(self, case: Case, family: Family) -> Case:
-        """The case as this runtime means it, where that differs by design. `targets/dialects.py` has the means."""
+        """The case adjusted for this runtime's deliberate differences. `targets/dialects.py` has the helpers."""
         return case
 
     def adapt_to_files(self, case: Case, exporter: Exporter) -> Case:
@@ -174,11 +174,11 @@ class Backend(Registered, ABC):
 
     @property
     def blurs_stops(self) -> bool:
-        """Whether its loop is transformers', whose beams may end on the first EOS id whichever they chose."""
+        """Whether a beam may show the first EOS id whichever one ended it, as in transformers' loop."""
         return False
 
     def baked_in(self, batch: list[Segment]) -> str:
-        """Batches that agree in this share a launch."""
+        """A key for what the batch bakes into the model file. Batches with the same key share a launch."""
         return ""
 
     @property
@@ -243,7 +243,7 @@ class Backend(Registered, ABC):
         return
 
     def holds(self, package: str) -> bool:
-        """Whether one of its environments has the package without being asked."""
+        """Whether one of its environments contains the package by default."""
         names = (self.runtime, *self.exporters)
         return package in self.from_conda_forge or any(package in environments.default_pins(name) for name in names)
 
@@ -274,7 +274,7 @@ class Backend(Registered, ABC):
 
     @property
     def pins_of_the_worker(self) -> Pins:
-        """All but those that only its exporters take."""
+        """The target's pins, except those that only its exporters use or that come from conda-forge."""
         exported = {package for name in self.exporters for package in environments.default_pins(name)}
         only_exported = exported - {*environments.default_pins(self.runtime), self.runtime_module.replace("_", "-")}
         pins = self.target.pins
@@ -287,15 +287,15 @@ class Backend(Registered, ABC):
         return environments.ensure(self.runtime, self.runtime_pins(pins), self.target.added, self.needs_cuda_torch)
 
     def runtime_pins(self, pins: Pins) -> Pins:
-        """As the runtime's environment names its packages."""
+        """The pins, under the package names that the runtime's environment uses."""
         return pins
 
     def environment_keys(self) -> list[str]:
-        """They change with any package that the target would run on. Nothing is installed."""
+        """Keys that change with any package that the target would run on. Nothing is installed."""
         pins = self.target.pins
         keys = [environments.key_of(name, pins, self.target.python) for name in self.exporters]
         if own := self.own_interpreter():
-            return [*keys, interpreters.contents_of(own).digest]  # its own key also holds where it lies
+            return [*keys, interpreters.contents_of(own).digest]  # its own key would also depend on its path
         lock = environments.resolve(self.runtime, self.runtime_pins(pins), self.target.added, self.needs_cuda_torch)
         return [*keys, lock.key]
 
@@ -308,7 +308,7 @@ def backend_of(target: Target) -> Backend:
 
 
 def libraries() -> list[str]:
-    """That some backend tests."""
+    """The packages that some backend tests."""
     return list(dict.fromkeys(each for backend in BACKENDS.values() for each in backend.libraries))
 
 

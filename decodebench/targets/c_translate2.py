@@ -48,7 +48,7 @@ class CTranslate2(Backend):
 
     @property
     def loads_in(self) -> Precision:
-        """A processor has no fp16 arithmetic here, so only the file's weights are rounded."""
+        """fp32 for an fp16 file on a CPU: CTranslate2 has no fp16 arithmetic there, so only the weights are rounded."""
         return "fp32" if self.keys.precision == "fp16" and self.device == "cpu" else self.keys.precision
 
     def adapt_to_files(self, case: Case, exporter: Exporter) -> Case:
@@ -76,7 +76,7 @@ class CTranslate2(Backend):
         return Launch(self.environment(), adapter, settings, digests, artifact.versions, bool(keys.artifact))
 
     def _folder(self, exporter: Exporter) -> Path | None:
-        """None if it cannot be made, which `launch` then reports."""
+        """The converted model's folder, or None if it cannot be made, which `launch` then reports."""
         if self.keys.artifact:
             return Path(self.keys.artifact)
         with suppress(CannotMeasure, Unsupported):

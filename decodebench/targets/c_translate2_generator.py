@@ -30,12 +30,12 @@ MAPPED = (
 
 
 def pieces_of(family: Family) -> list[str | None]:
-    """Each id as the checkpoint's tokenizer spells it, which is how CTranslate2 takes tokens."""
+    """The checkpoint's token strings by id, since CTranslate2 takes tokens as strings."""
     return family.tokenizer.pieces(list(range(family.vocabulary))) if family.tokenizer else []
 
 
 class GeneratorCall:
-    """`folder` gives the converted model, or None if it cannot be had. It is asked only where its config matters."""
+    """Adapts a case. `folder()` gives the converted model or None, and is called only if its config is needed."""
 
     def __init__(self, case: Case, family: Family, settings: dict[str, Any], folder: Callable[[], Path | None]) -> None:
         self._case, self._family, self._settings, self._folder = case, family, settings, folder
@@ -103,7 +103,7 @@ class GeneratorCall:
         if not written.keys() & {"max_length", "max_new_tokens"}:
             defaults |= self._limits({"max_length": MAX_LENGTH}, unseen)
         if written.get("do_sample"):
-            defaults["top_k"] = 0  # its own, 1, is how it says not to sample
+            defaults["top_k"] = 0  # its default, 1, would turn sampling off
         if "eos_token_id" not in written and len(ends := self._case.options.eos_token_id) != 1:
             # A folder has one end token. If that is none of the checkpoint's, the folder is at fault.
             own = self._special("eos_token")

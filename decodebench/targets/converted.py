@@ -35,7 +35,7 @@ class ConvertedKeys(ArtifactKeys):
 
 
 def one_file(environment: Environment, adapter: str, keys: ArtifactKeys, made: Artifact | None, suffix: str) -> Launch:
-    """For a model that is one file: the one that was made, or else the team's, by itself or in a folder."""
+    """The launch for a one-file model: the exported file, or else the team's, given directly or in a folder."""
     path = made.folder if made else Path(str(keys.artifact))
     if path.is_dir():
         found = sorted(path.glob(f"*{suffix}"))

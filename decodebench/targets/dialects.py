@@ -1,7 +1,7 @@
-"""A case as a runtime with a loop of its own means it.
+"""Adapts a case to a runtime that has its own decoding loop.
 
 An option that the runtime lacks skips the cell. Where it differs by design, the cell says so, and the reference
-decodes that way too. So the difference raises no alarm, and everything else is held as exactly as ever.
+decodes that way too. So the difference raises no alarm, and everything else is checked as strictly as ever.
 """
 
 from collections.abc import Collection, Mapping
@@ -25,7 +25,7 @@ class Adapting:
     def keep_defaults(self, family: Family, defaults: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
         """For a runtime that reads no generation_config.json: what the workload leaves out is the runtime's default.
 
-        `defaults` are those, and `settings` the target's, both in transformers' words. Call it before any other.
+        `defaults` are the runtime's and `settings` the target's, by transformers' names. Call this method first.
         """
         before, defaults = self.case, {**without_the_checkpoints(family), **defaults}
         case = with_options(before, family, {"runtime": defaults, "settings": settings})
@@ -38,7 +38,7 @@ class Adapting:
 
     @property
     def samples(self) -> bool:
-        """At any temperature that it may fall back to."""
+        """Whether it samples, at its first temperature or at any that it may fall back to."""
         return self.options.do_sample or bool(self.case.long_form and any(self.case.long_form.temperatures))
 
     def refuse(self, what: str, why: str = "") -> None:
@@ -64,7 +64,7 @@ class Adapting:
         self.case = replace(self.case, notes=[*self.case.notes, text])
 
     def fix_option(self, name: str, value: Any, difference: str) -> None:
-        """For one that the runtime always has at this value."""
+        """Sets an option that the runtime always has at `value`. The cell is skipped if the suite asks for another."""
         if getattr(self.options, name) == value:
             return
         if self.case.sources.get(name) in ("workload", "settings"):
@@ -84,7 +84,7 @@ class Adapting:
         self.case = replace(case, options=replace(case.options, **options), starts=starts, adapted=True)
 
     def list_option(self, name: str, entry: InForce | None) -> None:
-        """Among those in force, or with None not."""
+        """Sets an option's entry among those in force, or removes it if `entry` is None."""
         listed = {key: value for key, value in (self.case.in_force | {name: entry}).items() if value}
         self.case = replace(self.case, in_force=dict(sorted(listed.items())))
 

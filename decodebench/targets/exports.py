@@ -56,7 +56,7 @@ class Exporter:
 
     @property
     def model(self) -> dict[str, Any]:
-        """As exporters and adapters take it."""
+        """The family and checkpoint folder, as arguments for exporters and adapters."""
         return {"family": self.family.name, "folder": self.family.checkpoint.folder}
 
     def int8(self, granularity: str) -> dict[str, Any]:
@@ -75,7 +75,7 @@ class Exporter:
         return replace(self, pins={}).make(TO_SAFETENSORS, "safetensors", **self.model).folder / "model.safetensors"
 
     def make(self, export: Export, what: str, source: Artifact | None = None, /, **settings: Any) -> Artifact:
-        """From `source`, or else from the checkpoint."""
+        """Runs an export, or finds it in the cache. Its input is `source`, or else the checkpoint."""
         checkpoint = self.family.checkpoint
         pins = {package: pin for package, pin in self.pins.items() if package not in export.unpinned}
 

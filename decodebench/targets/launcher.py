@@ -15,7 +15,7 @@ from .named_files import named_by
 
 
 class Launcher:
-    """Its `inputs` are the case as the target's runtime means it. Cases of one model may share `launches`."""
+    """Launches a target. Its `inputs` are the case adapted to the runtime. Cases of one model may share `launches`."""
 
     def __init__(
         self,
@@ -32,7 +32,7 @@ class Launcher:
             case = replace(inputs.case, obstacle=f"{self.backend.name} has no {kind} model")
         else:
             case = self.backend.adapt_to_files(inputs.case, self._exporter)
-            if case.obstacle and case is not inputs.case:  # a cell that is skipped differs in nothing
+            if case.obstacle and case is not inputs.case:  # a skipped cell keeps no adaptations
                 case = replace(inputs.case, obstacle=case.obstacle)
         if self.backend.blurs_stops and case.options.num_beams > 1 and len(case.options.eos_token_id) > 1:
             case = replace(case, blurs_stops=True)
@@ -44,7 +44,7 @@ class Launcher:
 
     @property
     def launches(self) -> list[Launch]:
-        """Those made so far."""
+        """The launches made so far."""
         return list(self._made.values())
 
     def raise_any_obstacle(self) -> None:
@@ -73,7 +73,7 @@ class Launcher:
         return self._made[baked]
 
     def _with_watching(self, launch: Launch) -> Launch:
-        """Our own adapters in our own environments load nothing but what the launch names."""
+        """Tracks the files the team's code opens. Our adapters and environments load only what the launch names."""
         if launch.environment.remote or not self.backend.runs_theirs:
             return launch
         target = self.backend.target

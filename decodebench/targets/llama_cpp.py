@@ -54,7 +54,7 @@ class LlamaCppKeys(ArtifactKeys):
 
     @property
     def flags(self) -> dict[str, Any]:
-        """The settings, each under one name however it was spelled."""
+        """The settings under canonical names, whichever alias or dashes were written."""
         plain = {name.lstrip("-").replace("-", "_"): value for name, value in self.settings.items()}
         return {ALIASES.get(name, name): value for name, value in plain.items()}
 
@@ -138,7 +138,7 @@ class LlamaCpp(Serving):
         return f"llama.cpp{pin.specifier or ' *'} cpu_*"
 
     def _server(self) -> tuple[Path, str]:
-        """The program, and its build."""
+        """The path of llama-server, and its build."""
         if self.keys.binary:
             program = Path(self.keys.binary)
             program = program / "llama-server" if program.is_dir() else program
@@ -171,7 +171,7 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _as_flag(name: str, value: Any) -> list[str]:
-    """A name with no dash before it is a long flag. `false` gives its --no- form, and a list repeats it."""
+    """A setting as command-line words. A bare name is a long flag, `false` gives --no-NAME, and a list repeats it."""
     name = name.replace("_", "-")
     flag = name if name.startswith("-") else f"-{name}" if name in ALIASES.keys() - {"temp"} else f"--{name}"
     if isinstance(value, bool):

@@ -13,7 +13,7 @@ _LIKE_A_PATH = re.compile(r"[^\s:{}]*(/[^\s:{}]*|\.[A-Za-z]\w*)")
 
 
 def named_by(target: Target) -> list[Path]:
-    """Absolute paths. Some may not exist, such as an engine that is yet to be built."""
+    """The absolute paths that the suite names for a target. Some may not exist, such as an engine not yet built."""
     keys = target.keys
     paths = [Path(keys[key]) for key in ("artifact", "encoder_artifact", "plugin", "features") if keys.get(key)]
     if keys.get("requirements"):
@@ -31,7 +31,7 @@ def named_by(target: Target) -> list[Path]:
 
 
 def _program_on_path(target: Target) -> list[Path]:
-    """A target's own interpreter comes first on its PATH, and is known by its packages."""
+    """The command's program, if found on PATH. A target's own Python is left out, being known by its packages."""
     program, python = (target.keys["command"] or [""])[0], target.keys["python"]
     if "/" in program or (program.startswith("python") and (python or target.added)):
         return []
@@ -49,7 +49,7 @@ def _strings(value: Any) -> Iterator[str]:
 
 
 def _paths(texts: Iterable[str], starts: list[Path]) -> list[Path]:
-    """Those that exist or are written like paths. "." says where to work, and names nothing."""
+    """The texts that exist as paths or look like them, relative to each of `starts`. "." is left out."""
     written = {os.path.expandvars(os.path.expanduser(text)) for text in texts}  # noqa: PTH111 (never raises)
     paths = {
         os.path.normpath(start / text)
@@ -61,8 +61,8 @@ def _paths(texts: Iterable[str], starts: list[Path]) -> list[Path]:
 
 
 def _with_included(requirements: Path) -> list[Path]:
-    """Planning has read them all, and refused a circle."""
-    if not requirements.is_file():  # the plan holds its pins, and runs without it
+    """A requirements file and all that it includes. Planning has already rejected any cycle."""
+    if not requirements.is_file():  # the plan contains its pins, and runs without it
         return []
     text = requirements.read_text(errors="replace")
     included = re.findall(r"^\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)", text, re.MULTILINE)

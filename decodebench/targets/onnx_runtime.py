@@ -78,7 +78,7 @@ class OnnxRuntime(Backend):
         keys = self.keys
         artifact = Artifact(Path(keys.artifact), {}) if keys.artifact else self._export(exporter)
         if not artifact.folder.is_dir():
-            raise CannotMeasure(f"found the file {keys.artifact}; accepted is the folder that optimum exported")
+            raise CannotMeasure(f"found the file {keys.artifact}; give the folder that optimum exported")
         ours = (artifact.folder / "decoder.onnx").exists()
         adapter = "adapters.onnx_runtime:OnnxRuntime" if ours else "adapters.onnx_runtime:OptimumFolder"
         settings = exporter.model | {"folder": artifact.folder, "provider": self.device, "threads": keys.threads}

@@ -114,7 +114,7 @@ class GenAi(Backend):
         return exporter.make(BUILD, "onnxruntime-genai", **exporter.model, **chosen)
 
     def _defaults(self, exporter: Exporter) -> dict[str, Any]:
-        """The folder's. There are none if it cannot be had, which `launch` then reports."""
+        """The search defaults in the folder's config. Empty if it cannot be made, which `launch` then reports."""
         with suppress(CannotMeasure, Unsupported, OSError, ValueError, KeyError):
             if not self.obstacle():
                 search = json.loads((self._artifact(exporter).folder / CONFIG).read_bytes())["search"]

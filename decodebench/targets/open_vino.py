@@ -34,14 +34,14 @@ class OpenVino(Backend):
 
     @property
     def device(self) -> Literal["cpu"]:
-        """Its accelerators are not NVIDIA's, and share the host's memory."""
+        """Always "cpu": OpenVINO's accelerators are not NVIDIA's, and share the host's memory."""
         return "cpu"
 
     def launch(self, exporter: Exporter, inputs: Inputs, batch: list[Segment]) -> Launch:
         keys = self.keys
         artifact = Artifact(Path(keys.artifact), {}) if keys.artifact else self._export(exporter)
         if not artifact.folder.is_dir():
-            raise CannotMeasure(f"found the file {keys.artifact}; accepted is the folder that holds it")
+            raise CannotMeasure(f"found the file {keys.artifact}; give the folder that contains it")
         settings = exporter.model | {"folder": artifact.folder, "threads": keys.threads, "settings": keys.settings}
         digests, own = artifact.digests | artifact.digests_of(".xml", ".bin"), bool(keys.artifact)
         adapter = "adapters.open_vino:OpenVino"

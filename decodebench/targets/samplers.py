@@ -1,4 +1,4 @@
-"""A case as a server's sampler means it, by that server's own manual."""
+"""Adapts a case to a server's sampler, as that server's manual describes it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from .dialects import Adapting
 
 OF_THE_DIALECT = ("min_p", "presence_penalty", "frequency_penalty", "penalty_window")
 OF_SAMPLING = ("temperature", "top_k", "top_p", "min_p")
-# How the names begin of settings that change the tokens in ways that the reference lacks.
+# Name prefixes of the settings that change the tokens in ways that the reference cannot reproduce.
 UNREPLAYABLE = (
     *("adaptive", "bad_words", "dry_", "dynatemp", "grammar", "guided_", "ignore_eos", "json_schema", "logit_bias"),
     *("max_tokens", "max_completion", "mirostat", "n_predict", "predict", "response_format", "reverse_prompt"),
@@ -27,7 +27,7 @@ WAVES = 2  # of requests in a batch, so that some begin while others are under w
 class Sampler:
     name: str
     fields: dict[str, str]  # the options that it takes, each with its name in a request
-    order: dict[str, bool]  # as a Dialect has it
+    order: dict[str, bool]  # the order of its steps, as Dialect fields
     difference: str  # that order, in words
     defaults: dict[str, Any] | None = None  # None where they cannot be known, so that every option is sent
     window: int = 0  # of its penalties, by default
@@ -52,7 +52,7 @@ LLAMA_CPP = Sampler(
 
 
 def as_served(case: Case, family: Family, sampler: Sampler, settings: Mapping[str, Any]) -> Case:
-    """`settings` are in the server's words. Those that are options rule over the workload's."""
+    """Adapts the case to a server. `settings` use its field names, and those that are options override the workload."""
     given = {name: settings[field] for name, field in sampler.fields.items() if field in settings}
     if problem := _problem(case, family, settings, given):
         return replace(case, obstacle=problem)
@@ -95,7 +95,7 @@ def _problem(case: Case, family: Family, settings: Mapping[str, Any], given: dic
 
 
 def _with_search(given: dict[str, Any]) -> dict[str, Any]:
-    """A server samples at any temperature but 0."""
+    """Adds `do_sample` if a temperature is given: a server samples at any temperature but 0."""
     return given | {"do_sample": given["temperature"] > 0} if "temperature" in given else given
 
 
@@ -122,7 +122,7 @@ def _state_cuts(adapting: Adapting, sampler: Sampler) -> None:
 
 
 def _fields(case: Case, sampler: Sampler, traits: dict[str, Any]) -> dict[str, str]:
-    """What the workload leaves out stays at the server's default, where that is known."""
+    """The options to send, with their field names. The rest stay at the server's defaults, if those are known."""
     if sampler.defaults is None:
         names = {"temperature", "top_p", *(name for name in case.in_force if name != "top_k" or case.options.top_k)}
         names |= {"top_k"} if case.options.top_k else set()

@@ -51,7 +51,7 @@ class ServerKeys(ArtifactKeys):
         if address.scheme not in ("http", "https") or not address.hostname:
             raise ValueError('`url` should be like "http://127.0.0.1:8000/v1"')
         if "@" in address.netloc or address.query:
-            raise ValueError("`url` is stored, so it may hold no password or query; use `api_key_variable`")
+            raise ValueError("`url` is stored, so it must contain no password or query; use `api_key_variable`")
         return self
 
 

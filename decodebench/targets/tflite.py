@@ -69,7 +69,7 @@ class TFLiteKeys(ConvertedKeys):
 
     @property
     def granularity_in_force(self) -> str:
-        """tflite-runtime misreads weights quantised by channel."""
+        """The granularity, by default per tensor on tflite-runtime, which misreads weights quantised by channel."""
         return self.granularity or ("channel" if self.runtime == "litert" else "tensor")
 
     @property
@@ -107,7 +107,7 @@ class TFLite(Backend):
         return [TO_WHOLE_GRAPH.environment]
 
     def holds(self, package: str) -> bool:
-        """The converter has a LiteRT too, which takes no pin."""
+        """A LiteRT pin counts only if LiteRT is the runtime. The converter's own copy takes no pin."""
         return self.runtime == "litert" if package == "ai-edge-litert" else super().holds(package)
 
     def obstacle(self) -> Obstacle | None:
@@ -190,7 +190,7 @@ class TFLite(Backend):
                 f"the weights take {size / 2**30:.1f} GiB, and a whole-generate graph holds 2 at most; "
                 'use graph = "steps"'
             )
-        # A pin that it cannot take spares the rest.
+        # Fail early on a pin that the exporter cannot take, before any other export.
         environments.key_of(TO_WHOLE_GRAPH.environment, exporter.pins, exporter.python)
         artifact = exporter.make(
             TO_WHOLE_GRAPH,

@@ -84,7 +84,7 @@ class TFLiteArm(TFLite):
         return replace(launch, core=self._core if self.emulated else None, encoder=encoder)
 
     def _encoder_on_host(self, launch: Launch) -> Launch | None:
-        """By default under emulation, where it would take minutes."""
+        """A launch for the encoder on the host, or None. The default under emulation, where it would take minutes."""
         usual = "host" if self.emulated else "arm"
         if (self.keys.encoder or usual) == "arm":
             return None

@@ -48,7 +48,7 @@ class WhisperCpp(Backend):
 
     @property
     def _settings(self) -> dict[str, Any]:
-        """With the fields of `greedy` and `beam_search` beside the rest."""
+        """The target's settings, with the tables `greedy` and `beam_search` flattened into them."""
         settings = {} if self.keys.flash_attention is None else {"flash_attn": self.keys.flash_attention}
         for name, value in self.keys.settings.items():
             settings |= value if name in ("greedy", "beam_search") and isinstance(value, dict) else {name: value}

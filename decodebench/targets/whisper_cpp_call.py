@@ -73,7 +73,7 @@ class WhisperCppCall(WhisperCall):
             self.search("lets a window open with text, and speech end when it starts", loose_timestamps=True)
 
     def _translate_the_limit(self) -> None:
-        """It gives one token more than max_tokens. With timestamps it then goes on in a new window."""
+        """Sets max_tokens, which whisper.cpp exceeds by one token. With timestamps it then goes on in a new window."""
         most = self.options.max_new_tokens
         self.keep_to_the_cap()
         if most >= self.most_tokens:
@@ -86,7 +86,7 @@ class WhisperCppCall(WhisperCall):
             self.judge_by_text("with timestamps, max_tokens moves the windows")
 
     def _translate_the_search(self) -> None:
-        """Only a greedy attempt can be replayed. The reference makes no other, since the thresholds are not its own."""
+        """Only greedy attempts can be replayed. The reference makes no others, as whisper.cpp's thresholds differ."""
         temperatures = self.rules.temperatures
         if self.is_written("temperature", "do_sample"):
             step = temperatures[1] - temperatures[0] if len(temperatures) > 1 else 0.0
@@ -104,7 +104,7 @@ class WhisperCppCall(WhisperCall):
             self.judge_by_text("whisper.cpp keeps the best of several draws")
         if self.rules.prompt_in_every_window:
             self.arguments["carry_initial_prompt"] = True
-            self.judge_by_text("the reference cannot be told carry_initial_prompt")
+            self.judge_by_text("the reference cannot reproduce carry_initial_prompt")
         self.change_rules(temperatures=[0.0], logprob_threshold=None, no_speech_threshold=None)
 
     @property

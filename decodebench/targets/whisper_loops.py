@@ -1,4 +1,4 @@
-"""A case as a runtime with OpenAI's Whisper loop decodes it: whole clips, at its own defaults."""
+"""Adapts a case to a runtime with OpenAI's Whisper loop, which decodes whole clips at its own defaults."""
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -26,7 +26,7 @@ def as_option(name: str) -> Reading:
 
 
 def _positive(value: float) -> dict[str, Any]:
-    """For a setting that is read apart from the options."""
+    """Validates a setting that must be positive and maps to no option."""
     if value <= 0:
         raise ValueError(value)
     return {}
@@ -41,9 +41,9 @@ class WhisperCall(Adapting):
     runtime: ClassVar[str]  # as `LongForm.loop` has it
     most_tokens: ClassVar[int] = 224  # in a window
     fixed_widths: ClassVar[bool] = True  # its files do not say how wide the feed-forward layers are
-    first_time: ClassVar[str] = "max_initial_timestamp"  # the setting that says how late that may be
+    first_time: ClassVar[str] = "max_initial_timestamp"  # the setting that caps the first timestamp
     also_mapped: ClassVar[tuple[str, ...]] = ()
-    harmless: ClassVar[tuple[str, ...]] = ()  # settings that do not change what is right to decode
+    harmless: ClassVar[tuple[str, ...]] = ()  # settings that do not change the correct output
     moving: ClassVar[tuple[str, ...]] = ()  # settings that move the windows, and leave each of them replayable
 
     def __init__(self, case: Case, family: Family, settings: Mapping[str, Any]) -> None:
@@ -61,7 +61,7 @@ class WhisperCall(Adapting):
         }
 
     def readings(self) -> dict[str, Reading]:
-        """The settings that the reference can be told."""
+        """The settings that the reference can follow, each with its translation into options."""
         return {
             **{name: as_option(name) for name in ("language", "temperature")},
             self.first_time: _positive,
@@ -81,7 +81,7 @@ class WhisperCall(Adapting):
             self._limit()
             self.translate()
             self._list_other_settings()
-        if self.case.by_text and not self.case.obstacle:  # the reference only has to hear the words
+        if self.case.by_text and not self.case.obstacle:  # only the reference's text is needed
             self.change(num_beams=1, do_sample=False)
             self.change_rules(temperatures=[0.0] if self.rules.temperatures[0] else self.rules.temperatures)
         return replace(self.case, call=self.arguments)
@@ -90,7 +90,7 @@ class WhisperCall(Adapting):
         return any(self.case.sources.get(option) == "workload" for option in options)
 
     def pass_on(self, **arguments: str) -> None:
-        """Each argument gets the value of the option that is named for it, if the workload writes that."""
+        """For each argument="option", passes the option's value as that argument, if the workload sets the option."""
         self.arguments |= {own: self.case.generate[name] for own, name in arguments.items() if self.is_written(name)}
 
     @property
@@ -108,7 +108,7 @@ class WhisperCall(Adapting):
         self.list_option("suppress_tokens", InForce(value=every, source=source))
 
     def list_setting(self, name: str, usual: Any) -> None:
-        """One that acts, though transformers has no word for it. `usual` is the runtime's default, if it has one."""
+        """Lists a setting in force that has no transformers option. `usual` is the runtime's default, if it has one."""
         written = name in self.settings
         entry = InForce(value=self.settings.get(name, usual), source="settings" if written else "runtime")
         self.list_option(name, None if entry.value is None else entry)
@@ -120,13 +120,13 @@ class WhisperCall(Adapting):
         elif self.fixed_widths and {config["encoder_ffn_dim"], config["decoder_ffn_dim"]} != {4 * config["d_model"]}:
             self.refuse("this model", "its feed-forward layers are always four times as wide as the model")
         elif not family.has_tokenizer:
-            self.refuse("this model", "its bans are spelled as text, and the checkpoint has no tokenizer")
+            self.refuse("this model", "its bans are defined as text, and the checkpoint has no tokenizer")
         for name in ("num_return_sequences", "force_unique_generate_call"):
             if name in generate and name in self.case.in_force:
                 self.refuse(name)
 
     def _read_settings(self) -> dict[str, dict[str, Any]]:
-        """The options that each stands for, of those that can be interpreted."""
+        """Maps each setting that can be interpreted to the options that it stands for."""
         read, readings = {}, self.readings()
         for name in (name for name in self.settings if name in readings):
             with suppress(TypeError, ValueError):
@@ -135,7 +135,7 @@ class WhisperCall(Adapting):
         return read
 
     def _plan(self, told: dict[str, Any]) -> None:
-        """The loop runs with timestamps or without, so the case is planned with them, and they are then taken out."""
+        """Plans the case with timestamps, then removes them if unwanted, since these loops also run without."""
         defaults, case = self.defaults(), self.case
         asked = {key: value for key, value in case.generate.items() if self.is_written(key)} | told
         if "do_sample" in asked:  # which says that there is no fallback
@@ -180,7 +180,7 @@ class WhisperCall(Adapting):
             self.refuse("top_k", "it draws from all tokens")
 
     def _limit(self) -> None:
-        """One count for every window. The room that earlier text leaves is worked out for each."""
+        """Sets one max_new_tokens for all windows. The room that earlier text leaves is worked out for each."""
         most = self.case.generate.get("max_new_tokens")
         if most is None:
             most = min(start.options.max_new_tokens for start in self.case.starts.values())
@@ -188,21 +188,21 @@ class WhisperCall(Adapting):
         self.case = replace(self.case, lengths={})
 
     def keep_to_the_cap(self) -> None:
-        """For a runtime whose cap no argument lifts."""
+        """Lowers max_new_tokens to the runtime's cap, for a runtime where no argument raises that."""
         if self.options.max_new_tokens > self.most_tokens:
             self.change(max_new_tokens=self.most_tokens)
             self.list_option("max_length", None)
             self.list_option("max_new_tokens", InForce(value=self.most_tokens, source="runtime"))
 
     def _list_other_settings(self) -> None:
-        """A setting that is false or empty is taken to be off."""
+        """Lists the remaining settings. Unless false, each moves the windows or leaves only the text to be judged."""
         known = (*self._read, *self.harmless)
         others = {name: value for name, value in self.settings.items() if name not in known}
         for name, value in others.items():
             self.list_option(name, InForce(value=value, source="settings"))
         acting = [name for name, value in others.items() if value is not False]
         if unreplayable := [name for name in acting if name not in self.moving]:
-            self.judge_by_text(f"the reference cannot be told {', '.join(unreplayable)}")
+            self.judge_by_text(f"the reference cannot reproduce {', '.join(unreplayable)}")
         elif acting:
             self.change_rules(moved_by=f"the windows are moved by {', '.join(acting)}")
 
@@ -253,6 +253,6 @@ class OpenAiCall(WhisperCall):
             )
 
     def _banned(self, written: str | list[int]) -> dict[str, Any]:
-        """−1 stands for the tokens that are not speech."""
+        """Translates the setting suppress_tokens, in which −1 stands for the non-speech tokens."""
         ids = [int(each) for each in (filter(None, written.split(",")) if isinstance(written, str) else written)]
         return {"suppress_tokens": sorted({*ids, *(tokens.not_speech(self.family) if -1 in ids else ())} - {-1})}

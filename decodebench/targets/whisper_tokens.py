@@ -4,7 +4,7 @@ from ..families.base import Family
 
 SPACE, TIMESTAMPS = 220, 1501
 CONTROL_TOKENS = 5  # translate, transcribe, startoflm, startofprev and nospeech, which precede notimestamps
-# What OpenAI bans, so that no speaker's tag or note on a sound is written.
+# The symbols that OpenAI bans, so that speaker tags and sound annotations are not transcribed.
 SYMBOLS = (
     *'"#()*+/:;<=>@[\\]^_`{|}~「」『』',
     *("<<", ">>", "<<<", ">>>", "--", "---", "-(", "-[", "('", '("', "((", "))", "(((", ")))"),
@@ -44,7 +44,7 @@ def prompt(family: Family, text: str) -> list[int]:
 
 
 def not_speech(family: Family, split_notes: bool = True) -> list[int]:
-    """Each symbol that is one token, with a space before it or not. A note that takes several gives its first."""
+    """The ids of one-token symbols, with or without a leading space. `split_notes` adds a longer note's first."""
     banned = {_ids(family, " -")[0], _ids(family, " '")[0]}
     for symbol in (*SYMBOLS, *NOTES):
         spellings = (_ids(family, space + symbol) for space in ("", " "))
