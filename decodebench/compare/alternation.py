@@ -1,4 +1,4 @@
-"""Times the two sides of some cells in turn, in fresh processes, until each cell has its answer."""
+"""Paired timing: interleaves the base and the head of some cells, in fresh processes, until each has a verdict."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ class Runnable(Protocol):
     def batches(self) -> int: ...
 
     def start(self) -> Sample:
-        """Loads the model unless it is loaded, and warms it up. Gives the time that loading took."""
+        """Loads the model if needed and warms it up. Returns the load time and the peak memory."""
 
     def decode(self, batch: int) -> Sample: ...
 
@@ -37,7 +37,7 @@ class Runnable(Protocol):
 
 @dataclass
 class Contest:
-    """One cell's two sides, and what timing them has given so far."""
+    """The paired timing of one cell: its two sides, and the pairs of processes timed so far."""
 
     sides: dict[Which, Runnable]
     is_settled: Callable[[list[TimedPair]], bool]
@@ -50,10 +50,10 @@ class Contest:
 
 
 def run_contests(contests: Sequence[Contest], budget_s: float, now: Clock) -> None:
-    """They share their workers, so each start serves them all. A round that has begun is finished."""
+    """Times cells that share workers, in rounds, for `budget_s` a cell. A round that has begun is finished."""
     deadline = now() + budget_s * len(contests)
     while (left := [each for each in contests if each.is_open]) and now() < deadline:
-        # The process that starts first is measurably slower, so the sides take turns at it.
+        # The process that starts first is measurably slower, so the sides alternate in starting first.
         order: tuple[Which, Which] = ("head", "base") if len(left[0].pairs) % 2 else ("base", "head")
         try:
             _round(left, order, now)
@@ -68,7 +68,7 @@ def _round(contests: list[Contest], order: tuple[Which, Which], now: Clock) -> N
         try:
             began = now()
             loads = {side: contest.sides[side].start() for side in order}
-            # Processes differ, and so do one process's samples: spend as long on samples as on starts.
+            # Times vary both between processes and within one, so spend as long on sampling as on starting.
             starting_s = starting_s or now() - began
             passes = _passes(contest.sides, order, starting_s / len(contests), now)
             contest.pairs.append(_pair(order[0], loads, passes))
@@ -79,7 +79,7 @@ def _round(contests: list[Contest], order: tuple[Which, Which], now: Clock) -> N
 def _passes(
     sides: dict[Which, Runnable], order: tuple[Which, Which], seconds: float, now: Clock
 ) -> dict[Which, list[Sample]]:
-    """Each over all the items. One side decodes at a time, in the order ABBA, so that a change of load meets both."""
+    """One sample per pass over all the items. Sides decode one at a time, in ABBA order, so load affects both."""
     passes: dict[Which, list[Sample]] = {side: [] for side in order}
     began = now()
     for count in range(1, MOST_PASSES + 1):

@@ -1,4 +1,4 @@
-"""The checks that the base could make and the head cannot."""
+"""Finds the checks that were observable on the base and are not on the head."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ def lost_checks(base: Sequence[Sighting], head: Sequence[Sighting]) -> list[str]
 
 
 def _fullest(side: Sequence[Sighting]) -> list[Cell]:
-    """A run of one item has nothing to say of the checks that need the others."""
+    """The measured cells with the most items, since some checks cannot run on a single item."""
     cells = [each.cell for each in side if each.measured]
     most = max((len(cell.items) for cell in cells), default=0)
     return [cell for cell in cells if len(cell.items) == most]
@@ -26,7 +26,7 @@ def _observed(cell: Cell) -> list[str]:
 
 
 def _applies(check: str, base: Cell, head: Cell) -> bool:
-    """A check that the head does not list may be retired, cut off by a crash, or meant for other options."""
+    """Whether the head should have run the check. It may be retired, cut off by a crash, or for other options."""
     if check in head.checks:
         return True
     if check not in CHECKS or any(ends_decoding(finding.kind) for finding in head.findings):

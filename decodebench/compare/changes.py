@@ -10,7 +10,7 @@ from ..schema import Record
 
 SMALLEST_CHANGE = 0.05
 SHORTEST_LEVEL = 2  # a lone point in a noisy series is an outlier
-FEWEST_NOISY = 2 * SHORTEST_LEVEL  # points, for a change to show
+FEWEST_NOISY = 2 * SHORTEST_LEVEL  # the fewest points in which a change can show
 SHORTEST_DRIFT = 8
 DRIFT_CONFIDENCE = 0.999
 MOST_FITTED = 400  # points; Theil and Sen's fit is quadratic
@@ -64,7 +64,7 @@ def find_changes(
 
 
 def find_count_changes(values: Sequence[float | None], most: float) -> list[Change]:
-    """In a series that all but repeats, such as instructions: moves beyond the ratio `most`, at once or by degrees."""
+    """Steps and drifts beyond the ratio `most` in a nearly noiseless series, such as instruction counts."""
     points = [(at, value) for at, value in enumerate(values) if value is not None and isfinite(value)]
     changes = []
     level = 0  # the point at which the present level began
@@ -87,7 +87,7 @@ def _levels(points: Series) -> list[Series]:
 
 
 def _stretches(levels: list[Series]) -> list[Series]:
-    """asv fits a slope with a staircase, so neighbours are joined where one line fits them about as well as two."""
+    """Joins neighbouring levels where one line fits about as well as two, since asv fits a slope as steps."""
     stretches = levels[:1]
     for level in levels[1:]:
         joined = stretches[-1] + level

@@ -1,4 +1,4 @@
-"""What is not the same around two cells: the first places to look for a cause."""
+"""How two cells' versions, weights, inputs and settings differ: the first places to look for a cause."""
 
 import json
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ Facts = Mapping[str, str | None]
 def differences(base: Sighting, head: Sighting) -> list[Difference]:
     before, after = _facts(base), _facts(head)
     found = [each for aspect in before for each in _between(aspect, before[aspect], after[aspect])]
-    if base.cell.options is not None and head.cell.options is not None:  # older runs hold none
+    if base.cell.options is not None and head.cell.options is not None:  # older runs record none
         found += _between("option", _options(base.cell), _options(head.cell))
     return found + _items(base.cell, head.cell)
 
@@ -50,7 +50,7 @@ def _items(base: Cell, head: Cell) -> list[Difference]:
 
 
 def _title(item: ItemResult) -> str:
-    """A clip may keep its name while its audio or language changes."""
+    """An item's display name. A clip's includes its language and audio hash, which can change under one name."""
     if item.audio_sha256 is None:
         return _quoted(item.prompt_text) if item.prompt_text else item.id
     return f"{item.id} ({item.named_language or 'any language'}, {_short(item.audio_sha256)})"
@@ -63,7 +63,7 @@ def _quoted(text: str | None) -> str:
 def _facts(side: Sighting) -> dict[Aspect, Facts]:
     cell, machine = side.cell, side.machine
     model, reference, placement = cell.model, cell.reference, cell.placement
-    # The worker's versions cover the exporter's where both import a package.
+    # The worker's version overrides the exporter's where both import a package, so list the exporter's separately.
     covered = {name: version for name, version in cell.exporter_versions.items() if cell.versions.get(name) != version}
     packages = ", ".join(map(" ".join, sorted(reference.versions.items()))) if reference else ""
     judged_at = {"judged at": cell.judged_at} if cell.judged_at else {}

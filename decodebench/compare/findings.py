@@ -16,7 +16,7 @@ def is_within(extent: float, seen: float) -> bool:
 
 
 def sort_findings(base: Sequence[Sighting], head: Sequence[Sighting]) -> dict[str, list[Finding]]:
-    """A finding in any of a side's runs counts, so a later pass hides nothing."""
+    """Failing findings by category. One in any of a side's runs counts, so a later pass hides nothing."""
     before, after = _by_place(base), _by_place(head)
     result: dict[str, list[Finding]] = {"new": [], "persisting": [], "fixed": [], "unverified": []}
     for place, (finding, _) in after.items():
@@ -31,10 +31,10 @@ def sort_findings(base: Sequence[Sighting], head: Sequence[Sighting]) -> dict[st
 
 
 def _extents(side: Sequence[Sighting]) -> dict[FindingKey, float]:
-    """The largest that any run saw."""
+    """The largest extent that any of the side's runs saw for each finding."""
     extents: dict[FindingKey, float] = {}
     for place, finding, cell in _failures(side):
-        if finding.extent is not None or cell.evidence:  # cells that keep no evidence are from before extents
+        if finding.extent is not None or cell.evidence:  # cells without evidence predate extents
             extents[place] = max(extents.get(place, 0.0), finding.extent or 0.0)
     return extents
 
@@ -42,7 +42,7 @@ def _extents(side: Sequence[Sighting]) -> dict[FindingKey, float]:
 def _by_place(side: Sequence[Sighting]) -> dict[FindingKey, tuple[Finding, Cell]]:
     found: dict[FindingKey, tuple[Finding, Cell]] = {}
     for place, finding, cell in _failures(side):
-        # `follows` is an index into its own cell's findings, and would point astray here.
+        # `follows` is an index into its own cell's findings, and would point at the wrong one here.
         found.setdefault(place, (finding.model_copy(update={"follows": None}), cell))
     return found
 
@@ -63,7 +63,7 @@ def _would_show(head: Cell, finding: Finding, base: Cell) -> bool:
     if {item_key(item) for item in items} != wanted:
         return False
     if finding.kind == "token-mismatch" and base.checks.get("reference") == "failed":
-        # Another item may have failed the check, and so covered up that this one had no reference.
+        # The check's status may come from another item, hiding that this one had no reference.
         compared = {item_key(item) for item in base.items if item.reference_tokens is not None}
         if any(item.reference_tokens is None and item_key(item) in compared for item in items):
             return False

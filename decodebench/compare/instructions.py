@@ -1,4 +1,4 @@
-"""Instructions on an emulated core. They have no noise and belong to no machine, but hold only for like work."""
+"""Compares instruction counts from an emulated core. They are noiseless and portable, but need the same work."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -14,7 +14,7 @@ SYSTEM_SHIFT = 0.002  # twice what another emulator, Python or C library was see
 def instruction_change(
     base: Sequence[Sighting], head: Sequence[Sighting], limit: float = MOST_INSTRUCTIONS
 ) -> InstructionChange | None:
-    """Of the runs that counted, the pair that shows the head worst. `limit` is the highest ratio that passes."""
+    """The change in instructions, from the pair of runs worst for the head. `limit` is the highest passing ratio."""
     before, after = ([each.cell for each in side if each.measured] for side in (base, head))
     olds, news = ([(cell, cell.instructions) for cell in side if cell.instructions] for side in (before, after))
     if not (before and after and (olds or news)):
@@ -34,9 +34,9 @@ def instruction_change(
 
 
 def obstacle(base: Cell, old: Instructions, head: Cell, new: Instructions) -> str | None:
-    """Why two counts say nothing of each other."""
+    """Why two counts cannot be compared, or None if they can."""
     if old.core != new.core:
-        return f"counted on unlike cores, {old.core} and {new.core}"
+        return f"counted on different cores, {old.core} and {new.core}"
     if (base.inputs_digest, old.items) != (head.inputs_digest, new.items):
         return "the sides counted different inputs or options"
     if min(old.total, new.total) <= 0:
@@ -91,7 +91,7 @@ def _verdict(ratio: float, limit: float) -> InstructionVerdict:
 
 
 def _estimated_ratio(old: Instructions, new: Instructions) -> float:
-    """Against what the base would have taken for the head's tokens. An item's first token comes from its prefill."""
+    """The head's count over the base's, scaled to the head's tokens. An item's first token is part of prefill."""
     base_steps, head_steps = old.tokens - old.items, new.tokens - new.items
     if old.steps and base_steps > 0 and head_steps > 0:
         return new.total / (old.total + old.steps * (head_steps / base_steps - 1))

@@ -1,4 +1,4 @@
-"""The options in force in two cells of one workload, where they differ. A runtime's defaults need not be another's."""
+"""Finds the effective options that differ between two cells of a workload, as runtimes' defaults can."""
 
 import json
 from typing import Any
@@ -11,17 +11,17 @@ SOURCES = {
     "workload": "the workload's",
     "settings": "the target's settings",
 }
-IMPLIED = {"task": "transcribe"}  # where it is not listed
-MOST_LISTED = 8  # of a list's values
+IMPLIED = {"task": "transcribe"}  # the value of an option that is not listed
+MOST_LISTED = 8  # a longer list is shown as a count
 
 
 class OptionDifference(Record):
     name: str
-    sides: tuple[InForce | None, InForce | None]  # None where it does not act
+    sides: tuple[InForce | None, InForce | None]  # None where the option has no effect
 
 
 def option_differences(first: Cell, second: Cell) -> list[OptionDifference]:
-    """None are known where a cell was not measured, or was stored without its options in force."""
+    """The options that differ. Empty if a cell was not measured, or was stored without its effective options."""
     if first.in_force is None or second.in_force is None or not (first.items and second.items):
         return []
     names = sorted({*first.in_force, *second.in_force})
@@ -36,13 +36,13 @@ def option_differences(first: Cell, second: Cell) -> list[OptionDifference]:
 def _meaning(name: str, option: InForce | None) -> Any:
     if option is None:
         return IMPLIED.get(name)
-    if name.endswith(("suppress_tokens", "eos_token_id")):  # sets, of which one member may stand alone
+    if name.endswith(("suppress_tokens", "eos_token_id")):  # order is irrelevant, and a single id needs no list
         return set(option.value) if isinstance(option.value, list) else {option.value}
     return option.value
 
 
 def spelled_value(option: InForce) -> str:
-    """As a suite would write it. A long list is only counted."""
+    """The option's value as a suite would write it, or only the length of a long list."""
     if isinstance(option.value, list) and len(option.value) > MOST_LISTED:
         return f"{len(option.value)} values"
     return json.dumps(option.value, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""The outputs that differ from the base's, where neither rounding nor a transcript accounts for it."""
+"""Finds outputs that differ from the base's by more than rounding, for items with no transcript to judge them."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ def changed_outputs(base: Sequence[Sighting], head: Sequence[Sighting]) -> list[
     changed = []
     for now in (item for item in new.cell.items if not item.text_errors):
         was, text = before.get(item_key(now)), _shown(now.text, now.tokens)
-        # A new item has nothing to differ from. With a new checkpoint it may be all that there is to look at.
+        # A new item has no base output. Report it only if the checkpoint changed: it may be the only output to review.
         if was is None and not is_retrained:
             continue
         if was and (_shown(was.text, was.tokens) == text or _is_explained(old.cell, was, new.cell, now)):
@@ -44,7 +44,7 @@ def _shown(text: str | None, tokens: list[int] | None) -> str:
 
 
 def _is_explained(base: Cell, was: ItemResult, head: Cell, now: ItemResult) -> bool:
-    """By chance, if it samples the same weights. Else by rounding: it follows a reference that has not changed."""
+    """Whether a difference is due to sampling from the same weights, or to rounding around an unchanged reference."""
     if _samples(head) and _samples(base):
         return _checkpoint(base) == _checkpoint(head)
     same_tokens = was.reference_tokens is not None and was.reference_tokens == now.reference_tokens
@@ -64,7 +64,7 @@ def _samples(cell: Cell) -> bool:
 
 
 def _checkpoint(cell: Cell) -> str:
-    """Its weights with its tokenizer and chat template."""
+    """A digest of the cell's weights, tokenizer and chat template."""
     files = cell.footprint.checkpoint.files if cell.footprint else {}
     settings = sorted(digest for name, digest in files.items() if name.endswith(SETTINGS))
     return cache.digest(cell.model and cell.model.digest, settings)

@@ -37,7 +37,7 @@ class PairedErrors:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Of the rise: Student's, with each clip as one observation."""
+        """Student's 95% interval of the rise, with each clip as one observation."""
         if len(self.clips) < 2:
             return None
         reach = self._error and self._error * t_quantile(len(self.clips) - 1, TAIL)
@@ -54,11 +54,11 @@ class PairedErrors:
         return low > margin + ROUNDING
 
     def clips_needed(self, margin: float) -> int | None:
-        """About how many clips like these would make an excess sure. None unless there is one in doubt."""
+        """About how many such clips would confirm a rise beyond `margin`. None if there is no such rise in doubt."""
         if not self.exceeds(margin) or self.surely_exceeds(margin):
             return None
         count = len(self.clips)
-        # The two more make up for Student's wider reach.
+        # Two more, because Student's interval is wider than the normal one.
         return max(count, ceil(count * (NORMAL_REACH * self._error / (self.rise - margin)) ** 2)) + 2
 
     @property
@@ -67,12 +67,12 @@ class PairedErrors:
 
     @property
     def _counting_error(self) -> float:
-        """The rise's standard error if each word changed by itself."""
+        """The rise's standard error if words changed independently of each other."""
         return sqrt(sum(abs(clip.after - clip.before) for clip in self.clips)) / self._length
 
     @property
     def _error(self) -> float:
-        """The rise's standard error over clips. Those that happen to change alike must not shrink it to nothing."""
+        """The rise's standard error over clips, with a floor in case all clips happen to change alike."""
         count, rise = len(self.clips), self.rise
         spread = hypot(*(clip.after - clip.before - rise * clip.length for clip in self.clips))
         return max(spread * sqrt(count / max(1, count - 1)) / self._length, self._counting_error)

@@ -1,4 +1,4 @@
-"""Errors in the output, and counts of work. Neither has any noise."""
+"""Compares error rates and counts of forward calls. Neither has timing noise."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ RATES: dict[str, ErrorRate] = {"word": "wer", "character": "cer"}
 
 
 def qualities(base: Sequence[Sighting], head: Sequence[Sighting]) -> list[Quality]:
-    """Whatever the weights: every backend agrees with a bad checkpoint, and only the transcripts do not."""
+    """Both sides' error rates, even if their weights differ: only transcripts can expose a bad checkpoint."""
     before, after = decoded(base), decoded(head)
     found = [_transcript_quality(RATES[unit], errors) for unit, errors in paired_clips(before, after).items()]
     old, new = _token_errors(before), _token_errors(after)
@@ -50,7 +50,7 @@ def paired_clips(base: Iterable[ItemResult], head: Iterable[ItemResult]) -> dict
 
 
 def _scored_like(old: ItemResult, new: ItemResult) -> ItemResult:
-    """Against the head's transcript, so that correcting one neither hides a loss nor looks like one."""
+    """Scores a base item against the head's transcript, so that editing one neither hides nor fakes a loss."""
     if (old.transcript, old.named_language) == (new.transcript, new.named_language):
         return rescored_item(old)
     return scored_against(old, new.transcript, new.named_language)
@@ -97,7 +97,7 @@ def _token_errors(items: Iterable[ItemResult]) -> dict[str, tuple[int, int]]:
 
 
 def forward_calls(base: Sequence[Sighting], head: Sequence[Sighting]) -> ForwardCalls | None:
-    """Of the runs that counted calls on the same items, the pair that shows the head worst."""
+    """Both sides' forward calls on the same items, from the pair of runs worst for the head."""
     counts = []
     for before, after in product(base, head):
         old, new = before.cell.latency, after.cell.latency

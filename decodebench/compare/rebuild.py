@@ -39,7 +39,7 @@ WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 
 @dataclass(frozen=True)
 class _Source:
-    """Where a side's suite and files are to be had."""
+    """A side's suite, and the worktree that contains its files unless the checkout does."""
 
     suite: Suite
     worktree: Worktree | None = None
@@ -55,7 +55,7 @@ class _Work:
 
 @contextmanager
 def rebuilder_for(store: Store, suite: Suite | None = None, as_it_is: bool = False) -> Iterator["Rebuilder"]:
-    """`suite` is the checkout's, if the caller has it. With `as_it_is` it stands for both sides, whatever git says."""
+    """Yields a Rebuilder. `suite` is the checkout's, if known; `as_it_is` uses it for both sides, ignoring git."""
     with ExitStack() as stack:
         environments.look_again()
         yield Rebuilder(store, stack, suite, as_it_is)
@@ -76,7 +76,7 @@ class Rebuilder:
         return self._rebuilt("base", base, self._source(base), work), self._rebuilt("head", head, source, work)
 
     def _source(self, side: Sighting) -> _Source:
-        """The first place that has the files which ran."""
+        """The first source, of the checkout and the run's commit, whose files match those that ran."""
         problems = []
         for find in self._places(side.run):
             try:
@@ -114,7 +114,7 @@ class Rebuilder:
         return [in_its_commit, in_the_checkout] if run.revision.uncommitted else [in_its_commit]
 
     def _require_same_files(self, suite: Suite, cell: Cell) -> None:
-        """Apart from the checkpoint, which `_rebuilt` checks, and the accepted file, which costs no time."""
+        """Raises if a file changed, but for the checkpoint (see `_rebuilt`) and the accepted file (not timed)."""
         if cell.workload not in suite.workloads:
             raise CannotMeasure(f"{suite.file.name} no longer has the workload {cell.workload}")
         if (footprint := cell.footprint) is None:
@@ -125,14 +125,14 @@ class Rebuilder:
         theirs = [name for name in (*footprint.opened, *footprint.absent) if not matches(Path(name).name, WEIGHTS)]
         changed = (name for name in AtHand(Tree(suite.file.parent)).changes(footprint) if not matches(name, ignored))
         if names := [name for name in changed if name in theirs or not matches(name, checkpoint)]:
-            raise CannotMeasure(f"it ran on another {listed(names)}, which git does not hold")
+            raise CannotMeasure(f"it ran on another {listed(names)}, which is not in git")
 
     def _rebuilt(self, which: str, side: Sighting, source: _Source, work: _Work) -> Rebuilt:
         cell, suite = side.cell, _in_its_interpreter(source.suite, side.run)
         family = _family(suite, cell)
         other_weights = bool(cell.model and cell.model.digest != family.checkpoint.digest)
         if other_weights and not (which == "base" and _has_the_same_shape(family, cell)):
-            raise CannotMeasure(f"the weights of run {side.run.id} are gone, and git does not hold them")
+            raise CannotMeasure(f"the weights of run {side.run.id} are gone, and are not in git")
         case = plan_case(cell.workload, work.workload, family, work.items)
         if which == "head" and case.digest != cell.workload_digest:
             raise CannotMeasure(f"the inputs or options of {cell.workload} are no longer those that were measured")
@@ -151,7 +151,7 @@ class Rebuilder:
         return Rebuilt(side, batches, source.worktree, repeats, other_weights)
 
     def _session(self, which: str, launch: Launch, timeout: float) -> Session:
-        """One for all the cells of a side that have the same launch."""
+        """A worker session, shared by all the cells of a side that have the same launch."""
         for key, session in self._sessions:
             if key == (which, launch, timeout):
                 return session
@@ -160,7 +160,7 @@ class Rebuilder:
 
 
 def _in_its_interpreter(suite: Suite, run: Run) -> Suite:
-    """An interpreter of the team's own cannot be put back as it was, so it must not have changed."""
+    """The suite with the run's `--python`. Raises if its packages changed, since they cannot be restored."""
     suite = suite.model_copy(update={"python": None}).run_in(run.suite.python)
     if suite.python and environments.existing(suite.python).key != run.suite.python_key:
         raise CannotMeasure(f"the packages of {run.suite.python} are no longer those that were measured")
@@ -175,7 +175,7 @@ def _family(suite: Suite, cell: Cell) -> Family:
 
 
 def _has_the_same_shape(family: Family, cell: Cell) -> bool:
-    """Retrained weights often overwrite the old ones. With the same configuration they cost the same a token."""
+    """Whether config.json is unchanged. Retrained weights then cost the same per token as those they replaced."""
     config = cache.file_digest(family.checkpoint.folder / "config.json")
     return cell.footprint is not None and config in cell.footprint.checkpoint.files.values()
 
@@ -183,7 +183,7 @@ def _has_the_same_shape(family: Family, cell: Cell) -> bool:
 def _require_as_measured(launch: Launch, cell: Cell, other_weights: bool) -> None:
     if launch.environment.emulated:
         raise CannotMeasure(f"{cell.target} would be emulated on this machine")
-    # An export is known by its weights and its exporter's versions: it need not repeat byte for byte.
+    # An export is identified by its weights and its exporter's versions, since its bytes need not repeat.
     if not (launch.exporter_versions or other_weights):
         for name in (name for name, digest in launch.artifacts.items() if digest not in cell.artifacts.values()):
             raise CannotMeasure(f"{name} is no longer the file that was measured")

@@ -1,4 +1,4 @@
-"""Times the two sides of cells in turn, and keeps the times in the store."""
+"""Runs paired timing of the base and the head, and stores the times."""
 
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -45,7 +45,7 @@ def remeasure(
     budget_s: float = DEFAULT_BUDGET_S,
     suite: Suite | None = None,
 ) -> Comparison:
-    """`compare`, after timing in turn each cell that has no verdict on latency yet, for up to `budget_s` a cell.
+    """`compare`, after paired timing of each cell that has no latency verdict yet, for up to `budget_s` a cell.
 
     Each side is rebuilt from its own commit, or from `suite` if one is given. A cell that cannot be rebuilt says why
     in its latency's reason.
@@ -79,7 +79,7 @@ def time_in_turn(
     budget_s: float,
     cells: int,
 ) -> Run:
-    """Carries on from the pairs in `earlier`, and stores the new ones in a run with no cells, even after Ctrl-C."""
+    """Runs paired timing, resuming from `earlier`. Stores the new pairs in a run with no cells, even after Ctrl-C."""
     store.prepare()
     attempts = [_Attempt(each, earlier, cells) for each in questions]
     try:
@@ -93,7 +93,7 @@ def time_in_turn(
             with progress.bar(f"Timing {names} on {sharing[0].question.head.cell.target}, both sides in turn"):
                 run_contests([each.contest for each in sharing], budget_s, time.monotonic)
     finally:
-        # With the head's label and revision, whatever names the head finds this too.
+        # It takes the head's label and revision, so that any name for the head finds this run too.
         of_head = questions[0].head.run
         made = [each.result() for each in attempts]
         run = provenance.new_run(of_head.suite, of_head.revision, of_head.label, remeasurements=made)
@@ -106,7 +106,7 @@ class _Attempt:
         before = attempts_at(question.base, question.head, earlier).get(provenance.this_machine().id, [])
         self.question = question
         self.contest = Contest({}, question.is_settled, [pair for each in before for pair in each.pairs])
-        self.workers: list[object] = []  # equal for attempts that can share them
+        self.workers: list[object] = []  # its sessions; attempts with equal lists are timed together
         self._cells = max([cells, *(each.cells for each in before if each.pairs)])
         self._known, self._other_weights = len(self.contest.pairs), False
 
@@ -138,5 +138,5 @@ class _Attempt:
         if error := self.contest.error:
             return f"timing failed: {provenance.without_local_paths(str(error), Path.cwd())}"
         if self.contest.is_open:
-            return "the budget ran out or the command was stopped, and timing again carries on"
-        return "that is the most; use a quieter machine" if len(self.contest.pairs) >= LOOKS[-1] else None
+            return "the budget ran out or the command was stopped, and another attempt resumes from here"
+        return "no more pairs are allowed; use a quieter machine" if len(self.contest.pairs) >= LOOKS[-1] else None

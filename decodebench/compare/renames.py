@@ -1,4 +1,4 @@
-"""Finds a renamed cell's counterpart, so that a new name does not free it from its base."""
+"""Finds a renamed cell's counterpart in the base, so that renaming a cell does not escape comparison."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,7 +9,7 @@ Cells = Mapping[Place, Sequence[Sighting]]
 
 
 def former_places(before: Cells, after: Cells) -> dict[Place, Place]:
-    """For each cell that is new on the head, the most alike of those that have left the suite."""
+    """Maps each cell that is new on the head to the most similar base cell that has left the suite."""
     suites = [each.run.suite for side in after.values() for each in side]
     gone = [
         worst(side)

@@ -1,4 +1,4 @@
-"""What a comparison holds, and `compare --json` prints."""
+"""The result of a comparison, as `compare --json` prints it."""
 
 from typing import Literal
 
@@ -24,9 +24,9 @@ Aspect = Literal[
     "placement",
     "machine",
 ]
-# Stored times give no verdict. A difference that no change of load explains is a reason to time the sides in turn.
+# Stored times give no verdict, but a difference too large for machine load to explain calls for paired timing.
 SUSPECT_RATIO, SUSPECT_S = 4.5, 0.04
-MOST_INSTRUCTIONS = 1.01  # of the base's; fresh counts agree within 0.1%
+MOST_INSTRUCTIONS = 1.01  # the highest passing ratio to the base; repeated counts agree within 0.1%
 RATE_NAMES = {"wer": "WER", "cer": "CER", "token_error_rate": "token error rate"}
 
 
@@ -40,15 +40,15 @@ class Difference(Record):
 
 
 class Quality(Record):
-    """A share of errors, over the items that both sides decoded."""
+    """An error rate on each side, over the items that both decoded."""
 
     measure: ErrorRate
     base: float
     head: float
     items: int
-    regressed: bool  # surely
+    regressed: bool  # by more than chance explains
     interval: tuple[float, float] | None = None  # of head minus base, at 95% over clips
-    clips_needed: int | None = None  # to tell, where the figure is a regression and the clips are too few to be sure
+    clips_needed: int | None = None  # how many clips would confirm a regression that these are too few to prove
 
     @property
     def rise(self) -> str:
@@ -59,7 +59,7 @@ class Quality(Record):
 class ForwardCalls(Record):
     base: int
     head: int
-    rose: bool  # by more than further tokens explain
+    rose: bool  # by more than extra tokens explain
 
 
 class InstructionChange(Record):
@@ -90,13 +90,13 @@ class LatencyChange(Record):
     base_s: float | None = None
     head_s: float | None = None
     processes: tuple[int, int] = (0, 0)  # of the base and of the head
-    memory: tuple[int, int] | None = None  # the same two's peaks, in bytes
+    memory: tuple[int, int] | None = None  # the base's and the head's peaks, in bytes
     load_s: tuple[float, float] | None = None
-    remeasurable: bool = False  # whether timing the sides in turn can give a verdict
-    problem: str | None = None  # why the last attempt at that fell short
+    remeasurable: bool = False  # whether paired timing can give a verdict
+    problem: str | None = None  # why the last paired timing fell short
     wrong_output: bool = False  # the head gave other tokens when it was remeasured
-    other_weights: bool = False  # the base's were gone, so its code was timed on those at hand
-    pairs: list[list[TimedPair]] = Field(default=[], exclude=True)  # of each machine
+    other_weights: bool = False  # the base's weights were gone, so its code was timed on the current ones
+    pairs: list[list[TimedPair]] = Field(default=[], exclude=True)  # one list per machine
 
     @property
     def is_suspect(self) -> bool:
@@ -118,8 +118,8 @@ class ChangedOutput(Record):
     prompt: str | None = None
     base: str  # the text, or the ids of a model without a tokenizer
     head: str
-    reference: str | None = None  # the reference's text, if the head's is that to within rounding
-    weights: str | None = None  # the head's, if it samples: then only other weights count as a change
+    reference: str | None = None  # the reference's text, if the head matches it to within rounding
+    weights: str | None = None  # the head's checkpoint digest, if it samples: then only new weights are a change
 
     def is_accepted_in(self, file: Accepted) -> bool:
         item = self.workload, self.item
@@ -131,7 +131,7 @@ class ChangedOutput(Record):
 
 
 class CellComparison(Record):
-    """Near-ties are information, so no list here holds them."""
+    """One cell on the base and on the head. Near-ties fail nothing, so the lists leave them out."""
 
     workload: str
     target: str
@@ -140,11 +140,11 @@ class CellComparison(Record):
     renamed_from: tuple[str, str] | None = None  # the base's workload and target, where they are not the head's
     lost_checks: list[str] = []  # that the base could observe and the head cannot
     lost_transcripts: list[str] = []  # the clips that had an error rate on the base, and have none on the head
-    loosened: list[str] = []  # the precision or tolerances by which the head was held to less than the base
+    loosened: list[str] = []  # the precision or tolerances that are looser on the head than on the base
     gap: str | None = None  # what the head should have measured and did not
     new: list[Finding] = []
     persisting: list[Finding] = []  # as the head shows them
-    worsened: list[Finding] = []  # those of `persisting` whose extent grew
+    worsened: list[Finding] = []  # the persisting findings whose extent grew
     fixed: list[Finding] = []
     unverified: list[Finding] = []  # the base's, where the head could not have shown them
     differences: list[Difference] = []
@@ -188,7 +188,7 @@ class CellComparison(Record):
         if self.lost_checks:
             found.append(f"checks that can no longer be observed: {', '.join(self.lost_checks)}")
         if self.lost_transcripts:
-            found.append(f"clips that are no longer held to a transcript: {listed(self.lost_transcripts)}")
+            found.append(f"clips that are no longer checked against a transcript: {listed(self.lost_transcripts)}")
         if self.loosened:
             found.append(f"held to less than the base: {', '.join(self.loosened)}")
         if (count := self.instructions) and count.suspect:
@@ -225,7 +225,7 @@ class Comparison(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def incomplete(self) -> bool:
-        """The head lacks something that it should have, it may be worse, or no cell was measured on both sides."""
+        """Whether a head cell has a gap or an unresolved doubt, or no cell was measured on both sides."""
         compared = ({cell.base_status, cell.head_status} <= {"pass", "fail"} for cell in self.cells)
         return any(cell.gap or cell.doubts for cell in self.cells) or not any(compared)
 

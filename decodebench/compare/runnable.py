@@ -1,4 +1,4 @@
-"""One side of a cell, live: it decodes batch by batch for the clock, and must give the tokens that were judged."""
+"""One side of a cell in running workers. It is timed batch by batch, and must repeat the tokens that were judged."""
 
 from collections import defaultdict
 from contextlib import chdir
@@ -20,11 +20,11 @@ from .alternation import Sample, together
 from .sides import Sighting
 from .worktrees import Worktree
 
-LEAST_ALIKE = 0.6  # of the characters of two texts
+LEAST_ALIKE = 0.6  # the lowest character similarity at which two texts count as the same
 
 
 class WrongOutput(CannotMeasure):
-    """A time of wrong output is no time."""
+    """A side gave other tokens than in its run, so its time is meaningless."""
 
     def __init__(self, side: Sighting, item: str) -> None:
         super().__init__(f"item {item} gave other tokens than in run {side.run.id}")
@@ -43,7 +43,7 @@ class Rebuilt:
     side: Sighting
     work: list[Batch]
     worktree: Worktree | None  # None if it runs in the checkout
-    repeats_its_run: bool  # on the same weights, items, options and kind of machine
+    repeats_its_run: bool  # it has the same weights, items, options and kind of machine as its run
     other_weights: bool
     _fed: dict[int, list[Segment]] = field(default_factory=dict)
     _decoded: list[tuple[Segment, Trace]] = field(default_factory=list)
@@ -54,7 +54,7 @@ class Rebuilt:
 
     @property
     def sessions(self) -> list[Session]:
-        """Several only for whole-graph files, of which there is one a language."""
+        """The distinct sessions. Only whole-graph exports need several, since each language has its own file."""
         return list(dict.fromkeys(batch.session for batch in self.work))
 
     def start(self) -> Sample:
@@ -71,7 +71,7 @@ class Rebuilt:
     def decode(self, batch: int) -> Sample:
         sample, outputs = self._time(batch)
         self._decoded += zip(self.work[batch].segments, outputs, strict=True)
-        if batch == self.batches - 1:  # a long clip may take several
+        if batch == self.batches - 1:  # a long clip may span several batches
             decoded, self._decoded = self._decoded, []
             self._require_same_outputs(decoded)
         return sample
@@ -96,7 +96,7 @@ class Rebuilt:
         return together(samples), outputs
 
     def _require_same_outputs(self, decoded: list[tuple[Segment, Trace]]) -> None:
-        """Draws need not repeat, a fallback's among them. Nor need a search that cannot be replayed, but nearly."""
+        """Raises WrongOutput if unsampled output changed. A search that cannot be replayed need only be similar."""
         inputs, by_item = self.work[0].inputs, defaultdict(list)
         for segment, output in decoded if self.repeats_its_run else ():
             if not (segment.options.do_sample or any(window.temperature for window in output.windows)):

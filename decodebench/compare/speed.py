@@ -14,7 +14,7 @@ _WORST_FIRST = ("slower", "inconclusive", "same", "faster")
 
 
 def latency_change(base: Sequence[Sighting], head: Sequence[Sighting], timings: Sequence[Run]) -> LatencyChange | None:
-    """`timings` are the runs that may hold paired times. None unless both sides were measured, and one was timed."""
+    """The latency change, using paired times in `timings`. None unless both sides were measured and one timed."""
     old, new = fullest(base), fullest(head)
     if not (old and new and (old.cell.latency or new.cell.latency)):
         return None
@@ -39,7 +39,7 @@ def latency_change(base: Sequence[Sighting], head: Sequence[Sighting], timings: 
 
 
 def attempts_at(base: Sighting, head: Sighting, runs: Sequence[Run]) -> dict[str, list[Remeasurement]]:
-    """The attempts to time these two in turn, by machine and oldest first."""
+    """The stored attempts at paired timing of these two cells, by machine and oldest first."""
     found = defaultdict(list)
     for run in sorted(runs, key=lambda run: (run.created, run.id)):
         for each in run.remeasurements:
@@ -64,7 +64,7 @@ def _obstacle(base: Sighting, head: Sighting) -> str | None:
 
 
 def _remeasured(attempts: Sequence[Remeasurement]) -> LatencyChange:
-    """A later attempt carries on from the earlier ones, so trying again buys no fresh chance of a verdict."""
+    """The verdict from all attempts' pairs pooled, so that retrying gives no fresh chance of a verdict."""
     pairs = [pair for attempt in attempts for pair in attempt.pairs]
     cells, margins = max(attempt.cells for attempt in attempts if attempt.pairs), attempts[-1].margins
     estimate = statistics.paired(pairs, cells, margins)
@@ -86,12 +86,12 @@ def _remeasured(attempts: Sequence[Remeasurement]) -> LatencyChange:
 
 
 def _stored(base: Sighting, head: Sighting) -> LatencyChange:
-    """Their ratio is shown where the work and the machine were alike. The machine's load may not have been."""
+    """The ratio of stored times, if work and machine match. It is no verdict, since the load may have differed."""
     old, new = base.cell.latency, head.cell.latency
     if not (old and new and old.median_s) or (inputs_of(base), old.items) != (inputs_of(head), new.items):
         return LatencyChange(reason="the sides were not timed on the same inputs and options", remeasurable=True)
     if base.machine.id != head.machine.id or base.cell.settings.get("launch") != head.cell.settings.get("launch"):
-        return LatencyChange(reason="the sides were timed on unlike machines", remeasurable=True)
+        return LatencyChange(reason="the sides were timed on different machines", remeasurable=True)
     return LatencyChange(
         reason="timed at different moments, which gives no verdict",
         basis="stored",

@@ -37,20 +37,20 @@ class Estimate:
         return "same" if low > 1 / margins.same_within and high < margins.same_within else "inconclusive"
 
     def keeps(self, limit: float) -> bool | None:
-        """None while the interval reaches to both sides of the limit."""
+        """Whether the ratio is within the limit, or None while the interval straddles it."""
         if self.interval is None or self.interval[0] <= limit < self.interval[1]:
             return None
         return self.interval[1] <= limit
 
 
 def paired(pairs: Sequence[TimedPair], cells: int, margins: Margins = MARGINS) -> Estimate:
-    """The ratio of times at the first look that gives a verdict, or else the last. The looks share the risk."""
+    """The time ratio at the first look that gives a verdict, or else the last. Looks share the false-alarm rate."""
     looks = list(_looks(pairs, time_of, FALSE_ALARMS / cells / len(LOOKS)))
     return next((each for each in looks if each.verdict(margins) != "inconclusive"), looks[-1])
 
 
 def against_limit(pairs: Sequence[TimedPair], figure: Figure, limit: float) -> Estimate:
-    """The ratio at the first look that shows the limit to hold or to be broken, or else the last."""
+    """The ratio at the first look that shows the limit to be met or broken, or else at the last."""
     looks = list(_looks(pairs, figure, WRONG_SIDE))
     return next((each for each in looks if each.keeps(limit) is not None), looks[-1])
 
@@ -76,8 +76,8 @@ def memory_of(pair: TimedPair) -> float:
 
 
 def time_of(pair: TimedPair) -> float:
-    """Neighbouring samples met the same machine, so each stretch of them is held against its neighbour."""
-    # Where few samples waited, the median does best to leave those out, and a longer stretch would take them in.
+    """The pair's median log time ratio. Stretches of adjacent samples are compared, as they met the same load."""
+    # If few samples were disturbed, compare singly: the median drops them, whereas stretches would mix them in.
     size = 1 if _mostly_undisturbed(pair) else ceil(SHORTEST_STRETCH_S / median(pair.base_s + pair.head_s))
     count = max(1, len(pair.base_s) // size)
     edges = [len(pair.base_s) * at // count for at in range(count + 1)]

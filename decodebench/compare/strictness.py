@@ -1,4 +1,4 @@
-"""Where the head was held to less than the base, so that its pass may mean less."""
+"""Finds where the head was judged by a looser precision or tolerance than the base, so its pass may mean less."""
 
 from collections.abc import Mapping, Sequence
 
@@ -17,7 +17,7 @@ def loosened(base: Sequence[Sighting], head: Sequence[Sighting]) -> list[str]:
     if coarseness(precision) > coarseness(old.cell.precision_in_force):
         return [f"precision {old.cell.precision_in_force} → {precision}"]
     before, after = old.run.suite.tolerances, new.run.suite.tolerances
-    if before is None or after is None:  # older runs hold none
+    if before is None or after is None:  # older runs record none
         return []
     keys = [key_of(precision)] * _is_looser(new.cell, before, after)
     keys += [
@@ -41,7 +41,7 @@ def eased(measured: Sighting) -> str | None:
 
 
 def _is_looser(cell: Cell, before: Mapping[str, float], after: Mapping[str, float]) -> bool:
-    """Where the cell has no measured noise, any tolerance that is written counts as the looser."""
+    """Whether `after` allows more regret than `before`. Without measured noise, any written tolerance is looser."""
     precision = cell.precision_in_force
     usual = tolerance_for(precision, {}, cell.twin.noise).worst_regret if cell.twin else Tolerance().worst_regret
     was, now = (written_regret(precision, each) for each in (before, after))

@@ -22,14 +22,14 @@ class Worktree:
 
     @property
     def cwd(self) -> Path:
-        """Its counterpart of the current folder, since the team's code may open files from there."""
+        """The worktree's counterpart of the current folder, since the team's code may open files from there."""
         if not Path.cwd().is_relative_to(self.original):
             return Path.cwd()
         folder = self.top / Path.cwd().relative_to(self.original)
         return folder if folder.is_dir() else self.top
 
     def require_own_files(self, used: Iterable[Path]) -> None:
-        """An editable install or an absolute path leads back to the checkout, and would compare it with itself."""
+        """Raises if the commit read changed files of the checkout, as through an editable install or absolute path."""
         real = (Path(os.path.realpath(path)) for path in used)
         outside = {path for path in real if path.is_relative_to(self.original)}
         changed = [self.original / name for name in git.changes_from(self.original, self.commit)] if outside else []
@@ -42,7 +42,7 @@ class Worktree:
 
 @contextmanager
 def worktree(original: Path, commit: str) -> Iterator[Worktree]:
-    """What git does not track, such as weights, is linked in. New Python files are part of the change, and are not."""
+    """A temporary worktree of `commit`. Untracked files such as weights are linked in; new Python files are not."""
     with ExitStack() as stack:
         # It sits at the repository's full path below the scratch folder, so that a suite's ../models leads somewhere.
         top = stack.enter_context(scratch_folder()).resolve() / original.relative_to(original.anchor)
@@ -72,7 +72,7 @@ def _check_out(original: Path, commit: str, top: Path, stack: ExitStack) -> None
 
 
 def _link_all(original: Path, mirror: Path) -> None:
-    """Where the commit has the folder too, what it lacks is linked into it."""
+    """Links `original` at `mirror`. If both are folders, links only the entries that `mirror` lacks."""
     if mirror.is_dir() and not mirror.is_symlink() and original.is_dir():
         for entry in original.iterdir():
             _link_all(entry, mirror / entry.name)
@@ -81,7 +81,7 @@ def _link_all(original: Path, mirror: Path) -> None:
 
 
 def _link(original: Path, mirror: Path) -> None:
-    """What the commit has wins."""
+    """Makes a symlink, unless the commit already has something at that path."""
     with suppress(FileExistsError, NotADirectoryError):
         mirror.parent.mkdir(parents=True, exist_ok=True)
         mirror.symlink_to(original)

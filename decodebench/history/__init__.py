@@ -1,1 +1,1 @@
-"""Since when? asv over a repository's commits, a package's releases or a library's checkout, and bisection."""
+"""Finds when a fault began: asv over a repository's commits, a package's releases or its checkout, and bisection."""

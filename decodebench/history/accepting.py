@@ -20,14 +20,14 @@ from ..support.scratch import scratch_folder
 
 
 def readable(suite: Suite) -> Accepted | None:
-    """The file as it is. Accepting again is how a damaged one is mended."""
+    """The suite's accepted file, or None if it is missing or damaged, so that accepting again can replace it."""
     with suppress(UsageError):
         return accepted.read(suite)
     return None
 
 
 def texts_of(file: Accepted | None) -> dict[tuple[str, str], str]:
-    """The reference's, by workload and item. A long clip has one for each window."""
+    """The reference's accepted text by workload and item. A long clip's windows are joined."""
     texts: dict[tuple[str, str], str] = defaultdict(str)
     for each in file.decodes if file else ():
         texts[each.workload, each.item] += each.shown
@@ -35,7 +35,7 @@ def texts_of(file: Accepted | None) -> dict[tuple[str, str], str]:
 
 
 def to_accept(suite: Suite, before: Accepted | None = None, changed: Sequence[ChangedOutput] = ()) -> Accepted:
-    """The reference's decodes of today, and those of the changed outputs that they do not cover. It writes nothing."""
+    """The new accepted file, unwritten: fresh reference decodes, plus changed outputs that they do not cover."""
     frozen = _frozen_reference(suite)
     kept = (each for each in (before.outputs if before else ()) if each.workload in suite.workloads)
     outputs = {(each.workload, each.target, each.item): each for each in kept}

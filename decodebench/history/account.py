@@ -33,7 +33,7 @@ def left_out(catalog: Catalog, runs: Sequence[Run]) -> dict[str, list[str]]:
 
 
 def _failure(cell: Cell) -> Iterator[str]:
-    """The first finding of each kind, and the command for the first of all."""
+    """Lines for the first failing finding of each kind, then the command that reproduces the very first."""
     findings = [each for each in cell.findings if each.fails and each.follows is None]
     for kind in dict.fromkeys(each.kind for each in findings):
         first = next(each for each in findings if each.kind == kind)

@@ -96,7 +96,7 @@ class Checkout(environment.Environment):
         self._job = Job(**fields)
 
     def run(self, args: list[str], **options: Any) -> Any:
-        """asv's way of starting its benchmark script."""
+        """Called by asv to start its benchmark script. The job is passed to the script in a file."""
         assert self._job, "asv installs a commit before it runs anything"
         job_file, benchmarks_file = Path(self._path, "job.json"), Path(self._path, "benchmarks.json")
         if args[1:2] == ["discover"]:

@@ -1,4 +1,4 @@
-"""Finds the first release or commit that shows what a bad one shows and a good one does not."""
+"""Bisects releases or commits for the first that shows the bad end's symptoms."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -74,7 +74,7 @@ def signs_of(cell: CellComparison) -> list[str]:
 
 
 def verdict_on(comparison: Comparison, symptoms: Sequence[Symptom]) -> tuple[Verdict, str | None]:
-    """Good only where the symptom could have shown: an error, or another fault in its place, may hide it."""
+    """A revision's verdict, and why if unknown. An error or another fault may hide a symptom, so gives unknown."""
     doubts = []
     for symptom in symptoms:
         cell = comparison.cell(symptom.workload, symptom.target)
@@ -99,7 +99,7 @@ def _why_counts_cannot_tell(cell: CellComparison) -> str | None:
 
 
 def _is_clear_of(slowdown: Symptom, latency: LatencyChange | None) -> bool:
-    """Showing that two times are the same takes far longer than ruling out half of a large slowdown."""
+    """Whether timing rules out the slowdown. Excluding half of a large one is far quicker than proving equality."""
     if latency is None:
         return False
     halfway = (slowdown.least_ratio or 1) ** 0.5
@@ -113,7 +113,7 @@ class Bisector:
     store: Store
     kind: str | None = None  # only this kind of finding
     slowdown_budget_s: float | None = None  # for timing a cell at one point; None looks for findings
-    instructions: bool = False  # only a rise in them
+    instructions: bool = False  # look only for a rise in instructions
 
     def run(self, targets: Sequence[str], workloads: Sequence[str]) -> Bisection:
         good, bad = self.line[0], self.line[-1]
@@ -159,7 +159,7 @@ class Bisector:
         return remeasure([base], [head], self.store, budget_s=self.slowdown_budget_s, suite=self.suite)
 
     def _symptoms(self, ends: Comparison) -> list[Symptom]:
-        """Findings if there are new ones: what else got worse mostly follows from them."""
+        """The symptoms to bisect for. New findings take priority, since other regressions mostly follow from them."""
         found = []
         any_new = any(cell.new for cell in ends.cells)
         for cell in ends.cells:
@@ -185,7 +185,7 @@ class Bisector:
         return [sign for sign in signs if sign != SLOWER]
 
     def _require_evidence(self, base: Run, head: Run, ends: Comparison) -> None:
-        """Before saying that nothing changed. A cell that is skipped at both ends does not count."""
+        """Raises unless the ends were measured well enough to say nothing changed. Ignores cells skipped at both."""
         for cell in ends.cells:
             statuses = {cell.base_status, cell.head_status}
             if statuses == {"skipped"} and not ends.incomplete:

@@ -19,8 +19,8 @@ from ..support.git import git
 from ..support.validation import Table, validated
 from .series import Catalog
 
-VARIABLE = "DECODEBENCH_ASV_JOB"  # names the file through which asv's process briefs the benchmarks'
-ACCOUNT = "account.txt"  # what the benchmarks' process leaves in its working folder, for asv's to print
+VARIABLE = "DECODEBENCH_ASV_JOB"  # names the file in which asv's process passes the job to the benchmarks
+ACCOUNT = "account.txt"  # the benchmarks' process writes this in its working folder, and asv's prints it
 CHOICES = {key: f"DECODEBENCH_{key.upper()}" for key in ("suite", "targets", "workloads", "store")}
 
 
@@ -31,7 +31,7 @@ class Settings(Table):
     # a release of `package`, or the source of `package`.
     commits: Literal["project", "decodebench", "releases", "library"] = "project"
     package: str = ""
-    folder: str = "."  # where the suite is looked for, if the commits do not hold it
+    folder: str = "."  # where the suite is looked for, if the commits do not contain it
     suite: str = DEFAULT_FILE
     targets: list[str] = []
     workloads: list[str] = []
@@ -39,7 +39,7 @@ class Settings(Table):
 
     @classmethod
     def of(cls, conf: Any) -> "Settings":
-        """Environment variables beat the file."""
+        """The settings in asv's configuration, overridden by environment variables."""
         table = dict(validated(cls, getattr(conf, "decodebench", {}), "asv.conf.json: decodebench"))
         for key, variable in CHOICES.items():
             if text := os.environ.get(variable):

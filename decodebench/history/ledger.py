@@ -14,7 +14,7 @@ _FAILURES: dict[type[Exception], str] = {UsageError: "usage-error.txt", CannotMe
 
 
 def current(ledger: Path, commit: str) -> Path:
-    """The note that names the commit's run in the walk under way."""
+    """The file that records the id of the commit's run in the current walk."""
     return ledger / f"{commit}.current"
 
 
@@ -33,7 +33,7 @@ def noted_run(store: Store, note: Path) -> Run | None:
 
 @contextmanager
 def noting_failure(ledger: Path | None) -> Iterator[None]:
-    """asv passes on no exception, so its message is left for the command that started asv."""
+    """Saves an error's message in the ledger for the command that started asv, since asv drops exceptions."""
     try:
         yield
     except Exception as error:

@@ -14,7 +14,7 @@ from ..support import cache
 
 
 def python_for(checkout: Path) -> str:
-    """This one, if it holds what the commit pins. Otherwise a cached environment with the commit's dependencies."""
+    """The current interpreter if it satisfies the commit's pins, or else a cached one with its dependencies."""
     try:
         needed = tomllib.loads((checkout / "pyproject.toml").read_text())["project"]["dependencies"]
         constraints = requirements.read(checkout / "constraints.txt")

@@ -49,7 +49,7 @@ def package_name(text: str) -> str:
 
 
 def targets_using(suite: Suite, package: str, targets: Sequence[str], workloads: Sequence[str]) -> list[str]:
-    """A target that the pin never reaches would pass at every point, and say nothing about the package."""
+    """The chosen targets that use `package`. Any other would pass at every point and say nothing about it."""
     planned = list(dict.fromkeys(target for _, target in planning.choose_cells(suite, targets, workloads)))
     using = [name for name in planned if backend_of(planning.plan_target(suite, name, {})).uses(package)]
     if not using or (targets and using != planned):
@@ -59,7 +59,7 @@ def targets_using(suite: Suite, package: str, targets: Sequence[str], workloads:
 
 
 def targets_counted(suite: Suite, candidates: Sequence[str], named: bool) -> list[str]:
-    """Those whose instructions are counted. If the user named the candidates, that must be all of them."""
+    """The candidates whose instructions are counted. Raises if there is none, or the user named another."""
     counted = [name for name in candidates if backend_of(planning.plan_target(suite, name, {})).emulated]
     others = ", ".join(name for name in candidates if name not in counted)
     if not counted or (named and others):
@@ -81,7 +81,7 @@ def commit_named(repository: Path, name: str) -> str:
 
 
 def commits_between(repository: Path, first: str, last: str) -> list[str]:
-    """Both ends, and between them the first parents, as asv counts a range. Oldest first."""
+    """The first-parent commits from `first` to `last`, both included, oldest first."""
     start, end = commit_named(repository, first), commit_named(repository, last)
     if git(repository, "merge-base", "--is-ancestor", start, end) is None:
         raise UsageError(f"{first} is not an ancestor of {last}; give the older commit first")
@@ -90,7 +90,7 @@ def commits_between(repository: Path, first: str, last: str) -> list[str]:
 
 
 def commits_named(repository: Path, arguments: Sequence[str]) -> list[str]:
-    """Commits, and ranges A..B, which as in git and asv leave out A."""
+    """The commits that the arguments name. As in git and asv, a range A..B leaves out A."""
     found = []
     for text in arguments:
         first, dots, last = text.partition("..")
@@ -101,7 +101,7 @@ def commits_named(repository: Path, arguments: Sequence[str]) -> list[str]:
 
 
 def measure(point: Point, suite: Suite, store: Store, targets: Sequence[str], workloads: Sequence[str]) -> Run:
-    """A point that will not build is stored too, with every cell in error."""
+    """Runs the suite at a point and stores the run. If the point does not build, every cell is an error."""
     plan = planning.make_plan(suite, targets=targets, workloads=workloads, pins=[point.pin])
     try:
         point.build()

@@ -22,7 +22,7 @@ BUILD_NUMBERS = range(3000, 10**6)  # above years, and below dates
 
 
 def published(package: str) -> list[Version]:
-    """Oldest first, from conda-forge or pip's index. pip leaves out yanked releases and pre-releases."""
+    """A package's releases, oldest first, from conda-forge or pip's index. pip omits yanked ones and pre-releases."""
     specs = (backend.from_conda_forge.get(package) for backend in BACKENDS.values())
     if spec := next(filter(None, specs), None):
         return sorted(map(version, conda_forge.releases(spec)))
@@ -36,7 +36,7 @@ def published(package: str) -> list[Version]:
 
 
 def version(text: str) -> Version:
-    """4.45 is spelled 4.45.0, so that one release has one name. A build's number stays as it is."""
+    """Parses a version. 4.45 becomes 4.45.0, so that one release has one name; a build number stays as it is."""
     try:
         parsed = Version(text)
     except InvalidVersion:
@@ -48,7 +48,7 @@ def version(text: str) -> Version:
 
 
 def chosen(package: str, arguments: Sequence[str]) -> list[Version]:
-    """Single releases and ranges. A range holds both ends, and 4.46 as its end means every 4.46.x."""
+    """The releases that the arguments name. A range includes both ends, and 4.46 as its end means every 4.46.x."""
     known = published(package) if any(".." in text for text in arguments) else []
     found = set()
     for text in arguments:
@@ -70,7 +70,7 @@ def _up_to(release: Version, end: str) -> bool:
 
 
 def commits(repository: Path, package: str, releases: Iterable[Version]) -> dict[Version, str]:
-    """Adds the releases to the repository, and returns the commit of each that it now holds.
+    """Adds the releases to the repository, and returns the commit of every release in it.
 
     The commits have no parents, so that a release's hash depends on nothing else. Grafts put them in order.
     """
@@ -96,7 +96,7 @@ def pin_at(repository: Path, commit: str) -> str:
 
 
 def _git(repository: Path, *arguments: str, stdin: str = "") -> str:
-    """Nothing of the user's settings, name or clock may reach a hash."""
+    """Runs git without the user's settings, name or clock, so that commit hashes are reproducible."""
     variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     variables |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     for role in ("AUTHOR", "COMMITTER"):

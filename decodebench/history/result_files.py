@@ -1,4 +1,4 @@
-"""Writes asv's result files again from the store's runs, which are the record."""
+"""Regenerates asv's result files from the store's runs, which are the source of truth."""
 
 import contextlib
 import json
@@ -32,7 +32,7 @@ from .series import Catalog, Tracked, Value
 
 
 def rebuild_project(conf_file: Path, store: Store | None) -> tuple[Path, int]:
-    """The results of a repository's own commits. Runs with --with or uncommitted changes are not of a commit."""
+    """Rebuilds the results of a repository's own commits, leaving out runs with --with or uncommitted changes."""
     conf = _load(conf_file)
     settings = Settings.of(conf)
     if settings.package:
@@ -49,7 +49,7 @@ def rebuild_project(conf_file: Path, store: Store | None) -> tuple[Path, int]:
 
 
 def rebuild_package(package: str, repository: Path | None, store: Store, out: Store) -> tuple[Path, int]:
-    """The results of the runs whose only pin is a release of the package, or a commit of `repository`."""
+    """Rebuilds results from the runs whose only pin is a release of the package, or a commit of `repository`."""
     by_point: dict[Point, list[Run]] = defaultdict(list)
     for run in _runs(store, lambda revision: len(revision.pins) == 1 and package in requirements.parse(revision.pins)):
         if point := _point_of(run.revision.pins[0], package, repository):
@@ -149,7 +149,7 @@ def _values(catalog: Catalog, runs: Sequence[Run], own: Machine) -> dict[str, li
     for run in runs:
         listed.update(product(run.suite.workloads, run.suite.targets))
     if (listed & {(cell.workload, cell.target) for cell in catalog.cells}) - measured:
-        found[series.FAILING_CELLS] = [series.SKIPPED]  # a part's count is not the whole's
+        found[series.FAILING_CELLS] = [series.SKIPPED]  # some cells did not run, so the count would be too low
     return found
 
 

@@ -27,7 +27,7 @@ _templates = Environment(
 
 
 def initialise(folder: Path) -> list[str]:
-    """Overwrites nothing. Returns a line for each thing that was done, or is left to do."""
+    """Writes the starter files, overwriting none. Returns a line for each thing that was done, or is left to do."""
     requirement = own_requirement()
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -51,12 +51,12 @@ def own_requirement() -> str:
     """The git address and commit that this decodebench was installed from, or "" if it came another way."""
     origin = json.loads(metadata.distribution("decodebench").read_text("direct_url.json") or "{}")
     if "vcs_info" not in origin or not origin["url"].startswith("https://") or "@" in origin["url"]:
-        return ""  # a runner could not reach it, or it holds a login
+        return ""  # a CI runner could not reach it, or it contains a login
     return f"git+{origin['url']}@{origin['vcs_info']['commit_id']}"
 
 
 def _files(folder: Path, inside: str, requirement: str) -> dict[str, bytes]:
-    """By name. `inside` is the folder's path in its repository."""
+    """The content of each file to write, by name. `inside` is the folder's path in its repository."""
     repo, settings = os.path.relpath(".", inside or "."), {"suite": DEFAULT_FILE}
     asv_conf = configuration(folder.resolve().name, repo, "HEAD", ".asv/", settings, repo_subdir=inside)
     files = {
@@ -76,7 +76,7 @@ def _rendered(name: str, **values: object) -> bytes:
 
 
 def _write_new(path: Path, content: bytes) -> bool:
-    """False if something is there already."""
+    """Writes the file and returns True, or returns False if the path already exists."""
     if path.exists() or path.is_symlink():
         return False
     path.parent.mkdir(parents=True, exist_ok=True)

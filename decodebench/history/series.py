@@ -20,7 +20,7 @@ SKIPPED = math.nan  # asv's mark for a benchmark that does not apply
 KINDS = sorted(kind for kind in finding_kinds() if kind != NEAR_TIE.name)
 FAILING_CELLS = "findings.suite.track_failing_cells"
 INSTRUCTIONS = "instructions"  # a group of series
-# What is under test, and what changes no result. Neither starts a new series.
+# Target keys that are under test or change no result. Changing them does not start a new series.
 _NOT_IN_VERSION = {"with", "requirements", "python", "artifact", "encoder_artifact", "timeout", "workloads"}
 
 Value = float | dict[str, Any]  # a number, asv's {"samples", "number"}, or {"error": reason}
@@ -34,15 +34,15 @@ class Tracked(Record):
     version: str
     timed_items: int | None
     transcribed: bool
-    counted_version: str | None = None  # of its instructions, whatever the weights; None if none are counted
+    counted_version: str | None = None  # version of its instruction series, ignoring weights; None if uncounted
 
 
 class Catalog(Record):
-    """asv discovers benchmarks at one commit, and asks every other commit for the same ones."""
+    """The cells that asv tracks. asv discovers them at one commit, and asks every other commit for the same ones."""
 
     cells: list[Tracked]
     selection: str = ""
-    fingerprint: str = ""  # of all that a result depends on, but for the pin that a history varies
+    fingerprint: str = ""  # digest of all that a result depends on, except the pin that a history varies
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def _token_error_rate(cell: Cell) -> list[float]:
 
 
 def why_no_samples(cell: Cell) -> str | None:
-    """Why the cell gives the series of times and memory nothing, or None if it does."""
+    """Why the cell adds nothing to the time and memory series, or None if it does add to them."""
     if not cell.latency:
         return "it was not timed"
     if cell.latency.emulated:
@@ -82,7 +82,7 @@ def why_no_samples(cell: Cell) -> str | None:
 
 
 def _each_process(read: Callable[[Samples], Sequence[float]]) -> Callable[[Cell], list[float]]:
-    """A process's repeats share its luck, so they make one sample."""
+    """Makes a reader that gives one median per process, since repeats within a process are correlated."""
 
     def medians(cell: Cell) -> list[float]:
         if not cell.latency or why_no_samples(cell):
@@ -93,7 +93,7 @@ def _each_process(read: Callable[[Samples], Sequence[float]]) -> Callable[[Cell]
 
 
 def _quiet(times: list[float], process: Samples) -> list[float]:
-    """Times that cannot be matched to their marks are kept only if no sample was busy."""
+    """The times taken on an idle machine. If they cannot be matched to the busy marks, any busy mark drops all."""
     if len(times) != len(process.busy):
         return [] if any(process.busy) else times
     return [each for each, busy in zip(times, process.busy, strict=True) if not busy]
@@ -142,7 +142,7 @@ SERIES = (
 
 
 def _tracked_series(catalog: Catalog) -> Iterator[tuple[str, Tracked, Series]]:
-    """asv's names take only word characters, which also keeps users' text out of its pages' markup."""
+    """Each series with its name and cell. asv allows only word characters, which also keeps markup off its pages."""
     spelled = [re.sub(r"\W", "_", f"{cell.workload}_on_{cell.target}").lstrip("_") for cell in catalog.cells]
     uses = Counter(spelled)
     for name, cell in zip(spelled, catalog.cells, strict=True):
@@ -157,7 +157,7 @@ def _tracked_series(catalog: Catalog) -> Iterator[tuple[str, Tracked, Series]]:
 
 def benchmarks(catalog: Catalog) -> dict[str, dict[str, Any]]:
     """Each benchmark's name, and its attributes as asv knows them."""
-    # This one never breaks, so a fault cannot arrive unseen together with a new workload or new weights.
+    # This series never restarts, so a fault cannot arrive unseen together with a new workload or new weights.
     described: dict[str, dict[str, Any]] = {FAILING_CELLS: {"unit": "cells", "version": catalog.selection}}
     for name, cell, series in _tracked_series(catalog):
         described[name] = {"unit": series.unit, "version": _version(cell, series)}
@@ -193,12 +193,12 @@ def values(catalog: Catalog, runs: Sequence[Run], machine: Machine | None = None
 
 
 def is_tracked_as(cell: Cell, tracked: Tracked, group: str = "") -> bool:
-    """Whether the cell belongs to that one's series of `group`."""
+    """Whether the cell belongs to `tracked`'s series of `group`."""
     if (cell.workload, cell.target) != (tracked.workload, tracked.target):
         return False
-    if cell.workload_digest is None:  # its model could not be had, and that error must be seen
+    if cell.workload_digest is None:  # its model was unavailable, and that error must be seen
         return True
-    if group == INSTRUCTIONS:  # these carry on through new weights, or a heavier model would pass unseen
+    if group == INSTRUCTIONS:  # these series continue across new weights, or a heavier model would pass unseen
         return version_of(cell.inputs_digest, cell.settings) == tracked.counted_version
     return version_of(cell.workload_digest, cell.settings) == tracked.version
 

@@ -80,7 +80,7 @@ def lay_out(
 def walk(
     chosen: Sequence[Point], suite: Suite, store: Store, targets: Sequence[str], workloads: Sequence[str], resume: bool
 ) -> dict[Point, Run]:
-    """With `resume`, a point that was measured under the same conditions is not measured again."""
+    """Has asv measure each point, and returns the runs. `resume` reuses those made under the same conditions."""
     store.prepare()
     folder = project_folder(store, chosen[0].package, chosen[0].repository)
     notes = folder / ledger.FOLDER

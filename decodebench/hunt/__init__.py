@@ -35,7 +35,7 @@ def run_hunt(
     seed: int = 0,
     out: Path | None = None,
 ) -> Hunt:
-    """Tries the store's faults of this suite again, then `cases` drawn ones. Without a suite, on the small models.
+    """Retries this suite's stored faults, then `cases` random cases. Without a suite it uses the small models.
 
     The paths in the result lead to `out`, or else into the store.
     """
@@ -95,7 +95,7 @@ def _prepare(out: Path | None) -> None:
 
 
 def _keep(hunt: Hunt, catches: list[Catch], folders: Folders, store: Store, out: Path | None) -> Hunt:
-    """In the store, and in `out` too."""
+    """Writes the hunt and its faults' folders to the store, and the folders to `out` too."""
     try:
         stored = folders.write_all(catches, hunt_folder(store, hunt.id))
         add_hunt(store, hunt.model_copy(update={"faults": [_relative_to(store.folder, each) for each in stored]}))

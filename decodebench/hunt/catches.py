@@ -1,4 +1,4 @@
-"""From groups of failing trials to faults that can be handed over."""
+"""Turns groups of failing trials into faults that can be reported."""
 
 import tempfile
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from .sides import sides_of
 
 
 def catch_of(group: Group, elsewhere: Sequence[Result] = ()) -> Catch:
-    """Needs no worker, so it serves after Ctrl-C too."""
+    """The fault that a group shows, without a script. It needs no worker, so it works after Ctrl-C too."""
     result, finding, symptom = group.smallest, group.finding, group.symptom
     fault = HuntedFault(
         kind=finding.kind,
@@ -36,7 +36,7 @@ def catch_of(group: Group, elsewhere: Sequence[Result] = ()) -> Catch:
 
 
 def catches_of(groups: list[Group], plan: Plan, hand: Hand) -> list[Catch]:
-    """Of one model on one target, with the other targets' decodes and a script that has been tried."""
+    """The faults of groups that share a model and target, with the other targets' decodes and a tested script."""
     trial, target = groups[0].smallest.trial, groups[0].symptom.target
     candidates = [candidates_for(each, hand, plan.targets[target]) for each in groups]
     with tempfile.TemporaryDirectory() as folder:
@@ -52,7 +52,7 @@ def catches_of(groups: list[Group], plan: Plan, hand: Hand) -> list[Catch]:
 
 
 def with_others(catch: Catch, group: Group, others: list[Group]) -> Catch:
-    """With all the groups that share its cause."""
+    """The catch with the signs and case counts of all the groups that share its cause."""
     signs = [
         Sign(
             kind=each.finding.kind,

@@ -1,15 +1,15 @@
-"""Which groups are one fault. The same options may break one rule here and another there."""
+"""Merges groups of failing trials into faults, since one cause can break different rules in different trials."""
 
 from ..judge.base import finding_kinds
 from .groups import Group
 
-BROKEN_RULES = ("penalty-context", "constraint-violated")  # the more telling first
+BROKEN_RULES = ("penalty-context", "constraint-violated")  # the more informative first
 DIFFERENCES = ("mismatch", "sampling-mismatch")  # they say that something is wrong, and not what
-SEARCHES = {"num_beams", "do_sample"}  # one fault shows in other ways under these
+SEARCHES = {"num_beams", "do_sample"}  # these options change how one fault shows
 
 
 def by_cause(groups: list[Group]) -> list[list[Group]]:
-    """The commonest fault first, and in each the group that tells most."""
+    """The groups of each fault, most informative first. The commonest fault comes first."""
     causes: list[list[Group]] = []
     for group in sorted(groups, key=_rank):
         if cause := next((own for own in causes if _accounts_for(own[0], group)), None):
@@ -29,7 +29,7 @@ def _accounts_for(known: Group, other: Group) -> bool:
     ours, theirs = known.symptom, other.symptom
     if ours.target != theirs.target:
         return False
-    if ours.names_its_cause:  # further draws are not traced, so nothing shows that the library began those again
+    if ours.names_its_cause:  # extra draws are not traced, so a restart within them cannot be seen
         same_model = known.smallest.trial.ground is other.smallest.trial.ground
         return same_model and bool(other.smallest.trial.draws) and theirs.kind in BROKEN_RULES
     if ours == theirs:

@@ -1,4 +1,4 @@
-"""Options that cannot all hold. Whatever a library makes of them is no fault, so they are never tried."""
+"""Detects contradictory options. No library's response to them is a fault, so they are never tried."""
 
 from ..cases.options import check_generate
 from ..errors import UsageError

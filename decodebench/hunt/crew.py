@@ -43,7 +43,7 @@ class Result:
     traces: Store
 
     def segment_of(self, finding: Finding) -> SegmentEvidence:
-        """The first, for a finding of the whole cell."""
+        """The segment that the finding is about, or the first one if it is about the whole cell."""
         segments = self.evidence.segments
         return next(
             (each for each in segments if (each.item, each.window) == (finding.item, finding.window)), segments[0]
@@ -57,7 +57,7 @@ class Result:
 
 
 class _Replies(Replies):
-    """No other hunt asks the same, so they are kept for one trial."""
+    """Keeps workers' replies in memory for one trial, since no other hunt will make the same requests."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -71,7 +71,7 @@ class _Replies(Replies):
 
 
 class Hand:
-    """The workers that one job at a time uses: a reference, and each target's."""
+    """A set of workers, the reference's and each target's, used by one job at a time."""
 
     def __init__(self, plan: Plan, scratch: Path, cores: Cores) -> None:
         self._plan, self._scratch, self._cores = plan, scratch, cores
@@ -94,7 +94,7 @@ class Hand:
             cell = judge_cell(evidence, traces.trace)
         except UsageError:
             raise
-        except Exception as error:  # one of our own costs one case too
+        except Exception as error:  # a bug in decodebench also costs only this case
             reason = f"decodebench failed with {trial.written}: {error!r}"
             facts = CellFacts(**identity_of("fault", plan.targets[target]))
             conditions = Conditions(options=inputs.case.options, vocabulary=inputs.family.vocabulary)
@@ -109,17 +109,17 @@ class Hand:
         return Inputs(trial.case(), self._scratch, trial.ground.family)
 
     def is_taken(self, trial: Trial) -> bool:
-        """By any of its model's targets, as far as is known without a worker."""
+        """Whether any of the model's targets takes the trial's options, as far as is known without a worker."""
         launchers = (Launcher(self._target(trial, name)[0], self.inputs(trial)) for name in trial.ground.targets)
         return any(not each.inputs.case.obstacle for each in launchers)
 
     def is_accepted(self, trial: Trial) -> bool:
-        """By any of them, with their workers asked too."""
+        """Like `is_taken`, but also asks the targets' workers."""
         return self.is_taken(trial) and any(self._accepts(trial, name) for name in trial.ground.targets)
 
     def _accepts(self, trial: Trial, target: str) -> bool:
         try:
-            with suppress(Fault, CannotMeasure):  # those are for a case to report
+            with suppress(Fault, CannotMeasure):  # the case itself will report these
                 session, request = self._session(trial, target)
                 session.call("described", request)
         except Unsupported:
@@ -130,14 +130,14 @@ class Hand:
         return self._session(trial, target)[0].launch
 
     def described(self, trial: Trial, target: str) -> dict[str, Any] | None:
-        """The arguments of the trial's call in its runtime's words, if its adapter can give them."""
+        """The arguments of the trial's call as its runtime names them, or None if its adapter cannot give them."""
         session, request = self._session(trial, target)
         with suppress(Fault, Unsupported):
             return cast(dict[str, Any] | None, session.call("described", request))
         return None
 
     def _session(self, trial: Trial, name: str) -> tuple[Session, dict[str, Any]]:
-        """With the request for the trial's first batch."""
+        """The target's session, and the request for the trial's first batch."""
         target, launches = self._target(trial, name)
         launcher = Launcher(target, self.inputs(trial), launches=launches)
         batch = next(launcher.inputs.batches())
@@ -154,13 +154,13 @@ class Hand:
 
 
 def crew_size(ground: Ground) -> int:
-    """A hand for each core, as far as memory allows."""
+    """How many sets of workers to run: one per core, up to MOST_HANDS and as far as memory allows."""
     a_hand = (1 + len(ground.targets)) * (BYTES_A_WORKER + BYTES_A_PARAMETER * ground.family.checkpoint.parameters)
     return max(1, min(capacity.cores(), MOST_HANDS, capacity.free_memory() // a_hand))
 
 
 class Crew(ExitStack):
-    """A pool of hands for one model. Leaving it ends their workers."""
+    """A thread pool with one `Hand` per thread, for one model. Leaving the context ends their workers."""
 
     def __init__(self, plan: Plan, scratch: Path, size: int) -> None:
         super().__init__()
@@ -170,11 +170,11 @@ class Crew(ExitStack):
 
     @property
     def any_hand(self) -> Hand:
-        """For what needs no worker."""
+        """An arbitrary `Hand`, for calls that need no worker."""
         return self._idle[0]
 
     def each(self, jobs: Iterable[Callable[[Hand], T]]) -> Iterator[T]:
-        """Side by side, with the results in the jobs' order, so that timing decides nothing."""
+        """Runs the jobs in parallel. Results come in the jobs' order, so that timing affects nothing."""
         return self._pool.map(self._work, jobs)
 
     def _work(self, job: Callable[[Hand], T]) -> T:

@@ -1,4 +1,4 @@
-"""Chooses among drawn trials. Hypothesis draws many that are much alike, so the rarest sets of options win."""
+"""Chooses which drawn trials to run. Hypothesis draws many similar ones, so the rarest sets of options win."""
 
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -8,9 +8,9 @@ from .contradictions import contradiction
 from .strategies import draw_trials
 from .trials import SETTINGS, Ground, Trial
 
-RIVALS = 3  # drawn for each trial that is dealt
-WEIGHTS = {1: 16, 2: 1, 3: 1 / 4}  # of an untried set of so many options; a trial has more of the larger
-FEWEST_DRAWN = 150  # Hypothesis begins with the plainest
+RIVALS = 3  # candidates drawn for each trial that is chosen
+WEIGHTS = {1: 16, 2: 1, 3: 1 / 4}  # by the size of an option set; a trial has more of the larger sets
+FEWEST_DRAWN = 150  # Hypothesis draws its simplest examples first
 
 
 class Dealer:
@@ -20,7 +20,7 @@ class Dealer:
         self._tried = Counter[tuple[str, ...]]()
 
     def deal(self, count: int, without: Collection[str], is_taken: Callable[[Trial], bool] = bool) -> list[Trial]:
-        """Fewer only if nothing new is left. Each is taken, and none contradicts itself or has one of `without`."""
+        """`count` new trials (fewer if none are left) that pass `is_taken`, are consistent and avoid `without`."""
         dealt: list[Trial] = []
         while len(dealt) < count and (drawn := self._draw(RIVALS * (count - len(dealt)), without)):
             seats = max(RIVALS, len(drawn) // (count - len(dealt)))
@@ -29,7 +29,7 @@ class Dealer:
                 if trial := next((each for each in rivals if not contradiction(each) and is_taken(each)), None):
                     dealt.append(trial)
                     self._tried.update(_sets_of(trial))
-        return sorted(dealt, key=lambda each: str(each.options.get(SETTINGS)))  # other settings need another start
+        return sorted(dealt, key=lambda each: str(each.options.get(SETTINGS)))  # a change of settings restarts a worker
 
     def _draw(self, count: int, without: Collection[str]) -> list[Trial]:
         drawn = draw_trials(self._ground, max(count, FEWEST_DRAWN), hash((self._seed, len(self._seen))), without)

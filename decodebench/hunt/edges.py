@@ -1,14 +1,14 @@
-"""Values at an option's edge: a limit that is just reached, or a rule that spans the whole context."""
+"""Boundary values for options: a limit that is just reached, or a rule that spans the whole context."""
 
 from typing import Any
 
 from .trials import Ground
 
-LONGEST_FILL = 64  # new tokens, to reach the context's end with
+LONGEST_FILL = 64  # the most new tokens to generate to reach the end of the context
 
 
 def edges_of(ground: Ground, inputs: list[Any], options: dict[str, Any], width: int) -> dict[str, list[Any]]:
-    """By option. They depend on the trial's prompts, which are `width` tokens long at most, and on its limit."""
+    """Boundary values by option, given the trial's prompts (at most `width` tokens long) and its length limit."""
     new, token, beams = options["max_new_tokens"], ground.likely[0], options.get("num_beams", 1)
     room = ground.family.context - width
     edges: dict[str, list[Any]] = {

@@ -28,7 +28,7 @@ class Catch:
 
     fault: HuntedFault
     trial: Trial
-    checks: list[str]  # that it failed
+    checks: list[str]  # the checks that it failed
     script: Script | None = None
 
 
@@ -39,7 +39,7 @@ class Folders:
     small: bool  # the built-in models and clips are copied, and a suite's are pointed to
 
     def write_all(self, catches: list[Catch], top: Path) -> list[HuntedFault]:
-        """In numbered folders, after any that an earlier hunt left there."""
+        """Writes a numbered folder for each fault, skipping numbers in use. Returns the faults with their paths."""
         free = (folder for number in count(1) if not (folder := top / str(number)).exists())
         faults = []
         for catch, folder in zip(catches, free, strict=False):
@@ -72,7 +72,7 @@ class Folders:
         (folder / REPORT).write_text(report, "utf-8")
 
     def _model(self, trial: Trial, folder: Path) -> tuple[dict[str, str], str]:
-        """As a suite names it, and as a script does."""
+        """The model as a suite's table and as a Python expression. A built-in model is copied into the folder."""
         model, files = self.suite.models[trial.ground.name], trial.ground.family.checkpoint
         if self.small:
             shutil.copytree(files.folder, folder / MODEL)
@@ -113,7 +113,7 @@ class Folders:
 
 
 def _belongs(key: str, value: Any) -> bool:
-    """A target's requirements are among its pins by now."""
+    """Whether to write this target key in the fault's suite. `requirements` is already merged into its pins."""
     return key not in ("workloads", "requirements") and value not in (None, [])
 
 
@@ -122,7 +122,7 @@ def _relative(path: Path, folder: Path) -> str:
 
 
 def _verdict(fault: HuntedFault) -> str:
-    """Which side is wrong."""
+    """A sentence for the report on whether the target or the reference is wrong."""
     reference = next((side for side in fault.sides if side.name == "the reference"), None)
     if not any(side.broke for side in fault.sides if side is not reference):
         if reference and reference.broke:

@@ -23,7 +23,7 @@ SMALL_TIMEOUT_S = 60.0  # a small model decodes in milliseconds
 
 
 def plan_hunt(suite: Suite, targets: Sequence[str], pins: Sequence[str], small: bool) -> tuple[Plan, list[str]]:
-    """And why each target of the suite that is left out cannot be hunted on."""
+    """The hunt's plan, and a note for each target of the suite that cannot be hunted on."""
     plan = make_plan(suite, targets=targets or ([] if suite.targets else [DEFAULT_TARGET]), pins=pins)
     for workload, reason in plan.unavailable.items():
         raise CannotMeasure(f"{workload}: {reason}")
@@ -37,7 +37,7 @@ def plan_hunt(suite: Suite, targets: Sequence[str], pins: Sequence[str], small: 
             raise UsageError(f"--with {pin}: none of {', '.join(fit)} uses {package}; name a target that does with -t")
     untimed = TimingPlan(samples=0, within_s=None, processes=1, items=0)
     cells = [(workload, target) for workload, target in plan.cells if target in fit]
-    reference = replace(plan.reference, accepted=None, overruled_pins=False)  # it has no tokens for drawn options
+    reference = replace(plan.reference, accepted=None, overruled_pins=False)  # nothing is accepted for drawn options
     return replace(plan, targets=fit, cells=cells, timing=untimed, reference=reference), reasons
 
 
@@ -67,7 +67,7 @@ def grounds_of(suite: Suite, plan: Plan) -> list[Ground]:
         items = [(item, case.starts[item.id].prompt) for case in cases for item in case.items]
         clips = {(item.audio, item.part_s): item for item, _ in items if item.audio}
         prompts = {str(prompt): cast(list[int], prompt) for item, prompt in items if not item.audio}
-        # The options choose the language and the prompt, and no transcript survives them.
+        # The drawn options set the language and the prompt, and would invalidate any transcript.
         bare = [replace(clip, transcript=None, language=None, prompt=None) for clip in clips.values()]
         ground = Ground(model, family_of(cases[0]), targets, bare[:MOST_INPUTS], [*prompts.values()][:MOST_INPUTS])
         backends = [backend_of(plan.targets[target]) for target in targets]
@@ -84,7 +84,7 @@ def _families(plan: Plan, target: str) -> tuple[str, ...] | None:
 
 
 def shares_of(grounds: list[Ground], cases: int) -> list[int]:
-    """How many cases are done when each model's turn ends."""
+    """Splits the cases among the models. Returns the running total at the end of each model's share."""
     weights = list(accumulate(map(_weight, grounds)))
     return [round(cases * weight / weights[-1]) for weight in weights]
 
@@ -94,7 +94,7 @@ def _weight(ground: Ground) -> float:
 
 
 def with_likely_tokens(ground: Ground, plain: Iterable[Cell]) -> Ground:
-    """From the cells of its plain trials. Whisper's own special tokens are no user's to ban."""
+    """Adds the tokens most frequent in the plain trials' cells, except Whisper's special ones, which no user bans."""
     items = [item for cell in plain for item in cell.items]
     counts = Counter(token for item in items for token in item.reference_tokens or item.tokens)
     end = min(ground.eos) if ground.clips else ground.family.vocabulary

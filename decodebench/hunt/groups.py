@@ -35,7 +35,7 @@ class Group:
 
 @dataclass
 class Sorter:
-    """For one symptom."""
+    """Sorts the failing trials of one symptom into groups, shrinking those that no group explains."""
 
     symptom: Symptom
     groups: list[Group] = field(default_factory=list)
@@ -43,7 +43,7 @@ class Sorter:
     doubts_left: int = MOST_DOUBTS
 
     def sort(self, attempt: Callable[[Trial], Result]) -> None:
-        """Only a trial that no group explains is shrunk, so a common fault costs little more than a rare one."""
+        """Groups the waiting trials. Only unexplained ones are shrunk, so a common fault costs little extra."""
         self.waiting.sort(key=lambda result: (only_in_scores(result, self.symptom), result.trial.size))
         while self.waiting:
             result = self.waiting[0]
@@ -52,7 +52,7 @@ class Sorter:
             self.groups, self.waiting = _with(self.groups, Group(self.symptom, result)), self.waiting[1:]
 
     def _unexplained(self, result: Result, attempt: Callable[[Trial], Result]) -> Result | None:
-        """Having a known fault's options is not enough. It must also be right without them."""
+        """A failing result that no group explains, or None. A trial with a group's options is retried without them."""
 
         def is_open(trial: Trial) -> bool:
             return not any(group.explains(trial) for group in self.groups)
@@ -66,7 +66,7 @@ class Sorter:
         return again if self.symptom in symptoms_of(again := attempt(without)) else None
 
     def so_far(self) -> list[Group]:
-        """With what there was no time to shrink."""
+        """The groups so far, including trials that there was no time to shrink."""
         groups = self.groups
         for result in sorted(self.waiting, key=lambda result: result.trial.size):
             groups = _with(groups, Group(self.symptom, result, shrunk=False))

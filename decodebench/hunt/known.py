@@ -1,4 +1,4 @@
-"""The faults that earlier hunts found: telling a new one from them, and making their cases again."""
+"""Faults from earlier hunts: telling new faults from them, and rebuilding their trials."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +9,7 @@ from .trials import Ground, Trial
 
 
 def is_new(fault: HuntedFault, earlier: list[Hunt]) -> bool:
-    """Shrinking may leave an option more or less from one seed to the next."""
+    """Whether no earlier fault has this symptom with a subset or superset of its options, as shrinking can vary."""
     known = [sign for hunt in earlier for each in hunt.faults for sign in each.signs]
     alike = [
         (set(sign.trigger), set(old.trigger)) for sign in fault.signs for old in known if old.symptom == sign.symptom
@@ -29,7 +29,7 @@ def known_trials(ground: Ground, faults: Iterable[HuntedFault]) -> list[tuple[Tr
 
 
 def _trial(ground: Ground, sign: Sign, inputs: list[list[int] | str]) -> Trial:
-    """The suite may have changed, so the model's first input stands in for one that it no longer takes."""
+    """Rebuilds a stored sign's trial. The model's first input replaces any that the suite no longer allows."""
     now: list[Any]
     if ground.clips:
         now = [next((clip for clip in ground.clips if clip.id == each), ground.clips[0]) for each in inputs]

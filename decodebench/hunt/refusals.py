@@ -8,11 +8,11 @@ from .strategies import draw_trials
 from .trials import Ground, Trial
 
 SEARCHES: tuple[dict[str, Any], ...] = ({}, {"do_sample": True}, {"num_beams": 4})
-DRAWN, VALUES = 300, 2  # trials, from which so many values of each option are tried
+DRAWN, VALUES = 300, 2  # how many trials are drawn, and how many of their values are tried per option
 
 
 def refused_options(ground: Ground, is_taken: Callable[[Trial], bool]) -> set[str]:
-    """Each is refused under some search, and taken under none in which it has an effect."""
+    """The options that are refused under some search method, and taken under none in which they have an effect."""
     values: dict[str, list[object]] = {}
     for trial in draw_trials(ground, DRAWN, 0):
         for name, value in trial.options.items():

@@ -23,20 +23,20 @@ from .templating import TEMPLATES, render
 
 LIBRARY_BACKENDS = ("torch-cpu", "torch-cuda")
 FEATURES = "features.npy"
-OF_SCORES = ("beam-score", "masked", "finite")  # the tests that a plain call gives nothing for
+OF_SCORES = ("beam-score", "masked", "finite")  # the tests that need scores, which a plain call does not return
 
 
 @dataclass(frozen=True)
 class Script:
-    """All but where its model is."""
+    """A script that reproduces a fault, complete except for the model's location."""
 
     facts: dict[str, Any]  # for the template
     features: np.ndarray | None = None
     template: str = "reproduce.py"
-    files: dict[str, Path] = field(default_factory=dict)  # that it reads, by the template's name for each
+    files: dict[str, Path] = field(default_factory=dict)  # the files that it reads, by their names in the template
 
     def write(self, path: Path, model: str, copying: bool = False) -> None:
-        """`model` is a Python expression. With `copying`, its files are put beside it."""
+        """Writes the script. `model` is a Python expression. `copying` puts the files that it reads beside it."""
         places = {}
         for name, file in self.files.items():
             if copying:
@@ -49,7 +49,7 @@ class Script:
 
 
 def candidates_for(group: Group, hand: Hand, target: Target) -> list[Script]:
-    """There are none for a target whose loop is ours or the team's."""
+    """The scripts that might reproduce the group's fault. Empty if the decoding loop is ours or the team's."""
     if target.keys.get("features"):
         return []
     if target.backend in LIBRARY_BACKENDS:
@@ -59,7 +59,7 @@ def candidates_for(group: Group, hand: Hand, target: Target) -> list[Script]:
 
 
 def _on_a_runtime(group: Group, hand: Hand, target: Target, template: str) -> list[Script]:
-    """Its adapter describes the call. The script holds it to the reference's output, or else to being another."""
+    """Scripts that repeat the adapter's call, and assert the reference's output or anything but the faulty one."""
     result, trial = group.smallest, group.smallest.trial
     if not (call := hand.described(trial, target.name)):
         return []
@@ -111,13 +111,13 @@ def _on_transformers(group: Group, inputs: Inputs, target: Target) -> list[Scrip
 
 
 def _place_of(inputs: Inputs, item: str, window: int) -> tuple[list[Segment], int]:
-    window = 0 if inputs.case.long_form else window  # a batch then holds whole clips
+    window = 0 if inputs.case.long_form else window  # a batch then contains whole clips
     places = ((batch, row) for batch in inputs.batches() for row in range(len(batch)))
     return next((batch, row) for batch, row in places if (batch[row].item.id, batch[row].window) == (item, window))
 
 
 def _tests(group: Group, idle: list[str]) -> Iterator[dict[str, Any]]:
-    """Those that need nothing but the library come before those that hold it to tokens from elsewhere."""
+    """The assertions to try: first those that need only the library, then those that compare with stored tokens."""
     result, finding = group.smallest, group.finding
     segment = result.segment_of(finding)
     traced = result.judged(segment)
@@ -126,7 +126,7 @@ def _tests(group: Group, idle: list[str]) -> Iterator[dict[str, Any]]:
     if finding.kind == "timeout":
         return
     conditions = result.evidence.conditions
-    for plain in () if conditions.long_form else (False, True):  # those rules are of one window
+    for plain in () if conditions.long_form else (False, True):  # these rules apply to a single window
         yield from (test | {"plain": plain} for test in _rules(finding) if not (plain and test["name"] in OF_SCORES))
     for twin in ("alone", "by-ids", "without-idle"):
         if twin in segment.decodes:
@@ -158,7 +158,7 @@ def _rules(finding: Finding) -> Iterator[dict[str, Any]]:
 
 
 def first_that_fails(candidates: list[list[Script]], model: Path, launch: Launch, folder: Path) -> list[Script | None]:
-    """Of each fault's candidates. One process tries all those on transformers, whose import is most of the cost."""
+    """Each fault's first script that fails, or None. Those on transformers share a process, as its import is slow."""
     environment = launch.environment
     if environment.remote or not any(candidates):
         return [None] * len(candidates)
@@ -170,7 +170,7 @@ def first_that_fails(candidates: list[list[Script]], model: Path, launch: Launch
         for script, path in zip(own, places, strict=True):
             path.parent.mkdir(parents=True)
             script.write(path, repr(str(model)))
-    apart = any(script.files for own in candidates for script in own)  # a native runtime may take its process along
+    apart = any(script.files for own in candidates for script in own)  # a native runtime may crash its process
     (folder / "scripts.json").write_text(json.dumps({"apart": apart, "faults": [list(map(str, own)) for own in paths]}))
     variables = variables_for(environment, 1)
     if program := launch.settings.get("program"):

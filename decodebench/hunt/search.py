@@ -32,7 +32,7 @@ FIRST_ROUND, ROUND = 50, 250  # a short one first, so that a common fault is soo
 
 
 class Search:
-    """Whatever ends `run`, it holds what was found until then."""
+    """The state of a hunt. It keeps what was found so far, however `run` ends."""
 
     def __init__(self, plan: Plan, seed: int, known: Sequence[HuntedFault] = ()) -> None:
         self._plan, self._seed, self._known = plan, seed, known
@@ -42,7 +42,7 @@ class Search:
         self._described: dict[tuple[Symptom, str], Catch] = {}
 
     def catches(self) -> list[Catch]:
-        """The commonest first."""
+        """The faults found so far, the commonest first."""
         found = []
         for first, *others in by_cause(self._groups()):
             catch = self._described.get((first.symptom, first.smallest.trial.key)) or catch_of(first)
@@ -67,7 +67,7 @@ class Search:
         return [group for _, sorter in sorted(self._sorters.items()) for group in sorter.so_far()]
 
     def _surveyed(self, ground: Ground, crew: Crew) -> Ground:
-        """Plain decodes show which targets run this model, and which tokens it favours."""
+        """Runs plain decodes, to drop the targets that skip this model and to learn which tokens it favours."""
         plain = list(crew.each(partial(_attempt, trial) for trial in ground.plain_trials()))
         for cell in (result.cell for result in plain[0]):
             if cell.status == "error":
@@ -78,7 +78,7 @@ class Search:
         return with_likely_tokens(ground, (result.cell for results in plain for result in results))
 
     def _retry(self, ground: Ground, crew: Crew) -> None:
-        """Whatever the seed, a fault that is still there is found again."""
+        """Reruns the cases of known faults, so that one that remains is found again whatever the seed."""
         jobs = []
         for trial, target in known_trials(ground, self._known):
             try:

@@ -1,4 +1,4 @@
-"""Takes from a failing trial whatever its symptom does not need.
+"""Shrinks a failing trial by removing whatever its symptom does not need.
 
 Hypothesis's own shrinker is not used: it takes thousands of calls, and follows only the first failure that it meets.
 """
@@ -67,7 +67,7 @@ def fewer_options(trial: Trial) -> Iterator[Trial]:
 
 
 def _fewer_options_by_other_inputs(trial: Trial) -> Iterator[Trial]:
-    """An option may do no more than steer this one input into the fault."""
+    """Trials with fewer options, also on other inputs: an option may only have steered this input into the fault."""
     yield from fewer_options(trial)
     pool: list[Any] = [*trial.ground.clips, *trial.ground.prompts]
     for fewer in fewer_options(trial):

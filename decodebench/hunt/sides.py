@@ -1,4 +1,4 @@
-"""Each decode of a faulty item, and the rule that it broke. The reference is one more side, and no judge."""
+"""Each decode of a faulty item, and the rule that it broke. The reference is checked like any other decode."""
 
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ TWINS = {
 
 
 def sides_of(result: Result, finding: Finding, elsewhere: list[Result]) -> list[Side]:
-    """`elsewhere` is the same trial on the other targets."""
+    """Every decode of the finding's item. `elsewhere` has the same trial's results on the other targets."""
     segment, target = result.segment_of(finding), result.cell.target
     evidence = _evidence(result, finding)
     twins = {

@@ -39,7 +39,7 @@ def small_suite() -> Suite:
 
 
 def _build(folder: Path) -> None:
-    for name in MODELS:  # as plain folders, which a fault's script takes along
+    for name in MODELS:  # as plain folders, which are copied along with a fault's script
         shutil.copytree(
             seeded.build(f"seeded:{name.removeprefix('long-')}"),
             folder / name,
@@ -51,7 +51,7 @@ def _build(folder: Path) -> None:
 
 
 def _save_tones(path: Path, seconds: float, seed: int) -> None:
-    """Another pitch every tenth of a second."""
+    """Writes a WAV file of tones whose pitch changes every tenth of a second."""
     pitches = np.random.default_rng(seed).uniform(100, 4000, round(seconds * 10)).repeat(RATE // 10)
     samples = 8000 * np.sin(2 * np.pi * pitches.cumsum() / RATE)
     with wave.open(str(path), "wb") as file:

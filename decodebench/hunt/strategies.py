@@ -14,16 +14,16 @@ Menu = dict[str, st.SearchStrategy[Any]]
 MOST_OPTIONS = 4  # besides those that choose the search and its length
 DRAWS = 256
 LONG_REPLIES = (12, 24, 12, 48, 5)
-# Every other option meets these, so they are in play more often.
+# These interact with every other option, so they are drawn more often.
 OFTEN = ("eos_token_id", "pad_token_id", "feed", SETTINGS)
 SEARCHES = ("greedy", "beams", "greedy", "beams", "beams", "sampling", "sampled beams")
 ONE_IN_4, ONE_IN_10 = (st.sampled_from([False] * others + [True]) for others in (3, 9))
-# The first means nothing alone. After a prompt, only a trained model would go on with a language.
+# Options drawn with another. The first does nothing alone, and only a trained model gives a language after a prompt.
 COMPANIONS = {"condition_on_prev_tokens": "return_timestamps", "prompt_ids": "language"}
 
 
 def draw_trials(ground: Ground, count: int, round_seed: int, without: Collection[str] = ()) -> list[Trial]:
-    """`without` are options that no target takes."""
+    """Draws up to `count` random trials, leaving out the options in `without`, which no target takes."""
     drawn: list[Trial] = []
 
     @seed(round_seed)
@@ -102,13 +102,13 @@ def _input(ground: Ground) -> st.SearchStrategy[Any]:
 
 
 def _width(inputs: list[Any], options: dict[str, Any]) -> int:
-    """Of the batch's prompts, or of Whisper's longest prefix."""
+    """The token length of the batch's longest prompt, or of Whisper's longest prefix."""
     return max(map(len, inputs)) if isinstance(inputs[0], list) else 4 + len(options.get("prompt_ids", ()))
 
 
 def _menu(ground: Ground, search: str) -> Menu:
     menu = _rules(ground) | _ways_of_computing() | (_of_whisper(ground) if ground.clips else _of_text(ground))
-    # Those of another search stay on the menu, since they must then do nothing.
+    # Options of other search methods stay on the menu, since they must then have no effect.
     menu |= {"length_penalty": _among(2.0, 0.0, -1.0, 0.5), "early_stopping": _among(True, "never")}
     menu |= {"top_k": _among(3, 1, 8, 0), "top_p": _among(0.8, 0.3)}
     if not ground.family.temperature_samples or "sampl" in search:

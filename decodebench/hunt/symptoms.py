@@ -1,4 +1,4 @@
-"""What a trial showed, without the particulars in which two trials with one cause differ."""
+"""Reduces a trial's findings to symptoms, dropping the details that vary between trials with one cause."""
 
 import re
 from dataclasses import dataclass
@@ -29,14 +29,14 @@ SAY_NOTHING = {
     "p",
     "k",
 }
-# Options that play one part in a fault, so that either may stand for the other.
+# Options that play the same role in a fault, and so count as one in its trigger.
 ROLES = {
     **dict.fromkeys(("repetition_penalty", "no_repeat_ngram_size", "bad_words_ids", "sequence_bias"), "context"),
     **dict.fromkeys(("encoder_repetition_penalty", "encoder_no_repeat_ngram_size", "forced_bos_token_id"), "context"),
     **dict.fromkeys(("top_k", "top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff"), "truncation"),
     **dict.fromkeys(("max_length", "min_length"), "length"),
 }
-# Chance decides which of these a difference shows as.
+# One difference can show as any of these kinds, by chance.
 MISMATCHES = ("token-mismatch", "score-mismatch", "padding-sensitive", "option-sensitive")
 RESTARTED = "the library decoded a window again"  # which breaks one rule or another, as chance has it
 # Every decode has these, written or not.
@@ -59,16 +59,16 @@ class Symptom:
 
 
 def symptoms_of(result: Result) -> dict[Symptom, Finding]:
-    """Of the findings that follow from no other."""
+    """The symptom of each failing finding that is not a consequence of another, with its first such finding."""
     found: dict[Symptom, Finding] = {}
     target = result.cell.target
     findings = [] if refusal(result) else result.cell.findings
-    # What raises for one item of a batch takes the others with it.
+    # An exception for one item of a batch crashes the others too.
     explained = any(finding_kinds()[each.kind].ends_decoding for each in findings if each.kind != "crash")
     for finding in findings:
         if finding.fails and finding.follows is None and not (explained and finding.kind == "crash"):
             restarted = result.judged(result.segment_of(finding)).restarted
-            # With options that the judge has no rules for, a beam's score is only held against the reference's.
+            # With options that the judge has no rules for, a beam's score is only compared with the reference's.
             differs = finding.kind == "beam-score" and bool(result.evidence.conditions.other_options)
             kind = "mismatch" if differs or finding.kind in MISMATCHES else finding.kind
             symptom = Symptom(target, "", RESTARTED) if restarted else Symptom(target, kind, _detail(finding))
@@ -77,12 +77,12 @@ def symptoms_of(result: Result) -> dict[Symptom, Finding]:
 
 
 def only_in_scores(result: Result, symptom: Symptom) -> bool:
-    """A case whose tokens go wrong makes the better report."""
+    """Whether the symptom shows only in scores. A case with wrong tokens makes a better report."""
     return symptoms_of(result)[symptom].kind == "score-mismatch"
 
 
 def refusal(result: Result) -> str | None:
-    """The library's words, if it turned the input down before decoding and said which part of it."""
+    """The library's error, if it rejected the input before decoding and named the part at fault."""
     if result.cell.status != "fail":  # nothing raised, so no trace need be read again
         return None
     names = {*TELLING, *(word for name in result.trial.generate for word in (name, *name.split("_")))}
@@ -101,7 +101,7 @@ def refusal(result: Result) -> str | None:
 
 
 def trigger_of(trial: Trial) -> frozenset[str]:
-    """Once a trial is shrunk, these are what its fault needs."""
+    """The trial's options by role, without incidental ones. For a shrunk trial, these are what its fault needs."""
     return frozenset(ROLES.get(name, name) for name in trial.traits if name not in INCIDENTAL)
 
 

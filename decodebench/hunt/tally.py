@@ -1,4 +1,4 @@
-"""What became of a hunt's cases, and which options and pairs of options met a verdict."""
+"""Counts the outcomes of a hunt's cases, and which options and pairs of options were judged."""
 
 import re
 from collections import Counter
@@ -26,7 +26,7 @@ class Tally:
         return {name for name, count in self._skipped.items() if count >= PATIENCE and name not in self._options}
 
     def add(self, results: list[Result]) -> None:
-        """Of one case, on each target."""
+        """Counts one case, given its result on each target."""
         outcomes = [self._note(result) for result in results]
         names = sorted(results[0].trial.written.keys() - {"seed"})
         if "pass" in outcomes or "fail" in outcomes:
@@ -38,7 +38,7 @@ class Tally:
         self.cases += 1
 
     def add_retried(self, result: Result) -> None:
-        """A known fault's case. One that gets no verdict is reported as a drawn one is."""
+        """Counts a retried case of a known fault. If it gets no verdict, it is reported like a drawn one."""
         if result.cell.status not in ("pass", "fail") or refusal(result):
             self._note(result)
         self.retried += 1
@@ -62,7 +62,7 @@ class Tally:
         self._outcomes[outcome] += 1
         if outcome not in ("pass", "fail"):
             reason = refused or result.cell.reason or ""
-            if outcome != "error":  # whose particulars are needed to mend it
+            if outcome != "error":  # an error's details are needed to fix it
                 reason = re.sub(r"\[.*\]|(?<![\w.])\d+(?![\w.])", "…", reason)
             self._unjudged[result.cell.target, outcome, reason] += 1
         return outcome

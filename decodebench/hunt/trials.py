@@ -23,9 +23,9 @@ class Ground:
     targets: list[str]
     clips: list[Item]
     prompts: list[list[int]]
-    likely: list[int] = field(default_factory=list)  # what the model gives for those, so that bans and EOS ids bite
-    settings: list[dict[str, Any]] = field(default_factory=list)  # that some of its targets are tried with
-    greedy: dict[str, Any] = field(default_factory=dict)  # the options that keep them all from sampling
+    likely: list[int] = field(default_factory=list)  # tokens that it often emits, so that bans and EOS ids take effect
+    settings: list[dict[str, Any]] = field(default_factory=list)  # runtime settings to try on some targets
+    greedy: dict[str, Any] = field(default_factory=dict)  # the options that keep every target from sampling
 
     @property
     def eos(self) -> list[int]:
@@ -34,7 +34,7 @@ class Ground:
 
     @property
     def is_long(self) -> bool:
-        """Its prompts are, so that its cases reach windows, caches' ends and changes of rotary factors."""
+        """Whether its prompts are long enough to reach attention windows, cache limits and rotary factor changes."""
         return max(map(len, self.prompts), default=0) >= LONG_PROMPT
 
     def plain_trials(self) -> list["Trial"]:
@@ -44,7 +44,7 @@ class Ground:
 
 @dataclass(frozen=True)
 class Trial:
-    """Its inputs, clips or prompts, are one batch."""
+    """One case: a batch of clips or prompts, and the options to decode it with."""
 
     ground: Ground
     inputs: list[Any]
@@ -70,7 +70,7 @@ class Trial:
 
     @property
     def traits(self) -> set[str]:
-        """The names of those, and whether its batch needs padding."""
+        """The names of the written options and settings, plus "padding" if the batch needs it."""
         uneven = len({len(each) for each in self.inputs if isinstance(each, list)}) > 1
         names = {
             name for name, value in self.written.items() if name != SETTINGS and (name, value) != ("do_sample", False)
@@ -82,13 +82,13 @@ class Trial:
         return len(self.traits), sum(1 if isinstance(each, Item) else len(each) for each in self.inputs)
 
     def with_options(self, **changes: Any) -> "Trial":
-        """None removes one."""
+        """A copy with these options changed. A value of None removes the option."""
         return replace(
             self, options={key: value for key, value in (self.options | changes).items() if value is not None}
         )
 
     def on(self, target: Target) -> Target:
-        """With the trial's settings, if they are for its backend."""
+        """The target with the trial's settings added, if they are meant for its backend."""
         drawn = self.options.get(SETTINGS)
         if drawn is None or drawn not in backend_of(target).hunted_settings:
             return target
@@ -101,7 +101,7 @@ class Trial:
         return Workload(model=self.ground.name, **inputs, **own, generate=self.generate)
 
     def case(self) -> Case:
-        """Raises UsageError for what no suite could hold."""
+        """Plans the trial as a workload's case. Raises UsageError if a suite with it would be invalid."""
         if self.ground.clips:
             items = [replace(clip, id=str(at)) for at, clip in enumerate(self.inputs)]
         else:

@@ -17,11 +17,11 @@ Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 class Waiver(Table):
     fault: Words  # its symptom, as the hunt names it
-    needs: list[str]  # what brings it on. A fault that shows with less is a wider one, and is not waived
+    needs: list[str]  # the options that trigger it. A fault that needs fewer is broader, and is not waived
     target: str
     reason: Words
     owner: Words
-    expires: date  # the last day on which it holds
+    expires: date  # the last day on which it applies
 
     def is_for(self, fault: HuntedFault) -> bool:
         sign = fault.signs[0]
@@ -47,13 +47,13 @@ def waivers_of(suite: Suite) -> list[Waiver]:
 
 
 def waived_by(waivers: Sequence[Waiver], fault: HuntedFault, today: date) -> str | None:
-    """Who waived the fault, until when and why; or None if no waiver holds for it."""
+    """Who waived the fault, until when and why; or None if no waiver applies to it."""
     holding = (each for each in waivers if each.is_for(fault) and each.expires >= today)
     return next((f"by {each.owner} until {each.expires}: {each.reason}" for each in holding), None)
 
 
 def remarks_on(waivers: Sequence[Waiver], faults: Sequence[HuntedFault], today: date) -> list[str]:
-    """A line for each waiver that has expired, or that met no fault."""
+    """A line for each waiver that has expired, or that matched no fault."""
     lines = []
     for waiver in waivers:
         if not any(map(waiver.is_for, faults)):

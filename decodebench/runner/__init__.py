@@ -40,7 +40,7 @@ class Means:
 def run_plan(
     plan: Plan, store: Store, label: str | None = None, sources: Sequence[Source] = (), means: Means | None = None
 ) -> Run:
-    """Ctrl-C ends the run early; it is returned with the cells that were finished, and marked as interrupted."""
+    """Measures, judges and stores a plan's cells. After Ctrl-C it returns the finished ones, marked interrupted."""
     store.prepare()
     recording = Recording(plan, store, label, sources)
     with suppress(KeyboardInterrupt):
@@ -78,7 +78,7 @@ def _fill(recording: Recording, plan: Plan, store: Store, means: Means) -> None:
 
 
 def store_as_unmeasurable(plan: Plan, store: Store, label: str, reason: str) -> Run:
-    """A run with every cell in error."""
+    """Stores and returns a run in which every cell is an error with this reason."""
     recording = Recording(plan, store, label)
     recording.give_up(reason)
     return recording.close()
@@ -91,13 +91,13 @@ def exit_code(run: Run, named_targets: Sequence[str] = ()) -> int:
         cell.status == "error" or (cell.status == "skipped" and (cell.target in named_targets or _was_due(cell, run)))
         for cell in run.cells
     )
-    # A shard may be dealt no cell that can run here; sign-off says whether the shards add up.
+    # A shard may get no cell that can run here; sign-off checks that the shards together cover the suite.
     idle = run.shard is None and not any(cell.status == "pass" for cell in run.cells)
     return 3 if run.interrupted or any(missing) or idle else 0
 
 
 def _was_due(skipped: Cell, run: Run) -> bool:
-    """Whether it was skipped for what the team's suite says of its target.
+    """Whether a skipped cell should have run, given what the team's suite says of its target.
 
     A target that names no workloads takes those that it can, but it must be able to take one.
     """

@@ -1,4 +1,4 @@
-"""Cells on a Dask cluster, one task each. Dask deals them out, and runs those of a lost worker again."""
+"""Measures cells on a Dask cluster, one task each. Dask schedules them, and reruns those of a lost worker."""
 
 import secrets
 import threading
@@ -75,7 +75,7 @@ class Cluster:
                 self._resubmit_stranded()
 
     def _meet_workers(self) -> None:
-        """Waits for at least one."""
+        """Refreshes the list of workers and what each can run, waiting until there is at least one."""
         deadline = time.monotonic() + WITHOUT_WORKERS_S
         while not (present := self._workers()):
             if time.monotonic() > deadline:
@@ -88,7 +88,7 @@ class Cluster:
 
     def _workers(self) -> set[str]:
         if self._client.status != "running":
-            raise CannotMeasure(f"the Dask scheduler at {self._address} is gone; --reuse takes up the finished cells")
+            raise CannotMeasure(f"the Dask scheduler at {self._address} is gone; --reuse keeps the finished cells")
         with suppress(OSError):
             return set(self._client.nthreads())
         return set()
@@ -103,11 +103,11 @@ class Cluster:
         return offer
 
     def _run(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        """At once, however long the worker's cells take."""
+        """Calls a function on a worker immediately, without queueing behind its cells."""
         return self._client.run(function, *arguments, workers=[worker])[worker]
 
     def _submit(self, parcel: Parcel, worker: str | None = None) -> None:
-        """A target that only some workers can run, as on a GPU, goes to those."""
+        """Submits a cell. If only some workers can run its target, as with a GPU, it is restricted to those."""
         (target,) = parcel.plan.targets
         able = [each for each, offer in self._offers.items() if target in offer.targets]
         workers = able if 0 < len(able) < len(self._offers) else None
@@ -129,7 +129,7 @@ class Cluster:
         parcel, _ = self._pending.pop(future)
         (place,) = parcel.plan.cells
         if future.cancelled():
-            raise CannotMeasure(f"the Dask scheduler at {self._address} dropped the run; --reuse takes it up")
+            raise CannotMeasure(f"the Dask scheduler at {self._address} dropped the run; --reuse resumes it")
         try:
             answer: Done | Missing = future.result()
             if isinstance(answer, Missing):

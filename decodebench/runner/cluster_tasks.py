@@ -30,7 +30,7 @@ OTHER_CODE = "has another release of decodebench; install the same one on every 
 
 @dataclass(frozen=True)
 class Offer:
-    """What a worker says of itself."""
+    """A Dask worker's digests of its code and its machine's set-up, and the targets that it can run."""
 
     code: str
     surroundings: str
@@ -59,7 +59,7 @@ def lacking(hashes: list[str]) -> list[str]:
 
 
 def receive(transfer: str, sha256: str, piece: bytes, last: bool) -> None:
-    """A file comes in pieces, under a name of the sender's, and gets its own once its hash is right."""
+    """Appends a piece to a transfer's file. After the last one, checks the hash and renames the file to it."""
     unfinished = cache.entry_path(RECEIVED, f".partial-{transfer}")
     with unfinished.open("ab") as file:
         file.write(piece)
@@ -77,7 +77,7 @@ def measure_parcel(parcel: Parcel) -> Done | Missing:
     if parcel.code != own_code_digest():
         return Done(Unmeasured(f"a worker of the cluster {OTHER_CODE}"), [])
     turns = MachineTurns()
-    # The GPU comes first: a cell that waited for it while working would hold up the timing of the one that has it.
+    # Lock the GPU first: a cell that waited for it during its turn would block the timing of the one that has it.
     with _gpu_for(parcel.plan), turns.working(), scratch_folder() as scratch:
         if missing := [path for path, sha256 in parcel.files.items() if not _has(sha256)]:
             return Missing(get_worker().address, missing)
@@ -90,7 +90,7 @@ def measure_parcel(parcel: Parcel) -> Done | Missing:
 
 
 def _gpu_for(plan: Plan) -> AbstractContextManager[object]:
-    """Holds this worker's GPU if the cell's target or its reference may run there."""
+    """Locks this worker's GPU if the cell's target or its reference may run there."""
     (target,), gpu = plan.targets.values(), nvidia.gpu()
     wanted = backend_of(target).device == "cuda" or plan.reference.device != "cpu"
     return sole_use_of(gpu.uuid) if gpu and wanted else nullcontext()
@@ -114,7 +114,7 @@ def _has(sha256: str) -> bool:
 
 
 def _unpack(parcel: Parcel, root: Path) -> None:
-    """As copies, since ONNX Runtime refuses weights that a link leads to."""
+    """Lays out the parcel's files under `root`, as copies: ONNX Runtime refuses weights behind a link."""
     for path, sha256 in parcel.files.items():
         place = under(root, path)
         place.parent.mkdir(parents=True, exist_ok=True)

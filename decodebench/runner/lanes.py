@@ -1,4 +1,4 @@
-"""Cells on this machine, side by side. A lane is a thread with the cells that share one loaded model."""
+"""Measures cells in parallel on this machine. A lane is a thread with the cells that share one loaded model."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -37,7 +37,7 @@ class _Lane:
 
 
 class Lanes:
-    """`jobs` of None is every core, with the team's own code taking turns."""
+    """Schedules lanes within cores and memory. `jobs=None` uses every core, but runs the team's code serially."""
 
     def __init__(self, plan: Plan, store: Store, inputs: dict[str, Inputs], jobs: int | None, fresh: bool) -> None:
         self._plan, self._store, self._inputs = plan, store, inputs
@@ -47,7 +47,7 @@ class Lanes:
         self._running: dict[Future[None], _Lane] = {}
 
     def measure(self, places: list[Place], finish: Callable[[Place, Measured | Unmeasured], None]) -> None:
-        """`finish` is called in the lanes' threads. Whatever it raises ends them all."""
+        """Measures the cells, calling `finish` for each in its lane's thread. An exception from it ends all lanes."""
         self._finish, self._free = finish, capacity.free_memory()
         cases = {self._model_of(place): self._plan.cases[place[0]] for place in places}
         self._reference_needs = {model: self._references.need(case) for model, case in cases.items()}
@@ -66,7 +66,7 @@ class Lanes:
             self._references.close_idle()
 
     def _refused(self, place: Place) -> bool:
-        """Finishes a cell whose reference cannot fit, before its target has done any work."""
+        """Whether the cell's reference cannot fit in memory. If so, finishes the cell before its target starts."""
         try:
             if self._can_run(place):
                 memory.require(self._reference_needs[self._model_of(place)])
@@ -83,7 +83,7 @@ class Lanes:
         return lanes + self._early_starts(places)[: max(0, self._jobs - len(lanes))]
 
     def _early_starts(self, places: list[Place]) -> list[_Lane]:
-        """For cores to spare: each loads a reference while its targets are installed, exported and loaded."""
+        """Extra lanes for spare cores: each loads a reference while its targets are installed, exported and loaded."""
         by_model: dict[Path, list[Place]] = defaultdict(list)
         needs = set()
         for place in filter(self._can_run, places):
@@ -113,7 +113,7 @@ class Lanes:
         return self._backend_of(place).need(self._inputs[place[0]].family.checkpoint)
 
     def _memory(self, lanes: list[_Lane]) -> int:
-        """What they may take of the host's at once: each its largest target or export, and the references."""
+        """The lanes' worst-case host memory in bytes: each lane's largest target or export, plus the references."""
 
         def peak(place: Place) -> int:
             need = self._need_of_target(place)
@@ -130,7 +130,7 @@ class Lanes:
     def _has_room(self, lane: _Lane) -> bool:
         if lane.places and self._memory([*self._running.values(), lane]) > self._free:
             return False
-        # Timed lanes may all wait minutes for one emulated decode, and only another can then use the spare cores.
+        # Count emulated lanes separately: timed lanes may all wait minutes for one, and only others can use the cores.
         alike = sum(each.emulated == lane.emulated for each in self._running.values())
         return alike < (self._jobs if lane.emulated else LANES_A_JOB * self._jobs)
 
@@ -157,8 +157,8 @@ class Lanes:
             bench.turns.give_way()
 
     def _start_reference(self, places: list[Place], bench: Bench) -> None:
-        """It stays loaded until one of these cells is done. A failure is left for that cell to meet and report."""
+        """Preloads the reference until one of these cells is done. A failure is left for that cell to report."""
         cases = [self._plan.cases[workload] for workload, _ in places]
-        work = cache.digest(sorted({case.digest for case in cases}))  # sound targets all need the same replies
+        work = cache.digest(sorted({case.digest for case in cases}))  # correct targets all need the same replies
         with suppress(CannotMeasure, Fault, Unsupported):
             self._references.hold(cases[0].folder, cases[0]).load_for(work)

@@ -39,7 +39,7 @@ class Unmeasured:
 
 
 def prepare_inputs(plan: Plan, places: list[Place], scratch: Path) -> dict[str, Inputs]:
-    """By workload. Features are made for those that a target can run here."""
+    """Each workload's inputs. Audio features are computed for the workloads that a target can run here."""
     cases = [case for name, case in plan.cases.items() if any(name == workload for workload, _ in places)]
     families: dict[Path, Family] = {case.folder: family_of(case) for case in cases}
     inputs = {case.name: Inputs(case, scratch, families[case.folder]) for case in cases}
@@ -64,7 +64,7 @@ def measure(bench: Bench, inputs: Inputs, target: Target) -> Measured | Unmeasur
 
 @contextmanager
 def _alone(bench: Bench) -> Iterator[Bench]:
-    """Holds all other work back for a whole cell, since what that opened would be taken for this worker's."""
+    """Pauses all other work for a whole cell, since files opened by other work would be attributed to its worker."""
     with bench.turns.alone():
         yield replace(bench, turns=_AlreadyAlone())
 
@@ -80,7 +80,7 @@ class _AlreadyAlone:
 
 
 def unmeasured(error: Exception) -> Unmeasured:
-    """A fault of our own costs one cell, as a failed install does."""
+    """Turns an exception into one cell's error, so that a bug of ours costs only that cell, like a failed install."""
     if isinstance(error, CannotMeasure):
         return Unmeasured(str(error))
     traceback.print_exception(error)

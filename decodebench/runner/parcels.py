@@ -1,4 +1,4 @@
-"""One cell as it travels to a machine that shares no files with this one: its plan, and its files by their hashes."""
+"""A cell packed for a machine that shares no files with this one: its plan, and its files' hashes."""
 
 import os
 from dataclasses import dataclass, replace
@@ -17,12 +17,12 @@ from .surroundings import own_code_digest
 class Parcel:
     plan: Plan  # of the one cell
     files: dict[Path, str]  # where each lies on the sender → SHA-256
-    wheels: dict[str, Path]  # those of the files that pins name, by their keys in the cache
+    wheels: dict[str, Path]  # the wheels that pins name, by their keys in the cache
     code: str
     fresh: bool
 
     def plan_under(self, root: Path) -> Plan:
-        """For a machine that has the files at the same paths, below `root`."""
+        """The plan with every path moved under `root`, where the receiving machine has the files."""
         plan = self.plan
         return replace(
             plan,
@@ -34,7 +34,7 @@ class Parcel:
 
 
 def can_travel(plan: Plan, place: Place) -> bool:
-    """Nobody can list ahead what the team's own code or interpreter will open, and a board hangs on this machine."""
+    """Whether a cell can run elsewhere. Not with a local board, or code or an interpreter that opens unknown files."""
     target = plan.targets[place[1]]
     backend = backend_of(target)
     on_this_disk = any(" @ file:" in pin for pin in _pins(plan, target))
@@ -60,7 +60,7 @@ def pack(plan: Plan, place: Place, fresh: bool) -> Parcel:
 
 
 def under(root: Path, path: Path) -> Path:
-    """With no step upwards, which could lead out of `root`."""
+    """The absolute path moved under `root`, normalised first so that `..` cannot lead out of it."""
     return root / os.path.abspath(path).lstrip("/")  # noqa: PTH100 (resolve() would follow this machine's links)
 
 

@@ -26,7 +26,7 @@ BLIND = "it has no identity, since the files that compiled code and child proces
 
 
 def judge_stored(store: Store, evidence: str) -> Cell:
-    """Needs no worker and no model. Raises Damaged."""
+    """Judges a cell from its stored evidence, with no worker or model. Raises Damaged."""
     return judge_cell(store.evidence(evidence), store.trace).model_copy(update={"evidence": evidence})
 
 
@@ -50,14 +50,14 @@ class Recording:
         return [place for place in self._plan.cells if place not in self._cells]
 
     def reuse(self, surroundings: Collection[str]) -> int:
-        """Returns how many cells were taken."""
+        """Adds the earlier cells that can be reused, and returns their number."""
         for run, cell in reusable(self._plan, self._store, self._keys, self._footprints, surroundings):
             with suppress(Damaged):
                 self._cells[cell.workload, cell.target] = self._taken_over(cell, run)
         return len(self._cells)
 
     def add(self, place: Place, result: Measured | Unmeasured) -> None:
-        """From any thread. Raises CannotMeasure if the store takes no more."""
+        """Judges a result and saves the run. Thread-safe. Raises CannotMeasure if the store cannot be written."""
         with self._lock:
             raise_if_stopped()
             cell = self._cell(place, result)
@@ -77,7 +77,7 @@ class Recording:
             return self._save(interrupted=bool(self.left))
 
     def _taken_over(self, cell: Cell, run: Run) -> Cell:
-        """An earlier run's cell, as it stands in this one. Raises Damaged."""
+        """An earlier run's cell, adapted for reuse in this one. Raises Damaged."""
         plan, earlier = self._plan, self._store.evidence(cell.evidence or "")
         traces = {name for segment in earlier.segments for names in segment.decodes.values() for name in names}
         if not all(map(self._store.has_trace, traces)):
@@ -125,7 +125,7 @@ class Recording:
             if not self._saved:
                 raise
             raise CannotMeasure(
-                f"{error}. Run {run.id} keeps {self._saved} of {len(self._plan.cells)} cells, which --reuse takes up"
+                f"{error}. Run {run.id} keeps {self._saved} of {len(self._plan.cells)} cells; --reuse resumes it"
             ) from error
         self._saved = len(cells)
         return run

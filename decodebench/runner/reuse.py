@@ -1,4 +1,4 @@
-"""Tells which earlier cells may stand for those that are about to be measured."""
+"""Finds earlier cells that can be reused instead of being measured again."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -44,7 +44,7 @@ class CellKeys:
         return cell_identity(plan, facts.versions, footprint, self._footprints.inputs)
 
     def planned(self, place: Place) -> str | None:
-        """None where the cell is never reused."""
+        """The part of a cell's reuse key that is known from the plan, or None if the cell is never reused."""
         workload, target = place[0], self._plan.targets[place[1]]
         if workload in self._plan.unavailable or not (self._of_target(target.name) and self._of_run()):
             return None
@@ -65,7 +65,7 @@ class CellKeys:
         return None
 
     def _case_digest(self, name: str) -> str:
-        """The checkout may have moved."""
+        """A digest of a workload's case without absolute paths, since the checkout may have moved."""
         case, top = self._plan.cases[name], self._plan.suite_file.parent
         items = [
             asdict(item) | {"where": None, "audio": item.audio and relpath(item.audio, top)} for item in case.items
@@ -80,7 +80,7 @@ def _digest(*parts: Any) -> str:
 def reusable(
     plan: Plan, store: Store, keys: CellKeys, footprints: Footprints, surroundings: Collection[str]
 ) -> Iterator[tuple[Run, Cell]]:
-    """For each cell that has one, the latest that is the same, with its run. Its footprint is brought up to date."""
+    """The latest reusable match of each planned cell, with its run and an updated footprint."""
     wanted = {planned: place for place in plan.cells if (planned := keys.planned(place))}
     listing = listing_of(store)
     for run, cell in _latest_first(listing, wanted):
@@ -98,18 +98,18 @@ def reusable(
 
 
 def _awaits_resuming(listing: Listing, run: Run, cell: Cell) -> bool:
-    """Whether the run was interrupted, and is the last of its revision that holds this cell."""
+    """Whether the run was interrupted, and is the last of its revision that contains this cell."""
     holding = [head for head in listing.with_cell(cell.workload, cell.target) if head.revision.id == run.revision.id]
     return run.interrupted and holding[-1:] == [run]
 
 
 def _is_settled(cell: Cell) -> bool:
-    """An error or a timeout may say more of that day than of the target."""
+    """Whether the result is worth reusing. An error, a timeout or a cell cut short may be a one-off."""
     return cell.status != "error" and not cell.cut_short and all(each.kind != "timeout" for each in cell.findings)
 
 
 def _latest_first(listing: Listing, wanted: Collection[str]) -> Iterator[tuple[Run, Cell]]:
-    """`wanted` shrinks meanwhile. Only runs that hold one of those cells are read."""
+    """The cells of the runs that contain a `wanted` one, latest run first. The caller shrinks `wanted` meanwhile."""
     for head in reversed(listing.heads):
         if not wanted:
             return

@@ -12,14 +12,14 @@ from ..support.bundled import PACKAGE, WORKER_CODE
 from ..support.folders import digest_of
 from ..targets.base import BACKENDS
 
-# They make every target's inputs.
+# The packages that prepare every target's inputs.
 HOST_PACKAGES = ("av", "numpy", "soxr", "tokenizers", "transformers")
-# How the names begin of the variables that the libraries below every runtime read. A backend declares its own.
+# Prefixes of the environment variables read by libraries that all runtimes use. A backend declares its own.
 VARIABLES = (
     *("CUBLAS_", "CUDA_", "CUDNN_", "DNNL_", "GLIBC_", "GOMP_", "KMP_", "LD_", "MALLOC_", "MKL_", "NPY_", "NVIDIA_"),
     *("OMP_", "ONEDNN_", "OPENBLAS_", "PYTHONHOME", "PYTHONOPTIMIZE", "PYTHONPATH", "PYTHONWARNINGS"),
 )
-# Those that differ from one shell or terminal to the next.
+# Variables that differ from one shell or terminal to the next.
 VOLATILE = (
     *("_", "COLUMNS", "DISPLAY", "GPG_TTY", "LINES", "OLDPWD", "PWD", "SHLVL", "STY", "TERM_SESSION_ID", "TMUX"),
     *("TMUX_PANE", "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "WINDOWID", "XDG_SESSION_ID"),
@@ -33,7 +33,7 @@ NO_CODE = (".pyc", ".flac", ".gz", ".json")
 
 @once
 def own_code_digest() -> str:
-    """The same for a checkout and for its wheel."""
+    """A digest of decodebench's measuring code, the same for a checkout and for its wheel."""
     folders = [WORKER_CODE, *(PACKAGE / part for part in MEASURING_CODE)]
     files = [path for folder in folders for path in folder.rglob("[!.]*.*") if path.suffix not in NO_CODE]
     return cache.files_digest([PACKAGE / "plan.py", PACKAGE / "precisions.py", *filter(Path.is_file, files)])
@@ -46,7 +46,7 @@ def surroundings() -> str:
 
 
 def shell_digest() -> str:
-    """Of the current folder and the whole environment, any of which the team's own code may read."""
+    """A digest of the current folder's path and the environment, any of which the team's own code may read."""
     return cache.digest(str(Path.cwd()), sorted(each for each in os.environ.items() if each[0] not in VOLATILE))
 
 

@@ -1,4 +1,4 @@
-"""Holds a cell's items to the limits on token accuracy and on errors against transcripts."""
+"""Checks a cell's items against the limits on token accuracy and on transcript errors."""
 
 from ..compare.paired_errors import ROUNDING, Clip, PairedErrors
 from ..compare.quality import lost_transcripts, paired_clips
@@ -46,20 +46,20 @@ def word_accuracy(items: list[ItemResult], bound: float) -> list[Reading]:
         detail = f"{unit} accuracy is {accuracy:.2%} to fp32's {expected:.2%}; it must keep {bound * 100:g}% of that"
         if expected <= 0:
             readings.append(Reading("unapplied", f"fp32 itself has no {unit} accuracy to keep"))
-        else:  # insertions can take the error rate past 100%, and a floor of nothing is kept even then
+        else:  # insertions can take the error rate past 100%, and a floor of zero is met even then
             readings.append(_paired(errors, (1 - bound) * expected if bound else errors.after, detail))
     return _with_left_out(readings, len(items) - len(both), "a transcript or a reference")
 
 
 def error_increase(base: list[ItemResult], items: list[ItemResult], bound: float, every_clip: bool) -> list[Reading]:
-    """`every_clip` says whether `items` are all the cell's, rather than those of some languages."""
+    """Checks the rise in errors since the base. `every_clip` is False if `items` are only some languages' clips."""
     allowed, readings = f"it may rise by {bound * 100:g} points" if bound else "it must not rise", []
     for unit, errors in paired_clips(base, items).items():
         change = f"{RATES[unit]} went from the base's {errors.before:.2%} to {errors.after:.2%}"
         readings.append(_paired(errors, bound, f"{change} over {counted(len(errors.clips), 'clip')}; {allowed}"))
     languages = {item.named_language for item in items}
     if ids := lost_transcripts(base, items):
-        detail = f"clips that had a transcript on the base are held to none: {listed(ids)}"
+        detail = f"clips that had a transcript on the base have none now: {listed(ids)}"
         readings.append(Reading("inconclusive", detail, fix="Restore the transcripts."))
     elif not readings and any(item.text_errors for item in base if every_clip or item.named_language in languages):
         fix = "Keep some of the base's clips, with their transcripts."
@@ -77,7 +77,7 @@ def _paired(errors: PairedErrors, margin: float, detail: str) -> Reading:
 
 
 def _with_left_out(readings: list[Reading], count: int, lacking: str) -> list[Reading]:
-    """Readings that cover only some of the items are followed by one for the `count` others."""
+    """Appends an "unapplied" reading for the `count` items that the readings do not cover."""
     if readings and count:
         return [*readings, Reading("unapplied", f"{counted(count, 'item')} without {lacking}")]
     return readings

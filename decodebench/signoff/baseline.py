@@ -1,4 +1,4 @@
-"""The release against its base, as `compare` sees it."""
+"""Compares the release with its base, using `compare`."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -33,7 +33,7 @@ class Baseline:
             for place in measured
             if _is_whole(fullest(was := before.get(self._former.get(place, place), [])))
         }
-        # The base's cells that the head's need, and that are yet to be measured.
+        # Cells measured on the head that still have to be measured on the base.
         self.missing = [place for place in measured if place not in self.sides and self._had(place)]
         self.new = [place for place in measured if place not in self.sides and place not in self.missing]
         identities = {each.identity for _, own in self.sides.values() for each in own}
@@ -44,7 +44,7 @@ class Baseline:
         }
 
     def objections(self, gate: str) -> Iterator[Objection]:
-        """Apart from limits and outputs. `gate` is the command that measures what is missing."""
+        """Objections from the comparison, other than limits and outputs. `gate` is the command that fills gaps."""
         objection = partial(Objection, waivable=True, against_the_base=True)
         for place in self.missing:
             tried = [each.cell.reason for each in self.before.get(place, []) if each.run.from_git]
@@ -74,7 +74,7 @@ class Baseline:
         return [each for each in required if not (file and each.is_accepted_in(file))]
 
     def with_change(self, failure: Failure) -> Failure:
-        """Marked as new or persisting, if the base tells."""
+        """The failure, marked as new or persisting if its cell was compared with the base."""
         cell = self.cells.get((failure.workload, failure.target))
         changes = dict.fromkeys(map(_key, cell.new), "new") if cell else {}
         changes |= dict.fromkeys(map(_key, cell.persisting), "persisting") if cell else {}
@@ -92,7 +92,7 @@ class Baseline:
         return list(gone.values())
 
     def remarks(self) -> list[str]:
-        """What changed is the first place to look for a cause."""
+        """A line on what changed since the base, which is the first place to look for a cause."""
         differences = [each for cell in self.cells.values() for each in cell.differences]
         names: list[str] = [each.aspect for each in differences if each.aspect in ("weights", "reference", "inputs")]
         named = (each for each in differences if each.aspect in ("option", "version"))
@@ -125,7 +125,7 @@ class Baseline:
 
 
 def _by_authority(runs: list[Run], head: Evidence) -> list[Run]:
-    """A run with today's untracked files counts for least, and next one that ran just what the head did."""
+    """Sorts runs least trusted first: those using today's untracked files, then those identical to the head."""
     own = {each.identity for place in head.places for each in head.at(place)}
 
     def authority(run: Run) -> tuple[bool, bool]:
@@ -135,12 +135,12 @@ def _by_authority(runs: list[Run], head: Evidence) -> list[Run]:
 
 
 def _is_whole(measured: Sighting | None) -> bool:
-    """A run of one item is no base for the others. One that failed may have been cut short."""
+    """Whether a cell can be a base: it decoded all its items, or it failed and so may have been cut short."""
     return bool(measured and (measured.cell.status == "fail" or len(measured.cell.items) >= len(measured.item_digests)))
 
 
 def _may_hold(terms: Terms, commit: str) -> bool:
-    """False only if git has the commit, and it is from before the suite."""
+    """Whether the commit may contain the suite. False only if git has the commit, and it predates the suite."""
     return not git.commit_of(terms.top, commit) or git.path_at(terms.top, commit, terms.path) is not None
 
 

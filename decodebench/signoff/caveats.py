@@ -15,11 +15,11 @@ from .policy import ALLOWANCES, Exclusion
 from .report import Failure, LimitCheck, Shipped, describe
 from .terms import Terms
 
-NO_BASE = "There is no base, so outputs, WER, speed, memory and size were held to no earlier release"
+NO_BASE = "There is no base, so outputs, WER, speed, memory and size were compared with no earlier release"
 
 
 def substitutes(measured: Sighting) -> Iterator[Objection]:
-    """Evidence about something other than the release. Each blocks unless the policy allows it."""
+    """Objections to evidence that is indirect, such as a stand-in model's. Each blocks unless the policy allows it."""
     cell, place = measured.cell, measured.place
     if cell.encoder_elsewhere:
         fix = 'Set encoder = "arm" in the target, or use a device.'
@@ -39,8 +39,8 @@ def _doubt(measured: Sighting) -> str | None:
     if "regret" in cell.unobserved and cell.regret and (cell.twin or cell.regret.mean > Tolerance().mean_regret):
         return "the tokens are too few or too noisy to tell a fault from rounding"
     if "rivals" in cell.unobserved and cell.twin:
-        return "the tokens lean to a fault, and are too few to be sure"
-    # No further draws are ever made of beams or under emulation, and the default number is all that is asked.
+        return "the tokens suggest a fault, and are too few to be sure"
+    # Beam search and emulated cells never get extra draws, and the default number of draws counts as enough.
     drawable = "beam-scores" not in cell.checks and not (cell.placement and cell.placement.emulated)
     stinted = "sampled_tokens" in written or not (cell.draws and cell.draws.tokens)
     if "sampling" in cell.unobserved and drawable and stinted:
@@ -61,7 +61,7 @@ def of_the_base(baseline: Baseline | None) -> list[str]:
         if old.run.from_git and (footprint := old.cell.footprint):
             files = [*footprint.target.files, *(() if footprint.fetched else footprint.checkpoint.files)]
             if names := [name for name in files if name not in footprint.committed]:
-                found.append((f"Changes to {listed(names, 3)}: git does not hold them, so the base ran today's", place))
+                found.append((f"Changes to {listed(names, 3)}: they are not in git, so the base ran today's", place))
     return [f"{text}: {describe(places)}" for text, places in grouped(found).items()]
 
 
@@ -98,7 +98,7 @@ def of_the_cells(chosen: list[Sighting], limits: list[LimitCheck], shipped: list
 
 
 def _reach(chosen: list[Sighting]) -> Iterator[str]:
-    """Faults of caches, windows and rotary factors begin far into the context."""
+    """A caveat per model on untested context length: faults of caches, windows and rotary factors begin far in."""
     for model in dict.fromkeys(each.cell.model.name for each in chosen if each.cell.model):
         own = [each.cell.context for each in chosen if each.cell.model and each.cell.model.name == model]
         if longest := max(filter(None, own), key=lambda each: each.reached, default=None):
@@ -129,7 +129,7 @@ def remarks(evidence: Evidence, terms: Terms, failures: list[Failure]) -> list[s
         if known and (unknown := [item for item in each.items if item not in known]):
             lines.append(f"The policy excludes items that do not exist: {listed(unknown)}")
     if unknown := [name for name in terms.policy.allow if name not in ALLOWANCES]:
-        lines.append(f"signoff.allow takes {', '.join(ALLOWANCES)}. Remove {listed(unknown, 12)}, which lifts nothing")
+        lines.append(f"signoff.allow takes {', '.join(ALLOWANCES)}. Remove {listed(unknown, 12)}, which has no effect")
     if not evidence.revision.commit:
         why = "Git did not answer during the run" if evidence.revision.git_refused else "It was measured outside git"
         lines.append(f"{why}, so no commit is tied to this verdict")

@@ -1,4 +1,4 @@
-"""Holds a cell's time, memory, instructions and size to their limits."""
+"""Checks a cell's time, memory, instructions and size against their limits."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from .readings import Reading
 
 PAIRED: dict[Measure, Figure] = {"max_latency_ratio": time_of, "max_memory_ratio": memory_of}
 SAME = Reading("met", "the same code, packages and files ran", 1.0)
-SLIGHT_BYTES = 10_000  # a file of settings may grow by any ratio
+SLIGHT_BYTES = 10_000  # growth up to this passes whatever the ratio, as for a small file of settings
 
 
 def usable_pairs(pairs: list[TimedPair], measure: Measure) -> list[TimedPair]:
@@ -23,7 +23,7 @@ def usable_pairs(pairs: list[TimedPair], measure: Measure) -> list[TimedPair]:
 
 
 def paired_ratio(change: LatencyChange | None, measure: Measure, bound: float) -> list[Reading]:
-    """One reading for each machine on which the sides were timed in turn."""
+    """Checks a time or memory ratio against its limit, with one reading per machine that ran paired timing."""
     if change is None:
         return [Reading("unapplied", "the cell is not timed")]
     if change.basis == "identity":
@@ -35,7 +35,7 @@ def paired_ratio(change: LatencyChange | None, measure: Measure, bound: float) -
         return [Reading("inconclusive", change.problem or "the base and this were not timed in turn", fix=fix)]
     by_machine = [own for pairs in change.pairs if (own := usable_pairs(pairs, measure))]
     readings = [_on_one_machine(pairs, measure, bound, change.problem) for pairs in by_machine]
-    return readings or [Reading("unapplied", "this system does not tell a process's peak")]
+    return readings or [Reading("unapplied", "this system does not report a process's peak memory")]
 
 
 def _on_one_machine(pairs: list[TimedPair], measure: Measure, bound: float, problem: str | None) -> Reading:
@@ -77,7 +77,7 @@ def instruction_ratio(base: Sequence[Sighting], head: Sequence[Sighting], bound:
 
 
 def latency(measured: Sequence[Sighting], bound: float) -> list[Reading]:
-    """One reading for each machine. Other work only adds time, so a busy one can meet the limit but not break it."""
+    """Checks time in seconds, per machine. Load only adds time, so a busy one can meet the limit but not break it."""
     machines: dict[str, list[Samples]] = defaultdict(list)
     for each in measured:
         if each.cell.latency and not each.cell.latency.emulated:

@@ -18,7 +18,7 @@ class Coverage:
         self.complete: dict[Place, list[Sighting]] = {
             place: [each for each in evidence.at(place) if not self._shortfall(each)] for place in terms.required
         }
-        # The one that stands for the others: the nearest to a real device, and then the latest.
+        # The measurement that represents each cell: the nearest to a real device, and then the latest.
         self.chosen = {place: min(reversed(own), key=_distance) for place, own in self.complete.items() if own}
 
     def items(self, place: Place) -> list[str]:
@@ -61,7 +61,7 @@ class Coverage:
         return None
 
     def _gap(self, place: Place) -> tuple[str, str]:
-        """What is wrong, and what to do before measuring."""
+        """Why a required cell has no complete measurement, and what to do before measuring it."""
         if (own := self._terms.suite.target(place[1]).workloads) is not None and place[0] not in own:
             return "not in the target's `workloads` list", "Add them, or exclude them under [[signoff.exclude]]."
         if attempts := self._evidence.at(place):

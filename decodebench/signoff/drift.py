@@ -13,7 +13,7 @@ NOUNS = {
 
 
 def drift_of(checks: list[LimitCheck], base: Base) -> list[Drift]:
-    """The base's own drift, times this release's ratio. It starts afresh wherever the figure reaches a new low."""
+    """Each figure's cumulative ratio: the base's drift times this release's ratio. It resets at each new low."""
     drift = {(each.workload, each.target, each.limit): each for each in (base.record.drift if base.record else ())}
     ratios = {(each.workload, each.target, each.measure): each.figure for each in checks if each.measure in NOUNS}
     for (workload, target, limit), ratio in ratios.items():
@@ -25,7 +25,7 @@ def drift_of(checks: list[LimitCheck], base: Base) -> list[Drift]:
 
 
 def remarks_on(drift: list[Drift], checks: list[LimitCheck]) -> list[str]:
-    """Those that have come to more than one release is allowed."""
+    """A remark for each drift over several releases that exceeds the limit for a single release."""
     bounds = {(each.workload, each.target, str(each.measure)): each.limit for each in checks}
     return [
         f"It adds up: {each.workload} on {each.target} has {each.ratio:.2f}× the {NOUNS[each.limit]} "

@@ -17,7 +17,7 @@ Parts = dict[tuple[str, ...], str]  # a thing that a cell ran on → its digest 
 
 
 class Evidence:
-    """`runs` are of one revision. Where they ran on different things, the later in the list says which is meant."""
+    """The cells of one revision's runs. Where runs used different files or packages, the later in the list wins."""
 
     def __init__(self, runs: list[Run], terms: Terms) -> None:
         self.runs, self.latest, self.revision, self._terms = runs, runs[-1], runs[-1].revision, terms
@@ -42,7 +42,7 @@ class Evidence:
         return self._at.get(place, [])
 
     def at(self, place: Place) -> list[Sighting]:
-        """Those of them that had its items too."""
+        """The cells that ran on the release's weights, files and packages, and on its items too."""
         return [each for each in self.on_any_items(place) if each.item_digests == self.items.get(place[0], {})]
 
     def release(self, name: str | None = None, commit: str | None = None, named: Collection[str] = ()) -> Release:
@@ -58,7 +58,7 @@ class Evidence:
             for run in self.runs
             if run.id in used
         ]
-        # Not by machine, so that the same release measured on another is not a new one.
+        # The key ignores machines, so that the same release measured on another machine is not a new one.
         parts = sorted({(*whose[:2], digest) for whose, digest in self._parts.items()})
         return Release(
             name=name or release_name(self.latest),

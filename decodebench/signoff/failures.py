@@ -13,7 +13,7 @@ from .terms import Terms
 
 
 def failures_of(evidence: Evidence, terms: Terms, coverage: Coverage) -> list[Failure]:
-    """From every run of the release, so that a later pass hides nothing. Each stands once, with all its runs."""
+    """The failures in all the release's runs, so that a later pass hides nothing. Each is listed once."""
     found: dict[str, Failure] = {}
     for place in evidence.places:
         for measured in evidence.on_any_items(place):
@@ -53,7 +53,7 @@ def failures_in(measured: Sighting) -> Iterator[Failure]:
 
 
 def objections_to(failure: Failure) -> list[Objection]:
-    """One for its finding and one for each that follows from it, so that a waiver bounds them all."""
+    """An objection for the failure's finding and for each consequence, so that waivers must cover them all."""
     return [
         Objection(
             each.kind,
@@ -77,7 +77,7 @@ def _findings(failure: Failure) -> list[Finding]:
 
 
 def _holds(finding: Finding, measured: Sighting, evidence: Evidence, coverage: Coverage) -> bool:
-    """Adding or dropping other items does not undo a failure on this one."""
+    """Whether a finding applies to the release's items. Adding or dropping other items does not undo an item's."""
     items = evidence.items.get(measured.cell.workload, {})
     if finding.item is not None:
         return measured.item_digests.get(finding.item) == items.get(finding.item)

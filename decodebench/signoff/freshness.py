@@ -52,7 +52,7 @@ class Freshness:
         return {name: change for name, change in changes.items() if name not in held and not self._terms.ignores(name)}
 
     def _changed_digests(self, cell: Cell) -> dict[str, Change]:
-        """Without a footprint, only the weights and the plugin or artifact are known."""
+        """What changed for a cell with no footprint, where only the weights and the plugin or artifact are known."""
         suite, changes = self._terms.suite, dict[str, Change]()
         source = suite.models[suite.workloads[cell.workload].model].source
         checkpoint = Checkpoint(source, suite.path(source))
@@ -65,7 +65,7 @@ class Freshness:
         return changes
 
     def _items_of(self, workload: str) -> dict[str, str] | None:
-        """None if this machine lacks them."""
+        """The current digests of a workload's items, or None if this machine lacks their files."""
         suite = self._terms.suite
         source = suite.workloads[workload].inputs or suite.workloads[workload].prompts
         if isinstance(source, str) and not suite.path(source).exists():
@@ -76,7 +76,7 @@ class Freshness:
             return {}
 
     def _other_code(self, chosen: list[Sighting]) -> Iterator[Objection]:
-        """A name of git's must still mean the measured code. So must the checkout, if the team's own code ran."""
+        """Objects if the named commit is not the measured code. Checks the checkout too, if the team's own code ran."""
         head, revision = self._head, self._evidence.revision
         if not (head.commit or (head.name is None and revision.commit and any(each.cell.own_code for each in chosen))):
             return
@@ -98,7 +98,7 @@ class Freshness:
             raise git.Refused("the run was made at no commit")
         names = set(git.differing(top, revision.commit, self._head.commit or "HEAD"))
         exempt = [self._store.resolve(), *self._terms.reviewed_files]
-        if self._head.commit:  # its suite was not read, and so has to be the one at hand
+        if self._head.commit:  # that commit's suite was not read, so it must match the checkout's
             unread = [top / name for name in git.differing(top, self._head.commit)] if names else []
             exempt = [path for path in exempt if path not in unread]
         else:
@@ -116,7 +116,7 @@ class Freshness:
 
 
 def _about(changes: dict[str, Change], measured: Sighting | None = None) -> Iterator[Objection]:
-    """What is gone may only have been measured on another machine, which the policy can allow."""
+    """Objections for changed files, and for missing ones, which may be on another machine and can be allowed."""
     place = measured.place if measured else None
     if names := [name for name, change in changes.items() if change != "gone"]:
         yield Objection("stale", f"changed or added after the run: {listed(names)}", place, fix=AGAIN)

@@ -1,4 +1,4 @@
-"""Takes the measurements that a verdict lacks: this checkout's cells, the base's, and the two timed in turn."""
+"""Takes the measurements that a verdict lacks: this checkout's cells, the base's, and paired timing of the two."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -50,7 +50,7 @@ class Gate:
         self._means, self._budget_s = Means(reuse=True, jobs=jobs), budget_s or DEFAULT_BUDGET_S
 
     def decide(self, base: str | None, label: str | None, ship: Sequence[Path]) -> Report:
-        """With a label the checkout is a release, and has to be committed."""
+        """Measures what is missing and returns the report. A label makes this a release, which must be committed."""
         store, terms = self._store, self._terms
         base = base or (None if label else self._default_base())
         # A mistyped name should not wait for the run.
@@ -80,12 +80,12 @@ class Gate:
         return case.report(ship=ship, allowing=() if label else ["uncommitted"])
 
     def changed_outputs(self, base: str | None) -> list[ChangedOutput]:
-        """Those of the checkout's latest run that wait for `accept`. It measures nothing."""
+        """The changed outputs of the checkout's latest run that wait for `accept`. It measures nothing."""
         case = Case(listing_of(self._store), self._terms, None, base or self._default_base(), is_release=False)
         return case.report(with_trends=False).outputs
 
     def _default_base(self) -> str | None:
-        """HEAD if there are uncommitted changes or pins, unless a release was signed off: None leaves it to that."""
+        """HEAD if there are uncommitted changes or pins and no signed-off release. Else None, for the last release."""
         project = self._terms.suite.project
         if git.commit_of(project, "HEAD") and (self._pins or git.git(project, "status", "--porcelain")):
             with suppress(Damaged):  # the report says so
@@ -95,7 +95,7 @@ class Gate:
     def _measure(
         self, suite: Suite, places: list[Place], store: Store, pins: Sequence[str], label: str | None = None
     ) -> Run:
-        """Those of the cells that the suite runs."""
+        """Runs those of `places` that the suite assigns to their targets, and returns the run."""
         wanted = [(name, target) for name, target in places if name in (suite.target(target).workloads or [name])]
         workloads, targets = (list(dict.fromkeys(place[at] for place in wanted)) for at in (0, 1))
         sources = local_sources(pins, project_tree(suite.project, suite.file, store.folder))
@@ -111,7 +111,7 @@ class Gate:
         base, terms, store = baseline.base, self._terms, Store(self._store.folder.resolve())
         measured = base.runs[-1].revision if base.runs else None
         if measured and measured.is_dirty:
-            raise CannotMeasure("it had uncommitted changes, which git does not hold")
+            raise CannotMeasure("it had uncommitted changes, which are not in git")
         commit = (measured and measured.commit) or base.commit
         assert commit
         progress.notice(f"Measuring the base, {base.name}, in a copy of its commit")
@@ -127,12 +127,12 @@ class Gate:
             try:
                 copy.require_own_files(map(Tree(suite.file.parent).path, names))
             except CannotMeasure:
-                store.run_path(run.id).unlink()  # it is not of the commit that it names
+                store.run_path(run.id).unlink()  # the run did not measure the commit that it names
                 raise
 
 
 def _questions(baseline: Baseline, checks: list[LimitCheck]) -> list[Question]:
-    """The cells with a limit on time or memory that is shown neither to hold nor to be broken."""
+    """The cells that need paired timing, because a limit on time or memory is still inconclusive."""
     by_place: dict[Place, list[LimitCheck]] = defaultdict(list)
     for check in filter(needs_timing, checks):
         by_place[check.workload, check.target].append(check)

@@ -1,4 +1,4 @@
-"""Holds the required cells to the policy's limits. A limit is met only when it is shown to be."""
+"""Checks the required cells against the policy's limits. A limit is met only when it is shown to be."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ from .report import LimitCheck
 
 TRANSCRIPT_MEASURES = ("max_wer", "min_word_accuracy_ratio", "max_wer_increase")
 BASE_MEASURES = ("max_wer_increase", "max_latency_ratio", "max_instruction_ratio", "max_memory_ratio", "max_size_ratio")
-# What a printed waiver adds to a figure, as a share of it, so that it holds when that is measured again.
+# The margin that a printed waiver adds to a figure, as a share of it, so that it still covers a new measurement.
 ROOM = {"max_latency_s": 0.1, "max_latency_ratio": 0.05, "max_memory_ratio": 0.02, "max_instruction_ratio": 0.002}
 
 
@@ -28,7 +28,7 @@ class Limits:
         self.checks = list({repr(check): check for check in checks}.values())
 
     def idle(self) -> Iterator[Objection]:
-        """Written limits that no required cell fell under. While cells are missing, that is too early to tell."""
+        """Objections to written limits that apply to no required cell. There are none while cells are missing."""
         for at, limit in enumerate(self._policy.limits if all(self._coverage.complete.values()) else ()):
             for measure in MEASURES:
                 if getattr(limit, measure) is not None and (id(limit), measure) not in self._used:
@@ -37,7 +37,7 @@ class Limits:
 
     def _check(self, place: Place) -> Iterator[LimitCheck]:
         wanted = set(self._coverage.items(place))
-        for measured in self._coverage.complete[place]:  # each of them, so that a second try clears nothing
+        for measured in self._coverage.complete[place]:  # every measurement, so that a retry clears nothing
             items = [item for item in measured.cell.items if item.id in wanted]
             for measure in MEASURES:
                 for limit, own in self._limits_over(measured.cell, items, measure):
@@ -59,7 +59,7 @@ class Limits:
     def _limits_over(
         self, cell: Cell, items: list[ItemResult], measure: Measure
     ) -> list[tuple[Limit, list[ItemResult]]]:
-        """Each item falls under the limits that select it, except those that another one narrows."""
+        """The limits on `measure`, each with the items that it covers. A narrower limit overrides a broader one."""
         if measure in TRANSCRIPT_MEASURES:
             items = [item for item in items if item.audio_sha256]
         elif measure == "min_token_accuracy" and cell.sampled:
@@ -113,7 +113,7 @@ def _ruling(limits: list[Limit], facts: dict[str, str], language: str | None) ->
 
 
 def is_merely_untested(check: LimitCheck) -> bool:
-    """A default that had nothing to apply to blocks nothing."""
+    """Whether this is a default limit that had nothing to apply to, and so blocks nothing."""
     return check.outcome == "unapplied" and not check.written
 
 
@@ -122,11 +122,11 @@ def needs_timing(check: LimitCheck) -> bool:
 
 
 def objection_to(check: LimitCheck, gate: str) -> Objection | None:
-    """`gate` is the command that times the sides in turn."""
+    """The objection that a limit's outcome raises, if any. `gate` is the command that runs paired timing."""
     if check.outcome == "met" or is_merely_untested(check):
         return None
     words = {"broken": "is broken", "inconclusive": "is not shown to hold", "unapplied": "could not be applied"}
-    fixes = {"broken": "Mend what made it worse, or waive this figure.", "unapplied": "Narrow the limit, or waive it."}
+    fixes = {"broken": "Fix what made it worse, or waive this figure.", "unapplied": "Narrow the limit, or waive it."}
     return Objection(
         check.measure,
         f"{check.measure} {words[check.outcome]}: {check.detail}",

@@ -32,7 +32,7 @@ def matrix_of(
 
 
 def _shown(place: Place, evidence: Evidence, coverage: Coverage) -> Sighting | None:
-    """The latest failure over all the items, else the cell that stands for the complete ones, else the latest."""
+    """The cell to show: the latest failure that decoded every item, else `coverage.chosen`, else the latest."""
     own = evidence.at(place)
     if failed := [each for each in own if each.cell.status == "fail" and not coverage.missing_items(each)]:
         return failed[-1]

@@ -26,7 +26,7 @@ class Objection:
 
 
 def grouped(pairs: Iterable[tuple[str, Place]]) -> dict[str, list[Place]]:
-    """The places of each text."""
+    """Groups (text, place) pairs by text."""
     groups: dict[str, list[Place]] = defaultdict(list)
     for text, place in pairs:
         groups[text].append(place)

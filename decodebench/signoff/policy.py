@@ -93,8 +93,8 @@ class Waiver(Table):
     base: str | None = None  # the one release against which a change is waived
     reason: str
     owner: str
-    expires: date  # the last day on which it holds
-    findings: list[str] = []  # ids, which cover nothing: sign-off prints the text that replaces them
+    expires: date  # the last day on which it applies
+    findings: list[str] = []  # finding ids; they waive nothing, and sign-off prints the text to replace them
 
     @model_validator(mode="after")
     def _names_its_subject(self) -> Self:
@@ -123,14 +123,14 @@ class Waiver(Table):
 
 class Policy(Table):
     require: Annotated[list[str], Field(min_length=1)] | None = None
-    allow: list[str] = []  # a name that is no allowance lifts nothing, and the report says so
+    allow: list[str] = []  # an unknown name has no effect, and the report says so
     ignore: list[str] = []  # patterns for files whose bytes do not matter
     exclude: list[Exclusion] = []
     limits: list[Limit] = []
     waivers: list[Waiver] = []
 
     def excludes(self, workload: str, target: str) -> bool:
-        """The whole cell, rather than some of its items."""
+        """Whether the whole cell is excluded, rather than some of its items."""
         return any(each.selects(workload, target) and not each.items for each in self.exclude)
 
     def excluded_items(self, workload: str, target: str) -> set[str]:
@@ -138,7 +138,7 @@ class Policy(Table):
 
 
 def validated_policy(table: dict[str, Any], suite_name: str, workloads: list[str], targets: list[str]) -> Policy:
-    """`workloads` and `targets` are the names that the policy may use."""
+    """Parses the [signoff] table, or raises UsageError. `workloads` and `targets` are the names that it may use."""
     try:
         policy = Policy.model_validate(table)
         problems = _unknown_names(policy, workloads, targets)

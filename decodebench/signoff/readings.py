@@ -1,4 +1,4 @@
-"""What holding one figure to one limit gives."""
+"""The result of checking one figure against one limit."""
 
 from dataclasses import dataclass
 from typing import Literal

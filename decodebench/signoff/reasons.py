@@ -1,4 +1,4 @@
-"""From the objections that nothing lifted to the report's reasons: like ones together, the gravest first."""
+"""Turns the remaining objections into the report's reasons: similar ones together, the most serious first."""
 
 from collections import defaultdict
 
@@ -15,7 +15,7 @@ MEASURED_AGAIN = ("unmeasured", "stale", "absent-files", "uncommitted", "stand-i
 
 
 class Commands:
-    """Those that the report suggests, for this suite, store, base and pins."""
+    """The command lines that the report suggests, for this suite, store, base and pins."""
 
     def __init__(self, terms: Terms, store: Store, base: str | None, pins: list[str], label: str | None = None) -> None:
         self._terms, self._store, self._base = terms, store.folder, base
@@ -35,7 +35,7 @@ class Commands:
         )
 
     def run(self, places: list[Place]) -> str:
-        """Measures these cells, or with none the whole suite."""
+        """The command that measures these cells, or the whole suite if `places` is empty."""
         workloads = list(dict.fromkeys(workload for workload, _ in places))
         options = [("--target", target) for target in dict.fromkeys(target for _, target in places)]
         if len(workloads) < len(self._terms.suite.workloads):
@@ -46,7 +46,7 @@ class Commands:
 def reasons_of(
     faults: list[list[Objection]], others: list[Objection], waivers: Waivers, commands: Commands
 ) -> list[Reason]:
-    """Each of `faults` holds the objections to one failure. Failures of a kind make one reason."""
+    """The reasons, no-go first. Each of `faults` lists one failure's objections; failures of a kind are merged."""
     by_kind: dict[str, list[list[Objection]]] = defaultdict(list)
     for fault in faults:
         by_kind[fault[0].code].append(fault)

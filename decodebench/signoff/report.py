@@ -107,7 +107,7 @@ class RunSummary(Record):
     label: str | None
     created: datetime.datetime
     machine: str
-    named: bool  # rather than found as another run of the revision
+    named: bool  # False if it was only found as another run of the revision
     shard: str | None
     interrupted: bool
     cells: int
@@ -115,8 +115,8 @@ class RunSummary(Record):
 
 class Release(Record):
     name: str
-    key: str  # of the revision, and of all that its cells ran on
-    commit: str | None = None  # that it stands for, which may differ from the measured one in the policy
+    key: str  # digest of the revision, and of all that its cells ran on
+    commit: str | None = None  # the release's commit; its policy may differ from the measured commit's
     revision: Revision
     runs: list[RunSummary]
 
@@ -170,7 +170,7 @@ def release_name(run: Run) -> str:
 
 
 def describe(places: list[tuple[str, str]]) -> str:
-    """As in "a, b on torch-cpu, phone; c on gpu"."""
+    """Names cells briefly, as in "a, b on torch-cpu, phone; c on gpu"."""
     targets_of: dict[tuple[str, ...], list[str]] = {}
     for target in dict.fromkeys(target for _, target in places):
         workloads = tuple(dict.fromkeys(workload for workload, its in places if its == target))

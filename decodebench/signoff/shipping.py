@@ -12,7 +12,7 @@ from ..support.folders import Tree
 from .objections import Objection
 from .report import Shipped
 
-# Of the files that a folder stands for.
+# The suffixes of the files that count as models in a folder given to --ship.
 MODEL_FILES = (
     *(".safetensors", ".bin", ".pt", ".pte", ".onnx", ".onnx_data", ".data", ".ort", ".tflite"),
     *(".engine", ".plan", ".trt", ".gguf", ".pth", ".pb", ".h5", ".mlmodel", ".mnn", ".dlc", ".rknn"),
@@ -52,7 +52,7 @@ def objections_to(shipped: list[Shipped]) -> Iterator[Objection]:
 
 
 def _files_that_ran(cell: Cell) -> list[tuple[Path, str]]:
-    """With their digests. A checkpoint's weights ran only if the backend says so: it may have run an export."""
+    """The files that a cell ran, with digests. Weights count only if the backend says so: it may run an export."""
     footprint = cell.footprint
     recorded = footprint.checkpoint.files | footprint.target.files if footprint else {}
     if cell.own_code:

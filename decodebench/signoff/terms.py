@@ -44,7 +44,7 @@ class Terms:
 
     @property
     def reviewed_files(self) -> list[Path]:
-        """Those in which waivers and accepted outputs are written, after the run that called for them."""
+        """The suite file and the accepted file. Waivers and accepted outputs are added to them after a run."""
         return [self.suite.file.resolve(), accepted.path_of(self.suite).resolve()]
 
     def has(self, place: Place) -> bool:

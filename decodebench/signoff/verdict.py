@@ -59,7 +59,7 @@ def decide(
 
 
 class Case:
-    """A release, its base, and the limits that it is held to."""
+    """A release, its base, and the limits that it is checked against."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class Case:
         is_release: bool = True,
         label: str | None = None,
     ) -> None:
-        """A change that is no release is held to the last one, even if it is that very code. `label` is `gate`'s."""
+        """Unless `is_release`, the last release is the default base even if it is this code. `label` is `gate`'s."""
         self._listing, self._terms, self._selection = listing, terms, Selection(listing, terms)
         self._head, self._problems = self._selection.head(head), list(listing.problems)
         self.evidence = Evidence(self._head.runs, terms)
@@ -93,7 +93,7 @@ class Case:
         with_trends: bool = True,
         allowing: Sequence[str] = (),
     ) -> Report:
-        """`allowing` adds to the policy's `allow`, and is not remarked on."""
+        """Builds the report. `allowing` adds to the policy's `allow`, without being mentioned in the report."""
         terms, evidence, baseline = self._terms, self.evidence, self.baseline
         today = today or datetime.now(UTC).date()
         waivers = Waivers(terms.policy.waivers, today, baseline.base.aliases if baseline else [])
@@ -201,6 +201,6 @@ class Case:
 
 
 def _damage(problems: list[str]) -> list[Objection]:
-    text = f"the store has files that cannot be read, and they may hold a failure: {listed(problems)}"
+    text = f"the store has files that cannot be read, and they may contain a failure: {listed(problems)}"
     fix = "Restore them from the machine that made them; delete them only if you know what they were."
     return [Objection("damaged-store", text, fix=fix)] if problems else []

@@ -16,7 +16,7 @@ _ROUNDED_UP = Context(prec=3, rounding=ROUND_CEILING)
 
 
 class Waivers:
-    """`base_names` are all that the base may be called, the one to print first."""
+    """Tracks which waivers are used. `base_names` are all the names of the base, with the one to print first."""
 
     def __init__(self, waivers: list[Waiver], today: date, base_names: Sequence[str]) -> None:
         self._waivers, self._today, self._base_names = waivers, today, base_names
@@ -34,7 +34,7 @@ class Waivers:
                 "expired-waiver",
                 f"{waiver.owner}'s waiver for {waiver.subject} expired on {waiver.expires}",
                 effect="no-go",
-                fix="Mend the fault, or renew the waiver." if waiver in self._used else "It covers nothing: remove it.",
+                fix="Fix the fault, or renew the waiver." if waiver in self._used else "It covers nothing: remove it.",
             )
             for waiver in self._waivers
             if waiver.expires < self._today

@@ -36,7 +36,7 @@ class Store:
         self.folder = Path(folder)
 
     def prepare(self) -> None:
-        """Find out before measuring, not after, that the store cannot be written."""
+        """Checks that the store is writable before anything is measured, and removes what killed writes left."""
         try:
             write_atomically(self.folder / "runs" / ".writable", b"an empty file would fit on a full disk")
             (self.folder / "runs" / ".writable").unlink(missing_ok=True)
@@ -83,7 +83,7 @@ class Store:
         return name
 
     def content(self, kind: str, name: str) -> bytes | None:
-        """None unless it is there, and matches its name."""
+        """The decompressed content, or None if the file is missing or does not match its hash."""
         try:
             content = gzip.decompress(self.content_path(kind, name).read_bytes())
         except (OSError, EOFError, ValueError, zlib.error):

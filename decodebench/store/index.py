@@ -56,24 +56,24 @@ def in_terminal(names: list[bytes]) -> Iterable[bytes]:
 
 
 class Index:
-    """An open database, inside one transaction. `folder` holds the run files."""
+    """An open database, inside one transaction. `folder` contains the run files."""
 
     def __init__(self, database: sqlite3.Connection, folder: Path) -> None:
         self._database, self._folder = database, folder
 
     def checksums(self) -> set[str]:
-        """They differ whenever a file has been added, changed or deleted."""
+        """The checksums of the summaries. The set changes whenever a run file is added, changed or deleted."""
         return {checksum for (checksum,) in self._database.execute("SELECT checksum FROM files")}
 
     def files(self) -> list[RunFile]:
-        """Sorted by name. SQLite does not notice a damaged value, so each is checked here."""
+        """The run files' summaries, by name. SQLite does not notice a damaged value, so each is checked here."""
         rows = self._database.execute("SELECT summary, checksum FROM files ORDER BY name").fetchall()
         if any(digest_of(str(summary).encode()) != checksum for summary, checksum in rows):
             raise sqlite3.DatabaseError("a summary is damaged")
         return [RunFile.model_validate(json.loads(summary)) for summary, _ in rows]
 
     def rows(self, file: RunFile, columns: Sequence[str]) -> list[tuple[Any, ...]]:
-        """Those columns of each of the file's cells, in the run's order."""
+        """The given columns for each of the file's cells, in the run's order."""
         query = f"SELECT {', '.join(f'[{name}]' for name in columns)} FROM cells WHERE file = ? ORDER BY position"
         return self._database.execute(query, [os.fsencode(file.name)]).fetchall()
 
@@ -112,7 +112,7 @@ class Index:
 
 
 def listing_of(store: Store, track: Track = in_terminal) -> Listing:
-    """The store as it is now."""
+    """A listing of the store's runs, from a freshly updated index."""
     files = read_index(store, Index.files, track)
 
     def rows(columns: Sequence[str]) -> dict[str, list[tuple[Any, ...]]]:
@@ -150,18 +150,18 @@ def read_index(store: Store, read: Callable[[Index], T], track: Track = in_termi
 
 @functools.lru_cache(maxsize=4)
 def _in_memory(folder: Path) -> sqlite3.Connection:
-    """Kept, so that a dashboard without a cache reads each run only once."""
+    """A fallback index in memory. It is kept, so that a dashboard without a cache reads each run only once."""
     return sqlite3.connect(":memory:", check_same_thread=False)
 
 
 @functools.cache
 def _version() -> str:
-    """Other code may read the same file otherwise."""
+    """A digest of the summarising code, so that each version of that code gets its own index."""
     return cache.files_digest(path for pattern in SUMMARISING_CODE for path in bundled.PACKAGE.glob(pattern))
 
 
 def _settled_stats(folder: Path) -> dict[bytes, str]:
-    """For each run file, what any write to it changes. Empty where that cannot be relied on."""
+    """Each run file's inode, size and times, which any write changes. Empty if too recent to trust, or unreadable."""
     settled_ns = time.time_ns() - SETTLED_AFTER_NS
     stats = {}
     with suppress(FileNotFoundError, NotADirectoryError, PermissionError), os.scandir(bytes(folder)) as entries:

@@ -1,4 +1,4 @@
-"""The store at one moment. Runs are chosen by their heads, and only the chosen ones are read."""
+"""A snapshot of the store. Runs are chosen by their summaries ("heads"), and only the chosen ones are read."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache as remember
@@ -30,14 +30,14 @@ class Listing:
         return self._files[id(head)].has_cells
 
     def rows(self, head: Run, *columns: str) -> list[tuple[Any, ...]]:
-        """Those of `cell_rows.COLUMNS`, for each of its cells. They serve to choose runs, never to judge them."""
+        """The given `cell_rows.COLUMNS` for each of the run's cells. Use them to choose runs, never to judge them."""
         return self._rows(columns)[self._files[id(head)].name]
 
     def with_cell(self, workload: str, target: str) -> list[Run]:
         return [head for head in self.heads if (workload, target) in self.rows(head, "workload", "target")]
 
     def whole(self, heads: Iterable[Run]) -> list[Run]:
-        """Their runs. A head gives the same object each time."""
+        """The full runs of these heads. They are cached, so a head gives the same object each time."""
         runs = []
         for head in heads:
             if id(head) not in self._whole:
@@ -46,7 +46,7 @@ class Listing:
         return runs
 
     def read(self, head: Run) -> Run:
-        """Without keeping it. An unfinished run may have gained cells since it was listed; any other change raises."""
+        """Reads a full run, uncached. Raises if it changed since listing, unless an unfinished run gained cells."""
         name = self._files[id(head)].name
         try:
             run = read_run(self.store.folder / "runs" / name)

@@ -1,4 +1,4 @@
-"""Adds the runs, traces, sign-offs and hunts of other stores to one. A readable file gives way only to a fuller one."""
+"""Merges other stores' runs, traces, sign-offs and hunts into one. Only a fuller file replaces a readable one."""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ class Merged:
     """How many files were new to the store."""
 
     runs: int = 0
-    traces: int = 0  # with the files of evidence
+    traces: int = 0  # including the files of evidence
     signoffs: int = 0
     problems: list[str] = field(default_factory=list)
     hunts: int = 0
@@ -62,7 +62,7 @@ def _copy_runs(source: Store, store: Store, merged: Merged) -> None:
         if run is None:
             if held:
                 continue
-            # It is copied all the same: it may hold a failure, and sign-off must know that something is unread.
+            # Copy it anyway: it may contain a failure, and sign-off must know that something is unread.
             merged.problems.append(f"{source.folder}: {path.name} cannot be read")
         elif held and _continues(held, run):
             continue

@@ -1,4 +1,4 @@
-"""Runs and sign-off records of format 1, as format 2 has them. They are converted when read, never rewritten."""
+"""Converts runs and sign-off records from format 1 to format 2 when they are read. Files are never rewritten."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from ..schema import FORMAT, Cell, Margins, Remeasurement, Run
 from ..schema.releases import SignedOff
 
-_CUT_SHORT = "not every item was measured"  # opened a note, before `Cell.cut_short` was a field
+_CUT_SHORT = "not every item was measured"  # how format 1's note for `Cell.cut_short` begins
 _FIRST_MARGINS = Margins(smallest_change=1.05, same_within=1.08)
 
 
@@ -22,18 +22,18 @@ def from_format_1(run: Run) -> Run:
 
 
 def release_from_format_1(record: SignedOff) -> SignedOff:
-    """It keeps the number 0, and so comes before all later ones, in the order of its clock."""
+    """Fills in the record's suite. Its number stays 0, so it sorts before later formats' records, by its time."""
     return record.model_copy(update={"suite": record.suite or "decodebench.toml"})
 
 
 def _path_of(name: str) -> str:
-    """The name was a path from where the run was made, which is usually the top of the repository."""
+    """A suite's path from its format 1 name, which is relative to where it ran, usually the repository's top."""
     path = PurePosixPath(name)
     return path.name if path.is_absolute() or ".." in path.parts else name
 
 
 def _cell(cell: Cell, run: Run) -> Cell:
-    # Remeasurements name their cells by this hash. It holds the revision, so it equals no identity of another.
+    # Remeasurements name their cells by this hash. It includes the revision, so it never matches across revisions.
     facts = [run.revision.id, cell.workload_digest, cell.settings, cell.versions, cell.artifacts]
     changes = {
         "identity": hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16],

@@ -28,7 +28,7 @@ def summary_of(name: str, content: bytes) -> tuple[RunFile, Run | None]:
 
 
 def head_of(run: Run) -> Run:
-    """What the run was of: no cells, no paired times, and only enough of its masks to tell its kind."""
+    """A run's summary: no cells, no paired times, and only enough of its masks to tell its kind."""
     return Run(
         suite=SuiteInfo(**run.suite.model_dump(include={"name", "path", "built_in", "recorded", "from_store"})),
         masks=run.masks[:1],

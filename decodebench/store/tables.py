@@ -94,7 +94,7 @@ def _samples(cell: Cell) -> Iterator[TableRow]:
 
 
 def _conditions(samples: Samples, at: int) -> TableRow:
-    """Those that were recorded with a total."""
+    """The CPU time, other load and busy mark of sample `at`, as far as they were recorded."""
     return {name: series[at] for name, series in _fields(samples, SAMPLE_CONDITIONS).items() if at < len(series)}
 
 
@@ -133,7 +133,7 @@ def columns_of(table: str) -> list[str]:
 
 
 def rows_of(run: Run, table: str) -> Iterator[TableRow]:
-    """A row need not have every column."""
+    """The run's rows of the named table. A row may lack some columns."""
     of_cell, _ = TABLES[table]
     for cell in run.cells:
         keys = _keys(run, cell)
@@ -141,7 +141,7 @@ def rows_of(run: Run, table: str) -> Iterator[TableRow]:
 
 
 def frame_of(runs: Iterable[Run], table: str = "cells") -> "pd.DataFrame":
-    import pandas as pd  # slow, and `export` does without
+    import pandas as pd  # slow to import, and `export` does not need it
 
     columns = columns_of(table)
     rows = [row for run in runs for row in rows_of(run, table)]

@@ -29,7 +29,7 @@ def read(suite: Suite) -> Accepted | None:
 
 
 def write(suite: Suite, accepted: Accepted) -> Path:
-    """One line a pin and a decode, so that a change can be reviewed."""
+    """Writes the accepted file with one line per pin and per decode, so that a change can be reviewed."""
 
     def lines(values: list[object]) -> str:
         return "[" + ",".join(f"\n    {json.dumps(value, ensure_ascii=False)}" for value in values) + "\n  ]"

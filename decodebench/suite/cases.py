@@ -40,7 +40,7 @@ def plan_case(name: str, workload: Workload, family: Family, items: list[Item]) 
 
 
 def _inputs_digest(workload: Workload, items: list[Item], starts: dict[str, Start]) -> str:
-    """Names and places of files do not count."""
+    """A digest of a workload's item contents and options. File names and locations do not count."""
     contents = [(digest_of(each), each.transcript, starts[each.id].prompt) for each in items]
     settings = workload.model_dump(exclude={"model", "inputs", "prompts", "targets"}, exclude_defaults=True)
     uneven = workload.batch_size > 1 and len({len(start.prompt) for start in starts.values()}) > 1
@@ -71,7 +71,7 @@ def _check_transcripts(name: str, family: Family, items: list[Item], generate: d
     scored = family.transcribes(generate) and any(item.transcript is not None for item in items)
     if scored and not family.has_tokenizer:
         raise UsageError(
-            f"workloads.{name}: {family.checkpoint.name} has no tokenizer, so no text can be held against the "
+            f"workloads.{name}: {family.checkpoint.name} has no tokenizer, so no text can be compared with the "
             "transcripts; add tokenizer.json (or vocab.json and merges.txt) and tokenizer_config.json from the model "
             "that it was trained from"
         )

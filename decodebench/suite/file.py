@@ -48,7 +48,7 @@ class Workload(Table):
     feed: Literal["ids", "embeds"] = "ids"
     attention_mask: bool = True
     prompt: str | None = None
-    targets: list[str] | None = None  # the only ones that it is for
+    targets: list[str] | None = None  # if set, it runs only on these targets
 
     def is_for(self, target: str) -> bool:
         return self.targets is None or target in self.targets
@@ -72,7 +72,7 @@ class ReferenceKeys(Table):
 class Timing(Table):
     samples: NonNegativeInt = 3  # in each process
     processes: PositiveInt = 1
-    items: PositiveInt = 8  # only the first so many are timed
+    items: PositiveInt = 8  # only this many items are timed, from the start
 
 
 class SuiteFile(Table):
@@ -96,7 +96,7 @@ class Suite(SuiteFile):
 
     @property
     def name(self) -> str:
-        """As `decodebench run` takes it from the current folder."""
+        """The name to give `decodebench run` from the current folder."""
         return self.file.stem if self.built_in else os.path.relpath(self.file)
 
     @property
@@ -108,7 +108,7 @@ class Suite(SuiteFile):
 
     @property
     def top(self) -> Path:
-        """Of the repository, or else the project's own folder."""
+        """The top folder of the repository, or else the project's own folder."""
         return repository_of(self.project)
 
     @property
@@ -118,7 +118,7 @@ class Suite(SuiteFile):
 
     @property
     def digest(self) -> str:
-        """Of what is measured: comments, layout and the sign-off policy do not count."""
+        """A digest of what is measured: comments, layout and the sign-off policy do not count."""
         not_measured = {"file", "built_in", "python", "signoff", "hunt"}
         return cache.digest(self.model_dump(exclude=not_measured, exclude_defaults=True))
 
@@ -155,7 +155,7 @@ def built_in_names() -> list[str]:
 
 
 def load_suite(name: str | Path | None = None, *, to_run: bool = True, python: str | Path | None = None) -> Suite:
-    """A file or a built-in name. By default decodebench.toml, else `quick`. Only a run needs targets' files.
+    """Loads a file or built-in suite; by default decodebench.toml, else `quick`. `to_run` requires targets' files.
 
     `python` takes the place of every interpreter, those that the suite names too.
     """

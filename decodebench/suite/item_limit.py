@@ -1,4 +1,4 @@
-"""The limit on a workload's items, applied before more than that many are held in memory."""
+"""The limit on a workload's items, applied before more than that many are read into memory."""
 
 import re
 from collections import Counter
@@ -12,7 +12,7 @@ MOST_ITEMS = 100_000
 
 T = TypeVar("T")
 
-# As much of TOML as it takes to count. Strings and comments are matched so that what they hold is passed over.
+# Just enough TOML syntax to count prompts. Strings and comments are matched so that their contents are skipped.
 _TOML = re.compile(
     r"""(?P<table>^[ \t]*\[\[[ \t]*["']?workloads\b[^\n\]]*\.[ \t]*["']?prompts["']?[ \t]*\]\])
     | (?P<list>["']?\bprompts["']?[ \t]*=[ \t]*\[)

@@ -81,7 +81,7 @@ def _clips(suite: Suite, name: str, workload: Workload, problems: list[str]) -> 
 
 
 def _part(row: Row, file: Path) -> tuple[float, float | None] | None:
-    """From NeMo's `offset` and `duration`. Most manifests have a duration that only tells the file's own length."""
+    """Start and end seconds from NeMo's `offset` and `duration`, or None if they span the file, as most do."""
     offset, duration = (row.cells.get(name) for name in ("offset", "duration"))
     if offset in (None, ""):
         with suppress(ValueError):
@@ -110,7 +110,7 @@ def _seconds(name: str, written: object) -> float:
 
 
 def _folder(folder: Path, whose: str) -> Iterator[Item]:
-    """With the transcripts of a LibriSpeech folder, if it is one."""
+    """An item for each audio file under the folder, with its transcript if the folder is in LibriSpeech's layout."""
     found = (file.relative_to(folder) for file in folder.rglob("*") if file.suffix.lower() in AUDIO_SUFFIXES)
     names = within_limit((name for name in found if not any(part.startswith(".") for part in name.parts)), whose)
     stems = {name.stem for name in names}
@@ -153,7 +153,7 @@ def _inline_row(where: str, written: object) -> Row:
 
 
 def _with_prompt_column(row: Row) -> Row:
-    """Data sets have other names for a prompt. Beside `messages`, those are something else, such as the reply."""
+    """Fills `prompt` from a column such as `text`, except beside `messages`, where that may be the reply."""
     if row.cells.get("messages") is not None:
         return row
     prompt = next((row.cells[name] for name in manifests.COLUMNS["prompt"] if name in row.cells), None)

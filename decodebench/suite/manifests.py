@@ -34,12 +34,12 @@ class Row:
 
 
 def read_rows(path: Path) -> Iterator[Row]:
-    """One at a time, so that a caller can stop at a limit."""
+    """A manifest's rows, read lazily so that a caller can stop at a limit."""
     return _json_rows(path) if path.suffix.lower() in JSON_LINES else _table_rows(path)
 
 
 def json_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The rows of JSON Lines one at a time, each after its place, such as "log.jsonl, line 3".
+    """Yields the location, such as "log.jsonl, line 3", and the row for each line of a JSON Lines file.
 
     Keys come in lower case. The first line that is not JSON raises a UsageError.
     """
@@ -50,7 +50,7 @@ def json_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def filled_lines(path: Path) -> Iterator[tuple[str, str]]:
-    """The lines that are not blank, each after its place."""
+    """Yields the location and the text of each line that is not blank."""
     for number, line in enumerate(read_lines(path), 1):
         if not line.isspace():
             yield f"{path.name}, line {number}", line.removesuffix("\n")

@@ -22,7 +22,7 @@ from .items import read_items
 from .models import find_model
 from .shards import item_digests, share_of
 
-SAMPLING_S = 1.0  # further samples from one process tell little; further processes do
+SAMPLING_S = 1.0  # more samples from one process add little; more processes help
 
 
 def make_plan(
@@ -34,7 +34,7 @@ def make_plan(
     pins: Sequence[str] = (),
     shard: str | None = None,
 ) -> Plan:
-    """Checks every input, and fetches the models."""
+    """The plan for the chosen cells. Checks every input, and fetches the models."""
     environments.look_again()
     cells, pinned = choose_cells(suite, targets, workloads), overrides(suite, pins)
     _require_in_use(suite, pinned, [*suite.default_targets, *targets])
@@ -64,7 +64,7 @@ def make_plan(
 
 
 def choose_cells(suite: Suite, targets: Sequence[str] = (), workloads: Sequence[str] = ()) -> list[tuple[str, str]]:
-    """As workload and target. By target and then by model, so that one load serves neighbouring cells."""
+    """The chosen (workload, target) pairs, ordered by target and then model, so that one load serves neighbours."""
     for name in workloads:
         if name not in suite.workloads:
             raise UsageError(f"{suite.name} has no workload {name!r}; {suggest(name, suite.workloads)}")
@@ -92,7 +92,7 @@ def overrides(suite: Suite, pins: Sequence[str]) -> Pins:
 
 
 def _require_in_use(suite: Suite, pinned: Pins, targets: Sequence[str]) -> None:
-    """Any of the suite's targets will do, since runs of some of them make up one revision."""
+    """Raises for a pin that no target uses. Unchosen targets count, since partial runs make up one revision."""
     backends = [backend_of(plan_target(suite, name, pinned)) for name in targets] if pinned else []
     for package, pin in pinned.items():
         if not any(each.runs_theirs or each.uses(package) for each in backends):
@@ -160,13 +160,13 @@ def plan_reference(suite: Suite, file: Accepted | None) -> ReferencePlan:
 
 
 def plan_timing(suite: Suite) -> TimingPlan:
-    """Unless the suite names a count, slow decodes get fewer samples: each already averages over the noise."""
+    """The timing plan. Unless the suite sets `samples`, slow decodes get fewer, as each averages over the noise."""
     named = "samples" in suite.timing.model_fields_set
     return TimingPlan(**suite.timing.model_dump(), within_s=None if named else SAMPLING_S)
 
 
 def plan_cases(suite: Suite, items: dict[str, list[Item]]) -> tuple[dict[str, Case], dict[str, str]]:
-    """And for each workload whose model could not be had, why."""
+    """The case of each workload, and the reason for each workload whose model is unavailable."""
     found: dict[str, Family | CannotMeasure] = {}
     cases, unavailable = {}, {}
     for name, own in items.items():
@@ -185,12 +185,12 @@ def plan_cases(suite: Suite, items: dict[str, list[Item]]) -> tuple[dict[str, Ca
 
 
 def _from_home(path: Path) -> str:
-    """A store is for sharing, and the home folder names its user."""
+    """The path with `~` for the home folder, so that a shared store does not reveal the user's name."""
     return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)
 
 
 def _read_inputs(suite: Suite, planned: list[tuple[str, str]], wanted: Sequence[str]) -> dict[str, list[Item]]:
-    """Every workload's problems are reported at once."""
+    """The wanted items of each planned workload. All workloads' problems are reported in one error."""
     inputs, problems = {}, []
     for name in dict.fromkeys(workload for workload, _ in planned):
         try:
@@ -209,6 +209,6 @@ def _read_inputs(suite: Suite, planned: list[tuple[str, str]], wanted: Sequence[
 
 
 def _with_batch_mates(items: list[Item], wanted: Sequence[str], size: int) -> list[Item]:
-    """An item's result can depend on the padding that its neighbours cause."""
+    """The wanted items with the rest of their batches, since padding from neighbours can change a result."""
     batches = {at // size for at, item in enumerate(items) if item.id in wanted}
     return [item for at, item in enumerate(items) if at // size in batches]

@@ -1,4 +1,4 @@
-"""A row with a prompt or a chat, as an item."""
+"""Turns a row with a prompt or a chat into an item."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -84,7 +84,7 @@ def _messages(written: Any) -> list[dict[str, Any]]:
 
 
 def _message(written: Any, key: str) -> dict[str, Any]:
-    """Keys such as `name` and `tool_calls` are kept for the template, unless they are null."""
+    """Validates one chat message. Keys such as `name` and `tool_calls` are kept for the template, unless null."""
     if not isinstance(written, Mapping) or "role" not in written:
         raise ValueError(f"{key} should have a `role` and its `content`, not {written!r:.60}")
     role, content = written["role"], written.get("content")

@@ -1,4 +1,4 @@
-"""Splitting a run between machines, and what each part records so that the parts can be checked for a whole."""
+"""Splits a run between machines, and gives the item digests by which sign-off checks that the parts add up."""
 
 import re
 from typing import TypeVar
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def share_of(cells: list[T], shard: str) -> list[T]:
-    """Neighbouring cells stay together, since they share environments and exports."""
+    """The cells of shard "I/N". Neighbouring cells stay together, since they share environments and exports."""
     match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", shard)
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise UsageError(f"--shard: {shard!r} is not I/N with I from 1 to N; write it like 2/3")
@@ -21,7 +21,7 @@ def share_of(cells: list[T], shard: str) -> list[T]:
 
 
 def item_digests(items: list[Item]) -> dict[str, str]:
-    """By id. No model is needed to make them, so they can be made again when a release is signed off."""
+    """Each item's digest, by id. They need no model, so sign-off can compute them again."""
     return {
         item.id: cache.digest(digest_of(item), item.transcript, item.language, item.messages or item.prompt)
         for item in items

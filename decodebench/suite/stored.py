@@ -1,4 +1,4 @@
-"""From what a run says of its suite to the file in this checkout."""
+"""Finds a stored run's suite file in this checkout."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from .file import Suite, load_suite
 
 
 def suite_file_of(info: SuiteInfo, store: Path) -> Path:
-    """By its path in the repository of the current folder, or else as seen from the store. It need not exist."""
+    """The suite's file, sought in the current repository and then relative to the store. It need not exist."""
     here = repository_of(Path.cwd()) / info.path
     places = [here, store.resolve() / (info.from_store or ""), Path(info.name).absolute()]
     return next((path.parent.resolve() / path.name for path in places if path.is_file()), here)

@@ -10,7 +10,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Tolerances(Table):
-    """None leaves a limit as precisions.py makes it."""
+    """Overrides of tolerances. None keeps the default from precisions.py."""
 
     fp32: NonNegativeFloat | None = None
     fp16: NonNegativeFloat | None = None

@@ -1,4 +1,4 @@
-"""Folders that are loaded by path. The wheel holds them inside the package, and a checkout beside it."""
+"""Folders that are loaded by path. They are inside the package in a wheel, and beside it in a checkout."""
 
 import importlib.util
 import sys

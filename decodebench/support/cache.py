@@ -1,4 +1,4 @@
-"""Everything that can be made again, kept under a hash of what made it."""
+"""The cache of everything that can be rebuilt, keyed by a hash of its inputs."""
 
 import hashlib
 import json
@@ -43,7 +43,7 @@ def _writing() -> Iterator[None]:
 
 
 def digest(*parts: Any) -> str:
-    """Of JSON values and NumPy arrays."""
+    """A short hash of JSON values and NumPy arrays."""
     hashed = hashlib.sha256()
     for part in frames.encode(parts):
         hashed.update(part)
@@ -79,7 +79,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def memo(kind: str, key: str, compute: Callable[[], Any]) -> Any:
-    """A value made of JSON and arrays. A damaged one is computed again."""
+    """The cached value, made of JSON and arrays. A missing or damaged one is computed and stored."""
     try:
         return recall(kind, key)
     except KeyError:
@@ -88,7 +88,7 @@ def memo(kind: str, key: str, compute: Callable[[], Any]) -> Any:
 
 
 def recall(kind: str, key: str) -> Any:
-    """Raises KeyError if it is missing or damaged."""
+    """The cached value. Raises KeyError if it is missing or damaged."""
     path = entry_path(kind, key)
     with suppress(OSError, EOFError, ValueError, KeyError, MemoryError, OverflowError), path.open("rb") as file:
         stored = frames.read(file)
@@ -134,7 +134,7 @@ def _unless_stopped() -> bool:
 
 
 def _contents(top: Path) -> dict[str, Any]:
-    """Models and exports are hashed. An environment's thousands of files are only measured."""
+    """The sizes of a folder's files, and their hashes if they are few: a model's, but not an environment's."""
     files = (Path(parent, name) for parent, _, names in os.walk(top) for name in names if not name.endswith(".pyc"))
     sizes = {str(path.relative_to(top)): path.stat().st_size for path in files if path.exists()}
     return {"sizes": sizes, "hashes": {name: file_digest(top / name) for name in sizes if len(sizes) <= MOST_HASHED}}

@@ -1,4 +1,4 @@
-"""The files of a team's project, by names that hold on another machine."""
+"""The files of a team's project, under names that are also valid on another machine."""
 
 import os
 import tempfile
@@ -37,7 +37,7 @@ class Tree:
         return any(map(Path(os.path.realpath(path)).is_relative_to, self.left_out))
 
     def files_in(self, folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-        """At any depth, through links."""
+        """The files under a folder at any depth, following links, without LITTER and what is left out."""
         real = folder.resolve()
         if real in above or not os.access(folder, os.R_OK | os.X_OK) or not folder.is_dir():
             return
@@ -51,13 +51,13 @@ class Tree:
 
 
 def project_tree(root: Path, suite_file: Path, store: Path) -> Tree:
-    """Without what is ours, unless the project lies within that."""
+    """The project's tree without the suite file, the store and the cache, unless the project lies inside one."""
     ours = (path.resolve() for path in (suite_file, store, cache.root()))
     return Tree(root, [path for path in ours if not root.resolve().is_relative_to(path)])
 
 
 def repository_of(project: Path) -> Path:
-    """The top of its repository, or else the folder itself. Links are resolved."""
+    """The top of the project's repository, or else the folder itself. Links are resolved."""
     folder = project.resolve()
     return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
 
@@ -67,7 +67,7 @@ def holds(folder: Path, other: Path) -> bool:
 
 
 def is_a_place_to_work(folder: Path, project: Path) -> bool:
-    """Such as ".." or "/tmp". A setting that names one says where to work, and not what to load."""
+    """Whether the folder contains the project, home or /tmp. Such a setting says where to work, not what to load."""
     return any(holds(folder, place) for place in (project, Path.home(), Path("/tmp"), Path(tempfile.gettempdir())))
 
 
@@ -84,7 +84,7 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 def digest_of(path: Path) -> str | None:
-    """None unless it is a file that can be read."""
+    """The file's SHA-256, or None unless it is a file that can be read."""
     with suppress(OSError):
         if path.is_file():
             return cache.file_digest(path)

@@ -26,7 +26,7 @@ def sizes() -> dict[str, tuple[int, int]]:
 
 
 def prune(days: float) -> tuple[int, int]:
-    """Returns the entries and bytes removed. An entry that is being built is left."""
+    """Removes entries unused for `days`, except those being built. Returns the entries and bytes removed."""
     removed = []
     for entry in _entries():
         lock = entry.with_name(f"{entry.name.removeprefix(PARTIAL)}.lock")
@@ -51,7 +51,7 @@ def prune(days: float) -> tuple[int, int]:
 
 
 def _entries() -> Iterator[Path]:
-    """Only under the kinds that are ours, in case DECODEBENCH_CACHE names a folder that holds other things too."""
+    """The cache's entries, only in folders that we tagged: DECODEBENCH_CACHE may contain other things too."""
     kinds = sorted(tag.parent for tag in cache.root().glob(f"*/{cache.TAG}"))
     return (entry for kind in kinds for entry in kind.iterdir() if entry.suffix != ".lock" and entry.name != cache.TAG)
 

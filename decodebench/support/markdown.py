@@ -1,4 +1,4 @@
-"""Users' text and models' output, kept as text in Markdown."""
+"""Escapes users' text and models' output, so that Markdown shows it literally."""
 
 import re
 
@@ -11,7 +11,7 @@ MARKUP = re.compile(r"([\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\
 
 
 def as_text(text: str) -> str:
-    """Escaping does not stop GitHub from linking an address, a mention or an issue, so those go into code spans."""
+    """Shortens and escapes text. Addresses, mentions and issues go into code spans, or GitHub would link them."""
     text = visible(text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT] + "…")
     parts = LINKED.split(text)  # every second part is a match
     return "".join(as_code(part) if at % 2 else MARKUP.sub(r"\\\1", part) for at, part in enumerate(parts))

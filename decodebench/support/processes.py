@@ -22,7 +22,7 @@ class Stopped(BaseException):
 
 
 class Children:
-    """The processes of a team of threads. One thread starts them all, since each dies with the thread that did."""
+    """A thread pool's child processes. One thread starts them all, since each dies with the thread that started it."""
 
     def __init__(self) -> None:
         self._starter = ThreadPoolExecutor(1)
@@ -54,7 +54,7 @@ _children = ContextVar[Children | None]("children", default=None)
 
 @contextmanager
 def thread_pool(size: int) -> Iterator[ThreadPoolExecutor]:
-    """Leaving it, as on Ctrl-C, drops the jobs that wait, and ends those under way by killing their processes."""
+    """A thread pool that, on exit or Ctrl-C, drops waiting jobs and ends running ones by killing their processes."""
     children = Children()
     pool = ThreadPoolExecutor(size, initializer=children.adopt_those_of_this_thread)
     try:
@@ -75,7 +75,7 @@ def _die_with_parent() -> None:
 
 
 def start(command: Sequence[str | Path], **options: Any) -> subprocess.Popen[Any]:
-    """In a process group of its own, so that Ctrl-C reaches the host alone and `kill` reaches every descendant."""
+    """Starts a child in its own process group, so Ctrl-C reaches only the host and `kill` reaches all descendants."""
     children = _children.get()
     return children.start(command, options) if children else _start(command, options)
 

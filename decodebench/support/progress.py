@@ -31,7 +31,7 @@ def notice(text: str) -> None:
 
 @contextmanager
 def without_bars() -> Iterator[None]:
-    """For steps of this thread that are too quick to watch. Work of unknown length is still shown."""
+    """Hides this thread's counted bars, for steps too quick to watch. Work of unknown length is still shown."""
     before = _counting.set(False)
     try:
         yield

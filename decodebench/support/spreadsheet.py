@@ -13,13 +13,13 @@ FORMULA_SIGNS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def to_csv(frame: "pd.DataFrame") -> bytes:
-    """Without the index. The byte-order mark makes Excel read Chinese as UTF-8."""
+    """The frame as CSV, without its index. The byte-order mark makes Excel read Chinese as UTF-8."""
     inert = frame.astype(object).map(_inert).rename(columns=_inert)
     return inert.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig", errors="backslashreplace")
 
 
 def csv_lines(rows: Iterable[Iterable[object]]) -> str:
-    """A part of a table, with None as a gap."""
+    """Some rows of a table as CSV text, with None as an empty field."""
     text = io.StringIO()
     csv.writer(text).writerows(map(_inert, row) for row in rows)
     return text.getvalue()

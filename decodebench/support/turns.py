@@ -13,22 +13,22 @@ from filelock import FileLock, ReadWriteLock
 
 from .processes import raise_if_stopped
 
-PATIENCE_S = 2.0  # nobody stands aside for timed work while that has to wait for longer work, such as an export
+PATIENCE_S = 2.0  # untimed work is not paused while timing waits for a step longer than this, such as an export
 
 
 class Turns(Protocol):
     def working(self) -> AbstractContextManager[None]:
-        """Around all of one job. The other two are called inside it."""
+        """Wraps one whole job. `give_way` and `alone` are called inside it."""
 
     def give_way(self) -> None:
         """Call between pieces of work, holding no lock. It may wait while another job is timed."""
 
     def alone(self) -> AbstractContextManager[None]:
-        """Waits until no other job works, and holds them all back."""
+        """Waits until no other job is working, and keeps them all paused until the block ends."""
 
 
 class Cores:
-    """Turns among threads. Timed work waits until a core would idle anyway, and then all of it goes in a row."""
+    """Turns among threads. Timed work waits until a core would idle anyway, then all timed work runs back to back."""
 
     def __init__(self, count: int) -> None:
         self._count = count
@@ -86,7 +86,7 @@ class Cores:
         self._changed.notify_all()
 
     def _clearing(self) -> bool:
-        """Whether untimed work is to stand aside."""
+        """Whether untimed work should pause so that timed work can run."""
         if not self._to_be_timed:
             return False
         if not self._working:
@@ -96,7 +96,7 @@ class Cores:
 
 
 class MachineTurns:
-    """One job's turns among this user's processes on this machine. Untimed work reads, and timed work writes."""
+    """Turns among this user's processes on this machine: untimed work takes a read lock, timed work a write lock."""
 
     @contextmanager
     def working(self) -> Iterator[None]:

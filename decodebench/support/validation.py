@@ -38,7 +38,7 @@ def read_lines(path: Path) -> Iterator[str]:
             while line := file.readline(LONGEST_LINE_CHARACTERS + 1):
                 number += 1
                 size += len(line.encode())
-                _check_size(path, size)  # a pipe states none
+                _check_size(path, size)  # a pipe reports no size in advance
                 if len(line) > LONGEST_LINE_CHARACTERS:
                     raise UsageError(
                         f"{path.name}, line {number}: longer than the limit of {LONGEST_LINE_CHARACTERS:,} characters; "

@@ -1,4 +1,4 @@
-"""Run in a target's environment: marks the first of each fault's scripts that fails in the way that it means to."""
+"""Run in a target's environment: marks the first of each fault's scripts that fails in the intended way."""
 
 import json
 import runpy
@@ -26,7 +26,7 @@ def fails(script: Path) -> bool:
 
 for scripts in GIVEN["faults"]:
     for script in map(Path, scripts):
-        # Any tokens differ from the expected ones, so that test counts only if the script gives the target's.
+        # Any wrong tokens fail the "expected" test, so it counts only if the script also reproduces the target's.
         if fails(script) and (script.stem != "expected" or fails(Path(scripts[-1]))):
             script.with_name("failed").touch()
             break
