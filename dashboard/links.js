@@ -21,9 +21,25 @@ if (!window.followsPageLinks) {
     if (!parameter) return;
     const address = new URL(location.href);
     for (const name of resets.split(" ")) address.searchParams.delete(name);
-    address.searchParams[adds ? "append" : "set"](parameter, box.value);
+    if (box.value) address.searchParams[adds ? "append" : "set"](parameter, box.value);
+    else address.searchParams.delete(parameter);
     changed = box;
     go(address);
+  });
+
+  // In a closed box each key changes the value, which would add every name that it passes. Open the list instead.
+  document.addEventListener("keydown", (event) => {
+    const moves = /^(Arrow.*|Page.*|Home|End|\S)$/.test(event.key) && !(event.ctrlKey || event.metaKey || event.altKey);
+    if (!moves || !event.target.dataset?.adds) return;
+    event.preventDefault();
+    event.target.showPicker();
+  });
+
+  document.addEventListener("click", async ({ target: button }) => {
+    if (!button.dataset?.copies) return;
+    await navigator.clipboard.writeText(button.previousElementSibling.textContent);
+    button.classList.add("done");
+    setTimeout(() => button.classList.remove("done"), 1500);
   });
 
   // After Back the server may send the very page that it sent last, which leaves a box as the user set it.

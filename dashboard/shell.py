@@ -12,13 +12,14 @@ import streamlit as st
 from rich.console import Console
 from rich.progress import track
 
+from decodebench.errors import UsageError
 from decodebench.store import Damaged
 from decodebench.support.text import command, counted
 
 from .data.store_index import StoreIndex, index_of
 from .data.timeline import Timeline
 from .ui import charts
-from .ui.controls import NothingToShow
+from .ui.controls import POLL_SECONDS, NothingToShow
 from .ui.markup import notice, tag
 from .views import cell, compare, failure_map, hunts, masks, overview, signoff, trends
 
@@ -36,7 +37,6 @@ PAGES: list[tuple[str, str, Page]] = [
     ("Sign-off", "sign-off", signoff.show),
 ]
 HERE = Path(__file__).parent
-POLL_SECONDS = 3
 PRELOAD_SECONDS = 1.5
 MANY_FILES = 50  # reading more than these gets a progress bar
 MOST_NAMED = 10
@@ -89,7 +89,7 @@ def _frame(store: Path, title: str, page: Page) -> None:
                 page(timeline)
             else:
                 _empty(store)
-        except (NothingToShow, Damaged) as reason:
+        except (NothingToShow, Damaged, UsageError) as reason:
             notice(str(reason))
     if first_visit:
         with st.container(key="unseen-chart"):

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Records the example store again, over releases of transformers, ONNX Runtime and LiteRT. Keep the machine idle.
+# Records the example store again, over releases of four packages and one team's commits. Keep the machine idle.
 #
 #   scripts/record_example.sh                 replaces decodebench/example
 #   scripts/record_example.sh STORE PART...   adds the parts named to another store
@@ -9,7 +9,7 @@ set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 python=${PYTHON:-$root/.venv/bin/python}
-every_part=(transformers onnxruntime litert passing_ids latest masks)
+every_part=(masks hunt litert onnxruntime llama team transformers passing_ids latest)
 latest=5.27.1
 # Each known fault has a release with it and a neighbour without.
 all="4.31.0 4.32.0 4.36.2 4.40.2 4.41.0 4.44.2 4.45.0 4.48.3 4.51.3 4.52.1 4.52.4 5.8.1 5.9.0 $latest"
@@ -56,12 +56,60 @@ litert() {
   done
 }
 
-# No release mends the missed prompt. The suite lies in the store, where sign-off can find it.
-passing_ids() (
+# A suite of our own lies in the store, where sign-off can find it.
+enter_store() {
   mkdir -p "$store" && cd "$store"
-  cp "$root/scripts/passing-ids.toml" .
-  measure run passing-ids.toml --label "passing ids"
+  cp "${@/#/$root/scripts/example/}" .
+}
+
+llama() (
+  enter_store chat.toml
+  for build in 6191 6999 7126 7327 7423 9222; do
+    at_release llama-cpp "$build" chat.toml
+  done
 )
+
+# No release fixes the missed prompt.
+passing_ids() (
+  enter_store passing-ids.toml
+  measure run passing-ids.toml --with "transformers==$latest" --label "passing ids"
+)
+
+# commit MESSAGE [SED_SCRIPT]
+commit() {
+  sed -i "${2:-}" assistant.py assistant.toml
+  echo "$1" >> NOTES
+  git add --all
+  git -c user.name=example -c user.email=example@localhost commit --quiet --message "$1"
+}
+
+# The outputs change once, and then a fault and a slowdown come and go.
+team() (
+  enter_store assistant.py assistant.toml
+  mkdir "$scratch/team" && cp assistant.* "$scratch/team" && cd "$scratch/team"
+  git init --quiet --initial-branch main
+  "$python" -m decodebench init > /dev/null
+  rm -r decodebench.toml decodebench-samples .github
+  commit "Add the assistant" 's/\(PENALTY\|penalty\) = 1.3/\1 = 1.1/'
+  commit "Penalise more" 's/\(PENALTY\|penalty\) = 1.1/\1 = 1.3/' && git tag v1.0
+  commit "Tidy the loop" 's/set(ids + output)/set()/'
+  commit "Write more notes"
+  commit "Bring the penalty back" 's/set()/set(ids + output)/'
+  commit "Save memory" 's/cache = step.past_key_values/cache = None/' && git tag v1.1-rc
+  commit "Write more notes"
+  commit "Bring the cache back" 's/^        cache = None/        cache = step.past_key_values/'
+  commit "Write more notes" && git tag v1.1
+  DECODEBENCH_SUITE=assistant.toml DECODEBENCH_STORE=$store "$python" -m asv run ALL
+  for tag in v1.0 v1.1-rc v1.1; do
+    git checkout --quiet "$tag"
+    measure gate --suite assistant.toml --label "$tag"
+  done
+  measure compare v1.0 v1.1-rc --remeasure
+)
+
+hunt() {
+  measure hunt --cases 150 --seed 0
+}
 
 # Measured last, since the dashboard opens on the last run.
 latest() {

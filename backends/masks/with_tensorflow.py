@@ -23,7 +23,7 @@ def _way(recipe: dict[str, Any]) -> Callable[..., Any]:
         if way in ("scatter", "scatter-twice"):
             places = tf.stack([tf.zeros_like(banned), banned], axis=1)
             return tf.tensor_scatter_nd_update(scores, places, tf.fill(banned.shape, fill))
-        if way == "select":
+        if way.endswith("select"):
             return tf.where(banned, fill, scores)
         if way == "multiply":
             return scores + tf.cast(banned, scores.dtype) * fill
@@ -32,7 +32,7 @@ def _way(recipe: dict[str, Any]) -> Callable[..., Any]:
     def apply(scores: Any, first: Any, second: Any = None) -> Any:
         for banned in (first,) if second is None else (first, second):
             scores = mask(scores, banned)
-        return tf.nn.softmax(scores) if way == "empty-row" else scores
+        return tf.nn.softmax(scores) if way.startswith("empty-row") else scores
 
     return apply
 

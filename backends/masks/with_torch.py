@@ -23,14 +23,14 @@ class _Masking(torch.nn.Module):
     def forward(self, scores: Any, first: Any, second: Any = None) -> tuple[Any, Any]:
         for banned in (first,) if second is None else (first, second):
             scores = self._mask(scores, banned)
-        if self.way == "empty-row":
+        if self.way.startswith("empty-row"):
             scores = scores.softmax(-1)
         return scores, scores.argmax(-1)
 
     def _mask(self, scores: Any, banned: Any) -> Any:
         if self.way in ("scatter", "scatter-twice"):
             return scores.scatter(-1, banned.long()[None], self.fill)
-        if self.way == "select":
+        if self.way.endswith("select"):
             return scores.masked_fill(banned, self.fill)
         if self.way == "multiply":
             return scores + banned.to(scores.dtype) * self.fill

@@ -48,11 +48,11 @@ class FindingHistory:
 
 
 def finding_histories(timeline: Timeline, kinds: Collection[str], shown: range) -> list[FindingHistory]:
-    """Those seen in the `shown` revisions. With no `kinds`, every failure that does not follow from another.
+    """Those seen in the `shown` revisions, which are of one history. A finding in any run of a revision counts.
 
-    A finding in any run of a revision counts.
+    With no `kinds`, every failure that does not follow from another.
     """
-    rows = timeline.cells
+    rows = timeline.rows_within(timeline.history_at(shown.start).positions)
     column = "kinds" if kinds else "root_kinds"
     in_view = rows[rows["revision"].between(shown.start, shown.stop - 1) & (rows[column] != "")]
     seen: dict[tuple[str, str], set[str]] = {}

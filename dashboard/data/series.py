@@ -59,12 +59,14 @@ def points_of(rows: pd.DataFrame, measure: Measure, where: str) -> pd.DataFrame:
 
 
 def samples_in(data: pd.DataFrame, measure: Measure) -> list[list[Point]]:
-    """The series in which a change is looked for: each holds one target's like samples, in order."""
+    """The series in which a change is looked for: each has one target's like samples in one history."""
     series = defaultdict(list)
-    columns = [data[name].tolist() for name in ("mark", measure.alike, "target", "revision", "run", measure.column)]
-    for mark, alike, target, revision, run, value in zip(*columns, strict=True):
+    names = ("mark", "history", measure.alike, "target", "revision", "run", measure.column)
+    for mark, history, alike, target, revision, run, value in zip(
+        *(data[name].tolist() for name in names), strict=True
+    ):
         if not mark and pd.notna(alike):
-            series[target, alike].append(Point(target, revision, run, value))
+            series[history, target, alike].append(Point(target, revision, run, value))
     return list(series.values())
 
 
@@ -92,5 +94,32 @@ def lines_of(data: pd.DataFrame, measure: Measure) -> pd.Series:
     ordered = data.sort_values(["target", "revision"])
     before = ordered.shift()
     joined = (ordered["revision"] == before["revision"] + 1) & (ordered["mark"] == "") & (before["mark"] == "")
-    joined &= (ordered["target"] == before["target"]) & (ordered[measure.alike] == before[measure.alike])
+    for column in ("history", "target", measure.alike):
+        joined &= ordered[column] == before[column]
     return (~joined).cumsum()
+
+
+def machines_of(rows: pd.DataFrame) -> list[str]:
+    """The machine that was last timed comes first. Emulation, and machines with no time, come last."""
+    latest_first = rows.assign(untimed=rows["median_s"].isna()).sort_values(
+        ["untimed", "emulated", "run"], ascending=[True, True, False]
+    )
+    return list(latest_first["where"].unique())
+
+
+def latest_times(rows: pd.DataFrame, where: str) -> pd.DataFrame:
+    """Each target's most recent time on the inputs that were last timed. Quiet, fresh samples are preferred."""
+    timed = rows[rows["where"] == where].dropna(subset=["median_s", "token_accuracy"])
+    if timed.empty:
+        return timed
+    timed = timed[timed["digest"] == timed.loc[timed["run"].idxmax(), "digest"]]
+    quiet_last = timed.assign(quiet=~timed["busy"], own=~timed["reused"]).sort_values(["quiet", "own", "run"])
+    return quiet_last.drop_duplicates("target", keep="last")
+
+
+def failures_without(rows: pd.DataFrame, data: pd.DataFrame, measure: Measure, where: str) -> pd.DataFrame:
+    """The failing cells that have no point in `data`, and would otherwise look unmeasured."""
+    rows = rows[rows["where"] == where] if measure.of_machine else rows
+    failing = rows[rows["state"] == "fail"].drop_duplicates(["revision", "target"], keep="last")
+    drawn = set(zip(data["revision"], data["target"], strict=True))
+    return failing.loc[[place not in drawn for place in zip(failing["revision"], failing["target"], strict=True)]]

@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterator
 import pandas as pd
 from markupsafe import Markup
 
-from decodebench.compare import CellComparison, compare
-from decodebench.schema import Run
+from decodebench.compare import CellComparison, Comparison, compare
 
 from ..data.timeline import Selection, Timeline
 from . import markup
 from .markup import badge, cell_url, link
 
-MOST_RUNS = 10  # of one revision; those that hold its shown cells are added
 # The kinds of change, worst first, and the state that lends each its symbol and colour.
 LOOKS = {
     "new": "fail",
@@ -31,27 +29,9 @@ LOOKS = {
 Address = Callable[[CellComparison, bool], str]  # of a cell's page, in the base or else the head
 
 
-def compared(timeline: Timeline, base: Selection, head: Selection) -> list[CellComparison]:
-    """Suite by suite, since a selection may hold several. Says on the page what it had to leave out."""
-    before, after = _by_suite(timeline, base), _by_suite(timeline, head)
-    pairs = [(before[name], after[name]) for name in after if name in before]
-    if not pairs:
-        pairs = [(before.popitem()[1], after.popitem()[1])]
-    if alone := sorted(before.keys() ^ after.keys()):
-        markup.notice(f"! Not compared, as only one side ran it: {', '.join(alone)}.")
-    if max(len(base.heads), len(head.heads)) > MOST_RUNS:
-        markup.note(f"Of a revision's runs, the last {MOST_RUNS} are compared, with any that hold a cell on show.")
-    return [cell for old, new in pairs for cell in compare(old, new).cells]
-
-
-def _by_suite(timeline: Timeline, selection: Selection) -> dict[str, list[Run]]:
-    ids = {head.id for head in selection.heads[-MOST_RUNS:]}
-    ids |= {run.id for run, _ in timeline.shown_cells(selection).values()}
-    by_revision: dict[str, list[Run]] = defaultdict(list)
-    for head in selection.heads:
-        if head.id in ids:
-            by_revision[head.revision.id].append(timeline.run(head.id))
-    return {runs[0].suite.name: runs for runs in by_revision.values()}
+def compared(timeline: Timeline, base: Selection, head: Selection) -> Comparison:
+    """As `decodebench compare` has it. Raises UsageError where the command would refuse."""
+    return compare(timeline.side(base), timeline.side(head))
 
 
 def warn_if_disjoint(cells: list[CellComparison]) -> None:
@@ -86,10 +66,11 @@ def cell_link(cell: CellComparison, address: Address, in_base: bool = False) -> 
 
 def _changes(cell: CellComparison) -> Iterator[tuple[str, str]]:
     measured_before = cell.base_status in ("pass", "fail")
+    unseen = "could not have shown it" if cell.head_status else "did not run this cell"
     sorted_findings = (
         ("new", cell.new if measured_before else [], ""),
         ("first measured", [] if measured_before else cell.new, " (the base did not measure this cell)"),
-        ("unverified", cell.unverified, " (in the base; this run could not have shown it)"),
+        ("unverified", cell.unverified, f" (in the base; the head {unseen})"),
         ("fixed", cell.fixed, ""),
         ("still failing", cell.persisting, ""),
     )

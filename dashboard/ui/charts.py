@@ -29,7 +29,7 @@ def layer(mark: str, only: str | None = None, style: Spec | None = None, **encod
 
 def by_series(name: str, series: list[str], columns: int = 2) -> Spec:
     """Colour and shape. The same `series` give the same looks in every chart."""
-    legend = {"orient": "bottom", "title": None, "columns": columns, "labelLimit": 170}
+    legend = {"orient": "bottom", "title": None, "columns": columns, "labelLimit": 170, "symbolOpacity": 1}
     return {
         channel: field(name, "nominal", scale={"domain": series, "range": looks}, legend=legend)
         for channel, looks in (("color", COLOURS), ("shape", SHAPES))

@@ -16,6 +16,7 @@ from decodebench.support.validation import suggest
 from ..data.timeline import Selection, Timeline
 from .markup import link, tag, write
 
+POLL_SECONDS = 3  # how often an open page looks for changes
 NO_CELLS = "This store holds no measured cells yet. They appear here after “decodebench run”."
 
 
@@ -45,8 +46,19 @@ def choose_run(
     except UsageError as error:
         _select(label, parameter, names, None, resets)
         raise NothingToShow(f"In this store, {error}. Choose another.") from None
+    if chosen:
+        names.setdefault(chosen.key, chosen.name)
     _select(label, parameter, names, chosen.key if chosen else None, resets)
     return chosen
+
+
+def choose_name(
+    label: str, parameter: str, names: dict[str, str], default: str, resets: Iterable[str] = ()
+) -> str | None:
+    """The name in the URL, whether or not it is among `names`. None if there is none, which `default` describes."""
+    written = st.query_params.get(parameter, "")
+    _select(label, parameter, {"": default, **names, written: names.get(written, written or default)}, written, resets)
+    return written or None
 
 
 def choose_head(timeline: Timeline, label: str = "Run", resets: Iterable[str] = ()) -> Selection:
@@ -56,17 +68,20 @@ def choose_head(timeline: Timeline, label: str = "Run", resets: Iterable[str] = 
     return choose_run(timeline, label, "run", timeline.newest, resets) or timeline.newest
 
 
-def choose_several(label: str, parameter: str, options: Iterable[str], placeholder: str) -> list[str]:
+def choose_several(
+    label: str, parameter: str, options: Iterable[str], placeholder: str, resets: Iterable[str] = ()
+) -> list[str]:
     """None chosen stands for all. A name that is not among `options` ends the page."""
     known, view = list(options), current_view()
     chosen = list(dict.fromkeys(view.get(parameter, ())))
 
     def chip(name: str) -> Markup:
-        others = urlencode(view | {parameter: [each for each in chosen if each != name]}, doseq=True)
+        kept = {key: values for key, values in view.items() if key not in resets}
+        others = urlencode(kept | {parameter: [each for each in chosen if each != name]}, doseq=True)
         return link(f"?{others}", name, " ×", css="badge skipped", aria_label=f"Remove {name}")
 
     names = {name: name for name in known if name not in chosen}
-    box = _box(label, parameter, names, None, (), "Add another" if chosen else placeholder, adds=True)
+    box = _box(label, parameter, names, None, resets, "Add another" if chosen else placeholder, adds=True)
     write(box, tag("p", map(chip, chosen), css="chips") if chosen else None)
     for name in (name for name in chosen if name not in known):
         raise NothingToShow(f"There is no {parameter} “{name}” here; {suggest(name, known)}")
@@ -104,17 +119,25 @@ def _box(
     return tag("label", tag("span", label), box, css="choice")
 
 
-def choose_stretch(timeline: Timeline, width: int) -> range:
-    """Positions of at most `width` revisions. The URL names the last, so that new runs do not move the view."""
+def choose_stretches(timeline: Timeline, width: int) -> list[range]:
+    """The last `width` revisions of each history, or those of one history up to the revision that the URL names."""
     if not timeline.revisions:
         raise NothingToShow(NO_CELLS)
-    keys = [revision.key for revision in timeline.revisions]
-    ends = set(range(len(keys) - 1, -1, -width))
-    if (named := st.query_params.get("until")) in keys:
-        ends.add(keys.index(named))
-    stretches = {keys[end]: range(max(0, end + 1 - width), end + 1) for end in sorted(ends, reverse=True)}
-    names = {}
-    for key, stretch in stretches.items():
-        first, last = timeline.revisions[stretch[0]].name, timeline.revisions[stretch[-1]].name
-        names[key] = first if first == last else f"{first} … {last}"
-    return stretches[choose("Revisions", "until", names)]
+
+    def up_to(end: int) -> range:
+        return range(max(timeline.history_at(end).positions.start, end + 1 - width), end + 1)
+
+    ends = {end for history in timeline.histories for end in history.positions[::-width]}
+    named, problem = None, None
+    try:
+        named = timeline.find(st.query_params["until"]).position if "until" in st.query_params else None
+    except UsageError as error:
+        problem = f"In this store, {error}. Choose another."
+    names = {"": "The latest of each history" if len(timeline.histories) > 1 else "The latest"}
+    for end in sorted(ends if named is None else {*ends, named}, reverse=True):
+        first, last = (timeline.revisions[at] for at in (up_to(end).start, end))
+        names[last.key] = last.name if first is last else f"{first.name} … {last.name}"
+    _select("Revisions", "until", names, "" if named is None else timeline.revisions[named].key, ())
+    if problem:
+        raise NothingToShow(problem)
+    return [up_to(history.positions[-1]) for history in timeline.histories] if named is None else [up_to(named)]

@@ -60,6 +60,11 @@ def cell_url(run: str, workload: str, target: str, **place: object) -> str:
     return url("cell", run=run, workload=workload, target=target, **place)
 
 
+def command(text: str) -> Markup:
+    """Text to paste, with a button that copies it."""
+    return tag("span", tag("code", text, css="command"), tag("button", css="copy", aria_label="Copy", data_copies=True))
+
+
 def symbol(state: str) -> str:
     return shared_text.MARKS[state][0]
 

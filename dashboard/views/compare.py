@@ -2,53 +2,105 @@
 
 import pandas as pd
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from decodebench.compare import CellComparison, InstructionChange, Quality, compare_cells
+from decodebench.compare import CellComparison, Comparison, InstructionChange, Quality, compare_cells
 from decodebench.compare.target_rows import caveat_of, rows_of, status_of, verdict_of
 from decodebench.compare.targets import TargetComparison, compare_targets
-from decodebench.support.text import percent, points, seconds
+from decodebench.compare.wording import summary_of
+from decodebench.support.text import command, percent, points
 
 from ..data.timeline import Timeline
-from ..ui import changes, markup
+from ..ui import changes, diffs, markup, timings
 from ..ui.controls import NothingToShow, choose, choose_head, choose_run
-from ..ui.markup import badge, cell_url
+from ..ui.markup import badge, cell_url, write
 
 MODES = {"runs": "Two runs", "targets": "Two targets of one run"}
-VERDICT_LOOKS = {
-    "faster": "pass",
-    "same": "pass",
-    "slower": "fail",
-    "fewer": "pass",
-    "more": "fail",
-    "inconclusive": "skipped",
-}
 MEASURES = {"wer": "WER", "cer": "CER", "token_error_rate": "token errors"}
-
-Result = tuple[list[CellComparison], changes.Address, TargetComparison | None]
 
 
 def show(timeline: Timeline) -> None:
     st.header("Compare", anchor=False)
-    first, rest = st.columns([1, 3])
+    first, *boxes = st.columns(4)
     with first:
         mode = choose("Compare", "mode", MODES, resets=["base", "base_target", "target"])
-    with rest:
-        cells, address, targets = _two_runs(timeline) if mode == "runs" else _two_targets(timeline)
-    if targets:
-        _side_by_side(targets)
-    changes.warn_if_disjoint(cells)
+    (_two_runs if mode == "runs" else _two_targets)(timeline, boxes)
+
+
+def _two_runs(timeline: Timeline, boxes: list[DeltaGenerator]) -> None:
+    with boxes[1]:
+        head = choose_head(timeline, "Head")
+    with boxes[0]:
+        base = choose_run(timeline, "Base", "base", timeline.base_of(head))
+    if base is None:
+        raise NothingToShow("No earlier revision of its history ran this suite. Choose a base, or compare two targets.")
+    result = changes.compared(timeline, base, head)
+    markup.notice(f"{base.name} → {head.name}: {summary_of(result)}", state=_state_of(result))
+    _same_as(command("compare", base.key, head.key, store=timeline.store.folder))
+    _cells(result.cells, changes.between(base, head))
+
+
+def _state_of(result: Comparison) -> str:
+    """Green only if nothing is left open."""
+    if result.regressed:
+        return "fail"
+    if result.incomplete:
+        return "error"
+    is_open = any(
+        cell.persisting or cell.unverified or (cell.latency and cell.latency.unsettled) for cell in result.cells
+    )
+    return "skipped" if is_open else "pass"
+
+
+def _two_targets(timeline: Timeline, boxes: list[DeltaGenerator]) -> None:
+    with boxes[0]:
+        head = choose_head(timeline, resets=["base_target", "target"])
+    cells = timeline.shown_cells(head)
+    measured_first = sorted(cells, key=lambda key: cells[key][1].status not in ("pass", "fail"))
+    targets = list(dict.fromkeys(target for _, target in measured_first))
+    if len(targets) < 2:
+        raise NothingToShow("This run has fewer than two targets.")
+    workloads = {name: {workload for workload, target in cells if target == name} for name in targets}
+
+    def closest_to(name: str) -> str:
+        return max((each for each in targets if each != name), key=lambda each: len(workloads[each] & workloads[name]))
+
+    with boxes[1]:
+        old = choose("Base target", "base_target", targets)
+    with boxes[2]:
+        new = choose("Head target", "target", targets, closest_to(old))
+    if old == new:
+        raise NothingToShow("Choose two different targets.")
+    comparison = compare_targets(timeline.side(head), (old, new))
+    _side_by_side(comparison)
+    _same_as(command("compare", head.key, "--targets", old, new, store=timeline.store.folder))
+
+    def address(cell: CellComparison, in_base: bool) -> str:
+        return cell_url(head.key, cell.workload, old if in_base else new)
+
+    shared = [pair.workload for pair in comparison.workloads]
+    _cells([compare_cells(*cells[each, old], *cells[each, new]) for each in shared], address)
+
+
+def _same_as(words: str) -> None:
+    write(markup.facts({"The same as a command": markup.command(words)}))
+
+
+def _cells(cells: list[CellComparison], address: changes.Address) -> None:
     st.subheader("Findings", anchor=False)
     if len(found := changes.change_table(cells, address)):
         markup.table(found, "Changes")
     else:
-        markup.note("Neither side has a failing finding.")
+        markup.note("None of the cells below has a failing finding, on either side.")
+    diffs.show_outputs([each for cell in cells for each in cell.outputs])
     st.subheader("Cell by cell", anchor=False)
     markup.table(markup.records(_cell_row(cell, address) for cell in cells), "Cells")
     markup.note(
-        "The ratio is the head's time over the base's, with its interval. Stored runs often cannot carry a verdict: ",
+        "The ratio is the head's time over the base's. Stored times give no verdict: ",
         markup.tag("code", "decodebench compare BASE HEAD --remeasure"),
-        " times both sides in turn until they can.",
+        " times two revisions in pairs until they do.",
     )
+    timings.show({f"{cell.workload} on {cell.target}": cell.latency for cell in cells if cell.latency})
     if counted := [_instruction_row(cell, cell.instructions, address) for cell in cells if cell.instructions]:
         st.subheader("Instructions", anchor=False)
         markup.table(markup.records(counted), "Instructions")
@@ -56,50 +108,6 @@ def show(timeline: Timeline) -> None:
     if len(differences := changes.difference_table(cells)):
         st.subheader("What else differs", anchor=False)
         markup.table(differences, "Differences")
-
-
-def _two_runs(timeline: Timeline) -> Result:
-    left, right = st.columns(2)
-    with right:
-        head = choose_head(timeline, "Head")
-    with left:
-        base = choose_run(timeline, "Base", "base", timeline.base_of(head))
-    if base is None:
-        raise NothingToShow("No earlier revision ran this suite. Choose a base, or compare two targets.")
-    return changes.compared(timeline, base, head), changes.between(base, head), None
-
-
-def _two_targets(timeline: Timeline) -> Result:
-    left, middle, right = st.columns(3)
-    with left:
-        head = choose_head(timeline, resets=["base_target", "target"])
-    cells = timeline.shown_cells(head)
-    measured_first = sorted(cells, key=lambda key: cells[key][1].status not in ("pass", "fail"))
-    targets = list(dict.fromkeys(target for _, target in measured_first))
-    if len(targets) < 2:
-        raise NothingToShow("This run has fewer than two targets.")
-    workloads: dict[str, set[str]] = {name: set() for name in targets}
-    for workload, target in cells:
-        workloads[target].add(workload)
-    with middle:
-        old = choose("Base target", "base_target", targets)
-    with right:
-        others = [name for name in targets if name != old]
-        new = choose(
-            "Head target", "target", targets, max(others, key=lambda name: len(workloads[name] & workloads[old]))
-        )
-    shared = [workload for workload, target in cells if target == new and workload in workloads[old]]
-    if old == new:
-        raise NothingToShow("Choose two different targets.")
-    if not shared:
-        raise NothingToShow("These two targets have no workload in common. Choose others.")
-
-    def address(cell: CellComparison, in_base: bool) -> str:
-        return cell_url(head.key, cell.workload, old if in_base else new)
-
-    compared = [compare_cells(*cells[workload, old], *cells[workload, new]) for workload in shared]
-    runs = {run.id: run for (_, target), (run, _) in cells.items() if target in (old, new)}
-    return compared, address, compare_targets(list(runs.values()), (old, new))
 
 
 def _side_by_side(comparison: TargetComparison) -> None:
@@ -121,7 +129,7 @@ def _errors(quality: Quality) -> str:
 
 
 def _instruction_row(cell: CellComparison, change: InstructionChange, address: changes.Address) -> dict[str, object]:
-    look = "error" if change.suspect or (change.lost and not change.rose) else VERDICT_LOOKS[change.verdict]
+    look = "error" if change.suspect or (change.lost and not change.rose) else timings.LOOKS[change.verdict]
     return {
         "Cell": changes.cell_link(cell, address),
         "Base": f"{change.base.total:,}" if change.base else "not counted",
@@ -132,21 +140,13 @@ def _instruction_row(cell: CellComparison, change: InstructionChange, address: c
 
 
 def _cell_row(cell: CellComparison, address: changes.Address) -> dict[str, object]:
-    latency, times, ratio = cell.latency, None, None
-    if latency and latency.base_s is not None and latency.head_s is not None:
-        times = f"{seconds(latency.base_s)} → {seconds(latency.head_s)}"
-    if latency and latency.ratio is not None:
-        ratio = f"{latency.ratio:.2f}"
-        if latency.interval:
-            low, high = latency.interval
-            ratio += f" ({low:.2f}–{high:.2f})"
+    latency = cell.latency
     return {
         "Cell": changes.cell_link(cell, address),
         "Base": badge(cell.base_status) if cell.base_status else "absent",
         "Head": badge(cell.head_status) if cell.head_status else "absent",
         "Errors": "\n".join(map(_errors, cell.quality)) or None,
-        "Time": times,
-        "Ratio": ratio,
-        "Latency verdict": latency
-        and badge(VERDICT_LOOKS[latency.verdict], latency.verdict) + markup.tag("small", " ", latency.reason),
+        "Time": latency and timings.times(latency),
+        "Ratio": latency and timings.ratio(latency),
+        "Latency verdict": latency and timings.verdict(latency),
     }

@@ -1,14 +1,16 @@
 """The faults that hunts found, each with its shrunk case and its files."""
 
+import functools
+import shlex
 from pathlib import Path
 
 import streamlit as st
 
-from decodebench.schema.hunts import Hunt, HuntedFault
+from decodebench.schema.hunts import MODEL, Hunt, HuntedFault, spell_options
 from decodebench.store.hunts import read_hunts
-from decodebench.support import bundled
 from decodebench.support.text import command, counted
 
+from ..data.hunt_files import files_of, zipped
 from ..data.timeline import Timeline
 from ..ui import markup
 from ..ui.controls import choose
@@ -25,28 +27,27 @@ def show(timeline: Timeline) -> None:
     if problems:
         markup.notice(f"! Left out: {'; '.join(problems)}.")
     if not hunts:
-        _no_hunt(timeline.store.folder)
+        markup.notice("This store holds no hunt. Make one, and open this page again:", state="skipped")
+        write(markup.command(command("hunt", store=timeline.store.folder)))
         return
     with left:
         name = choose("Hunt", "hunt", {each.id: _name_of(each) for each in reversed(hunts)}, resets=["fault"])
     hunt = next(each for each in hunts if each.id == name)
     faults = {str(number): fault for number, fault in enumerate(hunt.faults, 1)}
     _summary(hunt)
-    if not faults:
-        return
-    with right:
-        chosen = choose("Fault", "fault", {number: f"{number}: {each.kind}" for number, each in faults.items()})
-    markup.table(markup.records(_row(hunt, number, fault) for number, fault in faults.items()), "Hunted faults")
-    _fault(chosen, faults[chosen], timeline.store.folder)
-
-
-def _no_hunt(store: Path) -> None:
-    if store.resolve() == bundled.EXAMPLE.resolve():
-        markup.notice("The example holds no hunt. Make one, and open the dashboard on your own store:", state="skipped")
-        st.code(f"{command('hunt')}\n{command('dashboard')}", language=None)
-    else:
-        markup.notice("This store holds no hunt. Make one, and open this page again:", state="skipped")
-        st.code(command("hunt", store=store), language=None)
+    if faults:
+        with right:
+            chosen = choose("Fault", "fault", {number: f"{number}: {each.kind}" for number, each in faults.items()})
+        markup.table(markup.records(_row(hunt, number, fault) for number, fault in faults.items()), "Hunted faults")
+        _fault(chosen, faults[chosen])
+        _files(f"fault-{chosen}", faults[chosen], timeline.store.folder)
+    if hunt.unjudged:
+        write(tag("h3", "Cases with no verdict"))
+        rows = (
+            {"Outcome": each.outcome, "Target": each.target, "Cases": each.cases, "Why": each.reason}
+            for each in hunt.unjudged
+        )
+        markup.table(markup.records(rows), "Cases with no verdict")
 
 
 def _name_of(hunt: Hunt) -> str:
@@ -78,30 +79,49 @@ def _row(hunt: Hunt, number: str, fault: HuntedFault) -> dict[str, object]:
     }
 
 
-def _fault(number: str, fault: HuntedFault, store: Path) -> None:
+def _fault(number: str, fault: HuntedFault) -> None:
     write(tag("h3", f"{number}: {fault.kind} with {', '.join(fault.options)}"))
+    others = [
+        tag("div", f"{sign.kind} with ", tag("code", spell_options(sign.options)), f": {sign.message}")
+        for sign in fault.signs[1:]
+    ]
     facts = {
         "Shrunk case" if fault.shrunk else "Case, not shrunk": tag("code", fault.spelled_options),
         "Inputs": tag("code", fault.inputs and repr(fault.inputs)),
         "Versions": ", ".join(map(" ".join, fault.versions.items())),
-        "Also seen as": [tag("div", f"{sign.kind}: {sign.message}") for sign in fault.signs[1:]],
         "Waived": fault.waived,
         "Likely cause": fault.finding.cause,
-        "Reproduce": tag("code", command("run", str(store / fault.suite)), css="command"),
+        "Fix": fault.finding.fix,
+        "Also seen as": others,
     }
     markup.notice(tag("p", fault.finding.message), markup.facts(facts), state="fail")
     rows = ({"Decoded by": each.name, "Got": repr(each.sequences), "Rule broken": each.broke} for each in fault.sides)
     markup.table(markup.records(rows), "Decodes")
-    for title, name in (("Suite", fault.suite), ("Script", fault.script), ("Report", fault.report)):
-        _file(title, store, name)
 
 
-def _file(title: str, store: Path, name: str) -> None:
-    """A store may come from elsewhere, and name any file."""
-    path = (store / name).resolve()
-    if not (path.is_relative_to(store.resolve() / "hunts") and path.is_file() and path.stat().st_size < LARGEST_SHOWN):
-        markup.note(f"{title}: the store does not hold {name}.")
+def _files(folder: str, fault: HuntedFault, store: Path) -> None:
+    write(tag("h3", "Reproduce it"))
+    files = files_of(store, fault.suite)
+    if not files:
+        markup.note(f"The store does not hold {fault.suite}.")
         return
-    with st.expander(title):
-        st.code(path.read_text("utf-8", "replace"), language=LANGUAGES.get(path.suffix), wrap_lines=True)
-        st.download_button(f"Download the {title.lower()}", path.read_bytes(), path.name, on_click="ignore")
+    suite, script, report = (Path(name).name for name in (fault.suite, fault.script, fault.report))
+    if any(name.startswith(f"{MODEL}/") for name in files):
+        content = functools.partial(zipped, files, folder)
+        st.download_button(
+            "Download the folder", content, f"{folder}.zip", on_click="ignore", icon=":material/download:"
+        )
+        start = f"python -m zipfile -e {folder}.zip . && cd {folder}"
+    else:
+        markup.note("These files read your suite's model and inputs, so they run only where they lie.")
+        start = shlex.join(["cd", str((store / fault.suite).parent)])
+    needs = "those versions and no decodebench" if fault.script_shows_it else "decodebench"
+    commands = {
+        "The script": [markup.command(f"{start} && {shlex.join(['python', script])}"), tag("small", f" needs {needs}")],
+        "The suite": markup.command(f"{start} && {command('run', suite)}"),
+    }
+    write(markup.facts(commands))
+    for title, name in (("Suite", suite), ("Script", script), ("Report", report)):
+        if name in files and files[name].stat().st_size < LARGEST_SHOWN:
+            text = files[name].read_text("utf-8", "replace")
+            st.expander(title).code(text, language=LANGUAGES.get(files[name].suffix), wrap_lines=True)

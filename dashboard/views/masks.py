@@ -3,25 +3,38 @@
 import streamlit as st
 from markupsafe import Markup
 
+from decodebench.compare import side_named
 from decodebench.masks.cases import CHAINS
-from decodebench.masks.table import FRAGILE, MARKS, columns_of, recommendation, recommended, state_of, what_fp16_is
+from decodebench.masks.table import (
+    FRAGILE,
+    IN_FP32,
+    MARKS,
+    columns_of,
+    recommendation,
+    recommended,
+    state_of,
+    what_fp16_is,
+)
 from decodebench.schema import MaskResult
+from decodebench.support.text import command
 
-from ..data.timeline import Timeline, name_of
+from ..data.histories import name_of
+from ..data.timeline import Timeline
 from ..ui import markup
-from ..ui.controls import choose
+from ..ui.controls import choose, choose_name
 from ..ui.markup import tag, write
 
 LOOKS = {"green": "pass", "yellow": "error", "red": "fail", "dim": "skipped"}
 MEANINGS = {
     "safe": "safe",
+    IN_FP32: IN_FP32,
     FRAGILE: FRAGILE,
     "nan": "NaN or +inf",
     "invalid-token": "argmax is no token",
     "wrong-token": "argmax is the wrong token",
     "leak": "banned tokens stay likely",
     "distorted": "other tokens' probabilities move",
-    "crash": "raises",
+    "crash": "the runtime aborts or hangs",
     "skipped": "skipped",
     "error": "could not be measured",
 }
@@ -32,7 +45,8 @@ WAYS = {
     "multiply": "scores + banned × fill",
     "scatter-twice": "two scatters that share a token",
     "add-twice": "two added masks that share a token",
-    "empty-row": "softmax over a wholly masked row",
+    "empty-row": "softmax over a row that add masks wholly",
+    "empty-row-select": "softmax over a row that select masks wholly",
 }
 
 
@@ -41,11 +55,12 @@ def show(timeline: Timeline) -> None:
     title.header("Safe masks", anchor=False)
     if not timeline.mask_heads:
         markup.notice("This store holds no table of safe masks. Measure one, and it will appear here:", state="skipped")
-        st.code("decodebench masks", language=None)
+        write(markup.command(command("masks", store=timeline.store.folder)))
         return
     with left:
         names = {head.id: f"{name_of(head)} · run {head.id}" for head in reversed(timeline.mask_heads)}
-        results = timeline.run(choose("Run", "run", names, resets=["way"])).masks
+        name = choose_name("Run", "run", names, "The latest", resets=["way"])
+    results = timeline.run((side_named(timeline.mask_heads, name) if name else timeline.mask_heads)[-1].id).masks
     with right:
         way = choose("Way of masking", "way", {"all": "Every way"} | {each.way: each.way for each in results})
     best = recommended(results)
@@ -56,7 +71,7 @@ def show(timeline: Timeline) -> None:
     states = {state_of(each) for each in results}
     markup.note(
         "Each mark is one small graph that masks scores with that fill, run on that backend in that precision and ",
-        "held against exact masking. “min” is the type's lowest number; “-inf clamped” is what the TFLite converter ",
+        "compared with exact masking. “min” is the type's lowest number; “-inf clamped” is what the TFLite converter ",
         "makes of −inf by default. The last rows are transformers' TensorFlow logits processors, alone and chained. ",
         "A blank is a combination that does not exist. Choose a way to read its evidence.",
     )

@@ -12,7 +12,7 @@ from decodebench.store.cell_rows import costs_of
 from decodebench.support.text import counted, percent, seconds
 
 from ..data.timeline import Selection, Shown, Timeline
-from ..ui import changes, markup
+from ..ui import changes, diffs, markup
 from ..ui.controls import choose_head, choose_run
 from ..ui.markup import STATES, badge, cell_url, link, tag, write
 from ..ui.remarks import remarks_on
@@ -140,10 +140,10 @@ def _cell_row(run: Run, cell: Cell) -> dict[str, object]:
 
 def _changes(timeline: Timeline, base: Selection | None, head: Selection) -> None:
     if base is None:
-        markup.note("No earlier revision ran this suite, so there is nothing to compare with. Choose a base above.")
+        markup.note("No earlier revision of its history ran this suite. To compare, choose a base above.")
         return
     write(tag("h3", f"What changed since {base.name}"))
-    cells = changes.compared(timeline, base, head)
+    cells = changes.compared(timeline, base, head).cells
     changes.warn_if_disjoint(cells)
     frame = changes.change_table(cells, changes.between(base, head), persisting=False)
     if len(frame):
@@ -157,6 +157,7 @@ def _changes(timeline: Timeline, base: Selection | None, head: Selection) -> Non
         f"Latency: {latency or 'not compared'}. ",
         link(markup.url("compare", base=base.key, run=head.key), "The full comparison"),
     )
+    diffs.show_outputs([each for cell in cells for each in cell.outputs])
 
 
 def _findings(cells: Shown) -> None:

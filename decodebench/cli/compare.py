@@ -22,7 +22,7 @@ def compare(
     targets: options.Targets = None,
     workloads: options.Workloads = None,
     again: Annotated[
-        bool, typer.Option("--remeasure", help="Time both sides in turn until latency has a verdict.")
+        bool, typer.Option("--remeasure", help="Time both sides in pairs until latency has a verdict.")
     ] = False,
     budget: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="For remeasuring each cell. Default: 600.")

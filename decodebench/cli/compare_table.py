@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..compare import CellComparison, Comparison, Difference, InstructionChange, LatencyChange, Quality
+from ..compare.wording import summary_of
 from ..support.text import points
 from .diffs import output_lines
 from .terminal import MOST_SHOWN, console_on, plain
@@ -28,20 +29,8 @@ def print_comparison(result: Comparison, base: str, head: str, remeasured: bool,
     console.print(_table(result))
     for line in (*_remarks(result), *(line for cell in result.cells for line in _details(cell))):
         console.print(line, soft_wrap=True)
-    worse = sum(bool(cell.regressions) for cell in result.cells)
-    outcome = f"{worse} of {len(result.cells)} cells got worse" if worse else "no regression found"
-    if gaps := sum(bool(cell.gap) for cell in result.cells):
-        outcome += f"; {gaps} not fully measured on the head"
-    if doubts := sum(bool(cell.doubts) for cell in result.cells):
-        outcome += f"; {doubts} in doubt"
-    if result.incomplete and not (gaps or doubts):
-        outcome += "; no cell was measured on both sides"
-    if counts := Counter(cell.instructions.verdict for cell in result.cells if cell.instructions):
-        outcome += "; instructions " + ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    console.print(plain(f"{base} → {head}: {summary_of(result)}", "bold"), soft_wrap=True)
     changes = [cell.latency for cell in result.cells if cell.latency]
-    if verdicts := Counter(change.verdict for change in changes):
-        outcome += "; latency " + ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
-    console.print(plain(f"{base} → {head}: {outcome}", "bold"), soft_wrap=True)
     if not remeasured and any(change.remeasurable and change.verdict == "inconclusive" for change in changes):
         console.print("Add --remeasure for a verdict on latency.")
 

@@ -35,7 +35,9 @@ def dashboard(
     if port:
         _require_free(port)
         flags.append(f"--server.port={port}")
-    server = processes.start([sys.executable, "-u", bundled.DASHBOARD / "app.py", f"--store={folder}", *flags])
+    command: list[str | Path] = [sys.executable, "-u", bundled.DASHBOARD / "app.py", f"--store={folder}", *flags]
+    # Sign-off looks for a suite in the working folder, and yours is not the example's.
+    server = processes.start(command, cwd=folder if example else None)
     try:
         if status := server.wait():
             raise CannotMeasure(f"the dashboard's server ended with status {status}")

@@ -10,7 +10,7 @@ from rich.text import Text
 from ..compare import wording
 from ..schema import Cell, Finding, Latency, Run
 from ..schema.twins import RANGE_NOTE
-from ..support.text import MARKS, seconds
+from ..support.text import MARKS, listed, seconds
 from .terminal import MOST_SHOWN, console_on, plain
 
 UNOBSERVED_MARK, EMULATED_MARK, BUSY_MARK = "°", "*", "~"
@@ -18,28 +18,31 @@ COLUMN_GAP = 2
 
 
 def print_run(run: Run, stderr: bool = False) -> None:
+    """Details first, so that the matrix is what stays on the screen."""
     console = console_on(stderr)
-    for at, targets in enumerate(_side_by_side(run, console.width)):
-        if at:
-            console.print()
-        console.print(_matrix(run, targets))
     if (speeds := _speeds(run)).rows:
-        console.print("", speeds, sep="\n")
+        console.print(speeds, "", sep="\n")
     lines = _remarks(run) + _figures(run)
     for cell in run.cells:
         lines += _findings(cell)
     for line in lines:
         console.print(line, soft_wrap=True)
+    ran = {cell.target for cell in run.cells if cell.status != "skipped"}
+    for targets in _side_by_side([cell for cell in run.cells if cell.target in ran], console.width):
+        console.print("", _matrix(run, targets), sep="\n")
     statuses = Counter(cell.status for cell in run.cells)
     counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
-    console.print(plain(f"{'Interrupted run' if run.interrupted else 'Run'} {run.id}: {counts or 'no cells'}", "bold"))
+    if idle := [cell.target for cell in run.cells if cell.target not in ran]:
+        counts += f" (nothing ran on {listed(idle)})"
+    title = "Interrupted run" if run.interrupted else "Run"
+    console.print("", plain(f"{title} {run.id}: {counts or 'no cells'}", "bold"), sep="\n", soft_wrap=True)
 
 
-def _side_by_side(run: Run, width: int) -> list[list[str]]:
+def _side_by_side(cells: list[Cell], width: int) -> list[list[str]]:
     """The targets, in groups that fit the width without breaking a word."""
-    room = width - max((len(cell.workload) for cell in run.cells), default=0)
+    room = width - max((len(cell.workload) for cell in cells), default=0)
     needs: dict[str, int] = {}
-    for cell in run.cells:
+    for cell in cells:
         needed = max(len(cell.target), len(_summary(cell))) + COLUMN_GAP
         needs[cell.target] = max(needed, needs.get(cell.target, 0))
     groups: list[list[str]] = []
@@ -70,8 +73,6 @@ def _summary(cell: Cell | None) -> Text:
         text.append(UNOBSERVED_MARK, "dim")
     if cell.token_accuracy is not None and cell.token_accuracy < 1:
         text.append(f" {int(cell.token_accuracy * 100)}%")
-    if cell.latency:
-        text.append(f" {cell.latency.median_s:.2f}s{_worth(cell.latency)}", "dim")
     return text
 
 
@@ -82,17 +83,18 @@ def _worth(latency: Latency) -> str:
 
 
 def _speeds(run: Run) -> Table:
-    """Of the cells that passed: the speed of wrong output is nothing to quote."""
+    """Only the cells that passed: the speed of wrong output is nothing to quote."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     table.add_column("", overflow="fold")
-    for name in ("tokens/s", "first token", "real-time factor", "files"):
+    for name in ("time", "tokens/s", "first token", "real-time factor", "files"):
         table.add_column(name, justify="right", overflow="fold")
     for cell in run.cells:
-        if cell.status == "pass" and (latency := cell.latency) and latency.tokens_per_s:
+        if cell.status == "pass" and (latency := cell.latency):
             mark = _worth(latency)
             table.add_row(
                 plain(f"{cell.workload} on {cell.target}"),
-                f"{latency.tokens_per_s:,.1f}{mark}",
+                f"{seconds(latency.median_s)}{mark}",
+                f"{latency.tokens_per_s:,.1f}{mark}" if latency.tokens_per_s else "",
                 f"{seconds(latency.first_token_s)}{mark}" if latency.first_token_s else "",
                 f"{latency.real_time_factor:.3g}{mark}" if latency.real_time_factor else "",
                 decimal(cell.model_bytes) if cell.model_bytes else "",

@@ -38,6 +38,7 @@ def run(
     from ..store import Store
     from ..suite import load_suite
     from .matrix import print_run
+    from .next_step import print_next_step
 
     result = run_suite(
         load_suite(suite, python=python),
@@ -51,6 +52,7 @@ def run(
         means=Means(reuse, fresh, jobs, cluster),
     )
     print_run(result, stderr=as_json)
+    print_next_step(result, store, stderr=as_json)
     if as_json:
         typer.echo(result.model_dump_json().encode())
     raise typer.Exit(exit_code(result, targets or ()))

@@ -41,7 +41,7 @@ def _sections(report: Report) -> dict[str, list[Text]]:
     for reason in report.reasons:
         sections[wording.heading_of(reason)] += _lines(reason)
     sections[wording.CHANGED] = output_lines(report.outputs)
-    notes = {"Timed in turn": wording.costs(report), "Not tested": report.not_tested, "Also note": report.remarks}
+    notes = {"Paired timing": wording.costs(report), "Not tested": report.not_tested, "Also note": report.remarks}
     sections |= {heading: [plain(f"  {line}") for line in lines] for heading, lines in notes.items()}
     waivers = "\n\n".join(reason.waiver for reason in report.reasons if reason.waiver)
     heading = "To release in spite of this, add these to the suite, with a reason and an owner"

@@ -12,7 +12,7 @@ from .outputs import changed_outputs
 from .quality import decoded, forward_calls, lost_transcripts, qualities
 from .renames import former_places
 from .results import CellComparison, Comparison, Difference, Side
-from .sides import Place, Sighting, fullest, item_key, sightings, worst
+from .sides import Place, Sighting, fullest, item_key, require_one_side, sightings, worst
 from .speed import latency_change
 from .strictness import loosened
 
@@ -21,9 +21,8 @@ def compare(
     base: Sequence[Run], head: Sequence[Run], *, targets: Collection[str] = (), workloads: Collection[str] = ()
 ) -> Comparison:
     """Each side is the runs of one revision. Every cell of either side is listed, unless the filters leave it out."""
-    for runs, name in ((base, "base"), (head, "head")):
-        if len({run.revision.id for run in runs}) != 1:
-            raise UsageError(f"the {name} must be one or more runs of one revision")
+    require_one_side(base, "base")
+    require_one_side(head, "head")
     base, head = apart(base, head)
     before, after = sightings(base), sightings(head)
     former = former_places(before, after)
@@ -79,7 +78,7 @@ def compare_sightings(
 
 
 def apart(base: Sequence[Run], head: Sequence[Run]) -> tuple[Sequence[Run], Sequence[Run]]:
-    """A tag covers every run of its commit, the other side's too, and a run held against itself shows nothing new."""
+    """Drops the runs that both sides have. A tag covers every run of its commit, so the sides can overlap."""
     shared = {run.id for run in base if run.cells} & {run.id for run in head}
 
     def own(side: Sequence[Run]) -> Sequence[Run]:

@@ -50,6 +50,8 @@ def remeasure(
     Each side is rebuilt from its own commit, or from `suite` if one is given. A cell that cannot be rebuilt says why
     in its latency's reason.
     """
+    if any(len({run.revision.id for run in side}) > 1 for side in (base, head)):
+        raise UsageError("paired timing is for one suite at a time; name each side by the id of a run")
     listing = listing_of(store)
     head = [*head, *listing.whole(remeasurements_of(head, listing.heads))]
     before = compare(base, head, targets=targets, workloads=workloads)
@@ -90,7 +92,7 @@ def time_in_turn(
             sharing = [each for each in left if each.workers == left[0].workers]
             left = [each for each in left if each.workers != left[0].workers]
             names = listed([each.question.head.cell.workload for each in sharing])
-            with progress.bar(f"Timing {names} on {sharing[0].question.head.cell.target}, both sides in turn"):
+            with progress.bar(f"Timing {names} on {sharing[0].question.head.cell.target}, base and head in pairs"):
                 run_contests([each.contest for each in sharing], budget_s, time.monotonic)
     finally:
         # It takes the head's label and revision, so that any name for the head finds this run too.

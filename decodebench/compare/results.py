@@ -190,7 +190,7 @@ class CellComparison(Record):
         if self.lost_transcripts:
             found.append(f"clips that are no longer checked against a transcript: {listed(self.lost_transcripts)}")
         if self.loosened:
-            found.append(f"held to less than the base: {', '.join(self.loosened)}")
+            found.append(f"checked less strictly than the base: {', '.join(self.loosened)}")
         if (count := self.instructions) and count.suspect:
             found.append(f"instructions may have risen, by {count.figure}: {count.reason}")
         elif count and count.lost:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..errors import UsageError
 from ..schema import Cell, ItemResult, Machine, Run
-from ..store.names import runs_named
+from ..store.names import runs_named, state_of
 from ..support import git
+from ..support.text import listed
 
 Place = tuple[str, str]  # workload and target
 _LEAST_TELLING_FIRST = ("skipped", "error", "pass", "fail")
@@ -28,7 +30,7 @@ class Sighting:
 
     @property
     def item_digests(self) -> dict[str, str]:
-        """Of all the workload's items when the run was made, decoded or not."""
+        """A digest of each item that the workload had, whether or not this run decoded it."""
         return self.run.suite.items.get(self.cell.workload, {})
 
     @property
@@ -37,14 +39,24 @@ class Sighting:
 
     @property
     def identity(self) -> str:
-        """Of what ran. A cell with parts that cannot be seen is the same only as itself."""
+        """The hash of what ran. Without one, the run's id stands in, so that the cell equals no other."""
         return self.cell.identity or self.run.id
 
 
 def side_named(runs: Sequence[Run], name: str) -> list[Run]:
-    """The runs of one revision that a label, an id or a name of git's means, with their remeasurements."""
-    named = runs_named(runs, name, git.commit_of(Path(), name)).of_one_revision()
+    """The runs that a label, an id or a name of git's means, with their remeasurements."""
+    named = runs_named(runs, name, git.commit_of(Path(), name))
     return named.runs + named.remeasurements
+
+
+def require_one_side(runs: Sequence[Run], name: str) -> None:
+    """A side is one state of the code. It may have several suites, if no two of them have a cell of the same name."""
+    if len(set(map(state_of, runs))) != 1:
+        raise UsageError(f"the {name} must be one or more runs of one revision")
+    for (workload, target), own in sightings(runs).items():
+        if len({each.run.revision.id for each in own}) > 1:
+            ids = listed([each.run.id for each in reversed(own)])
+            raise UsageError(f"the {name} fits several revisions of {workload} on {target}; name one run: {ids}")
 
 
 def sightings(runs: Sequence[Run]) -> dict[Place, list[Sighting]]:
@@ -72,5 +84,5 @@ def item_key(item: ItemResult) -> str:
 
 
 def fullest(side: Sequence[Sighting]) -> Sighting | None:
-    """Of the measured ones with the most items, the last."""
+    """The latest measured sighting among those with the most items."""
     return max((each for each in reversed(side) if each.measured), key=lambda each: len(each.cell.items), default=None)

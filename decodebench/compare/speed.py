@@ -71,7 +71,7 @@ def _remeasured(attempts: Sequence[Remeasurement]) -> LatencyChange:
     peaks, loads = [pair.memory for pair in pairs if pair.memory], [pair.load_s for pair in pairs if pair.load_s]
     return LatencyChange(
         verdict=estimate.verdict(margins),
-        reason=f"{counted(len(pairs), 'pair')} of processes, timed in turn",
+        reason=f"{counted(len(pairs), 'pair')} of processes, interleaved",
         basis="remeasured",
         ratio=estimate.ratio,
         interval=estimate.interval,

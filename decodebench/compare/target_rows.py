@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from ..support.text import MARKS, counted, percent, points, seconds, share_within
+from ..support.text import MARKS, counted, listed, percent, points, seconds, share_within
 from . import wording
 from .options import with_source
 from .targets import Side, TargetComparison, WorkloadPair
@@ -15,8 +15,10 @@ Row = tuple[str, str, str, str]  # a name, each target's figure, and the change
 
 
 def verdict_of(comparison: TargetComparison) -> tuple[str, str]:
-    """And the status that lends it a colour."""
+    """A sentence, and the status that lends it a colour."""
     first, second = comparison.targets
+    if comparison.failing_alone:
+        return f"{second} fails {listed(comparison.failing_alone)}, which {first} did not run", "fail"
     if comparison.regressed:
         return f"{second} fails, or surely makes more errors than {first}", "fail"
     if comparison.incomplete:
@@ -25,7 +27,7 @@ def verdict_of(comparison: TargetComparison) -> tuple[str, str]:
 
 
 def caveat_of(comparison: TargetComparison) -> str | None:
-    """If the two ran with different options."""
+    """A warning, if the two targets ran with different options."""
     names = dict.fromkeys(each.name for pair in comparison.workloads for each in pair.other_options)
     if not names:
         return None

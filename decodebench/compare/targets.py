@@ -9,7 +9,7 @@ from ..support.validation import suggest
 from .options import OptionDifference, option_differences
 from .quality import qualities
 from .results import Quality
-from .sides import Sighting, item_key, sightings, worst
+from .sides import Sighting, item_key, require_one_side, sightings, worst
 
 
 class Side(Record):
@@ -52,10 +52,11 @@ class TargetComparison(Record):
     targets: tuple[str, str]
     workloads: list[WorkloadPair]
     only_on_one: list[str]  # workloads
+    failing_alone: list[str] = []  # those of them that the second target ran, and failed
 
     @property
     def regressed(self) -> bool:
-        return any(
+        return bool(self.failing_alone) or any(
             pair.sides[1].status == "fail" or any(each.regressed for each in pair.quality) for pair in self.workloads
         )
 
@@ -66,6 +67,7 @@ class TargetComparison(Record):
 
 
 def compare_targets(runs: Sequence[Run], names: tuple[str, str], workloads: Sequence[str] = ()) -> TargetComparison:
+    require_one_side(runs, "name")
     found = sightings(runs)
     known_workloads, known_targets = (list(dict.fromkeys(place[part] for place in found)) for part in (0, 1))
     for kind, wanted, known in (("target", names, known_targets), ("workload", workloads, known_workloads)):
@@ -82,7 +84,9 @@ def compare_targets(runs: Sequence[Run], names: tuple[str, str], workloads: Sequ
             only_on_one.append(workload)
     if not pairs:
         raise UsageError(f"no workload ran on both {names[0]} and {names[1]}")
-    return TargetComparison(targets=names, workloads=pairs, only_on_one=only_on_one)
+    alone = {workload: worst(own) for workload in only_on_one if (own := found.get((workload, names[1])))}
+    failing = [workload for workload, each in alone.items() if each.cell.status == "fail"]
+    return TargetComparison(targets=names, workloads=pairs, only_on_one=only_on_one, failing_alone=failing)
 
 
 def _pair(first: Sighting, second: Sighting) -> WorkloadPair:

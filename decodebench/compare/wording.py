@@ -1,17 +1,38 @@
 """A cell's figures in words, as the terminal, the report and the dashboard all give them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from textwrap import shorten
 
 from ..schema import Cell, Finding, Latency
 from ..support.text import counted, listed, percent, seconds, share_within
-from .results import ChangedOutput
+from .results import ChangedOutput, Comparison
 
 Pieces = list[tuple[str, bool]]  # of a text, each with whether the other text lacks it
 WORDS_BEFORE, WORDS_SHOWN = 6, 30  # around the first difference between two texts
+
+
+def summary_of(result: Comparison) -> str:
+    """A comparison in one line."""
+    cells = result.cells
+    worse = sum(bool(cell.regressions) for cell in cells)
+    counts = {
+        "fixed": sum(bool(cell.fixed) and cell.head_status == "pass" for cell in cells),
+        "still failing": sum(bool(cell.persisting) for cell in cells),
+        "not checked again": sum(bool(cell.unverified) for cell in cells),
+        "not fully measured on the head": sum(bool(cell.gap) for cell in cells),
+        "in doubt": sum(bool(cell.doubts) for cell in cells),
+    }
+    parts = [f"{worse} of {len(cells)} cells got worse" if worse else "no regression found"]
+    parts += [f"{count} {what}" for what, count in counts.items() if count]
+    if not any({cell.base_status, cell.head_status} <= {"pass", "fail"} for cell in cells):
+        parts.append("no cell was measured on both sides")
+    for name in ("instructions", "latency"):
+        if verdicts := Counter(change.verdict for cell in cells if (change := getattr(cell, name))):
+            parts.append(f"{name} " + ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items()))
+    return "; ".join(parts)
 
 
 def unobserved(cell: Cell) -> str | None:
@@ -21,7 +42,7 @@ def unobserved(cell: Cell) -> str | None:
 
 
 def request_times(latency: Latency) -> str | None:
-    """Of a server."""
+    """A server's time to the first token, and between tokens."""
     spreads = {"to the first token": latency.wait, "between tokens": latency.gap}
     told = (
         f"{what} {seconds(each.median_s)} (95% within {seconds(each.p95_s)})" for what, each in spreads.items() if each
@@ -30,7 +51,7 @@ def request_times(latency: Latency) -> str | None:
 
 
 def moment(finding: Finding) -> str:
-    """Follows the name of its item."""
+    """Where in its clip the finding lies, worded to follow the item's name."""
     if finding.at_s:
         return f", at {finding.at_s:.1f} s"
     return f", window {finding.window}" if finding.window else ""
@@ -42,7 +63,7 @@ def error_rates(cell: Cell) -> dict[str, str]:
 
 
 def closeness(cell: Cell) -> dict[str, str]:
-    """To the reference, by name. Intervals are in brackets."""
+    """How close the cell is to the reference: each figure by its name, with any interval in brackets."""
     found = {}
     if regret := cell.regret:
         found["top-1 agreement"] = share_within(regret.top1, regret.top1_interval)

@@ -12,14 +12,14 @@ import tomlkit
 
 from ..judge.base import CHECKS
 from ..plan import Item, Plan
-from ..schema.hunts import HuntedFault
+from ..schema.hunts import MODEL, HuntedFault
 from ..suite.file import Suite
 from ..targets.base import backend_of
 from .scripts import Script
 from .templating import render
 from .trials import Trial
 
-SUITE, SCRIPT, REPORT, MODEL = "decodebench.toml", "reproduce.py", "report.md", "model"
+SUITE, SCRIPT, REPORT = "decodebench.toml", "reproduce.py", "report.md"
 
 
 @dataclass(frozen=True)

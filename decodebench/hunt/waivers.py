@@ -57,7 +57,7 @@ def remarks_on(waivers: Sequence[Waiver], faults: Sequence[HuntedFault], today: 
     lines = []
     for waiver in waivers:
         if not any(map(waiver.is_for, faults)):
-            lines.append(f"{waiver} met no fault; remove it if that is mended")
+            lines.append(f"{waiver} matched no fault; remove it if that is fixed")
         elif waiver.expires < today:
             lines.append(f"{waiver} expired on {waiver.expires}")
     return lines

@@ -51,7 +51,7 @@ class Check(Registered):
     """The lower its `rank`, the deeper a fault that it finds: at one step, that explains what later checks find."""
 
     kinds: ClassVar[tuple[Kind, ...]]  # all that it can find
-    invariant: ClassVar[bool] = False  # any correct decode passes it by itself, so the reference is held to it too
+    invariant: ClassVar[bool] = False  # any correct decode passes it by itself, so it is run on the reference too
     needs_tokens: ClassVar[bool] = True  # so it is unobservable where clips are judged by their text
 
     def judge(self, evidence: Evidence) -> Outcome | None:

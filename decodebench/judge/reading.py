@@ -72,7 +72,7 @@ def _examine_reference(reading: Reading, segment: SegmentEvidence) -> None:
     exact = evidence.conditions.model_copy(update={"tolerance": Tolerance(margin=0.0), "blurs_stops": True})
     if broken := broken_invariants(reference, replace(evidence, conditions=exact)):
         reading.notes.append(
-            f"item {segment.item} is not held to the reference's tokens: it has a {broken[0].kind} of its own"
+            f"item {segment.item} is not compared with the reference's tokens: it has a {broken[0].kind} of its own"
         )
         if segment.accepted_in:
             problem = f"the tokens of item {segment.item} in {segment.accepted_in} break the workload's own rules"

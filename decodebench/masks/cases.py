@@ -10,7 +10,8 @@ VOCABULARY = 2048
 KEPT, CLAMPED = "-inf", "-inf clamped"  # the second is what the TFLite converter makes of −inf by default
 FILLS = (KEPT, CLAMPED, "min", "-1e9", "-1e4")
 PRECISIONS = ("fp32", "fp16", "bf16", "int8")
-WAYS = ("scatter", "select", "add", "multiply", "scatter-twice", "add-twice", "empty-row")
+EMPTY_ROWS = {"select": "empty-row-select", "add": "empty-row"}  # a way → the row where it masks every score
+WAYS = ("scatter", "select", "add", "multiply", "scatter-twice", "add-twice", *EMPTY_ROWS.values())
 
 _EOS, _FORCED = 41, 300
 _FIRST, _SECOND = (5, 19, _EOS), (_EOS, 77)  # two lists of banned tokens that share one
@@ -95,7 +96,7 @@ def _flags(tokens: Iterable[int]) -> np.ndarray:
 
 
 def _way_probe(way: str) -> MaskProbe:
-    if way == "empty-row":  # attention at a padded position; scores under −16 push float16's minimum to −inf
+    if way in EMPTY_ROWS.values():  # attention at a padded position; scores under −16 push float16's minimum to −inf
         banned = np.ones(VOCABULARY, bool)
         return MaskProbe({"scores": _scores() - 32, "first": banned[None]}, banned)
     lists = {"first": _FIRST, "second": _SECOND} if way.endswith("twice") else {"first": _FIRST}

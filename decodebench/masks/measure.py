@@ -5,6 +5,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import environments
 from ..environments import Environment, arm
 from ..environments.workers import Worker, code_digest
@@ -113,6 +115,8 @@ def _measure_one(target: MaskTarget, case: MaskCase, runner: _Station, builder: 
         else:
             arguments["recipe"] = case.recipe
         outcome, detail = outcome_of(case.probes, runner.task(f"{target.module}:run", **arguments))
+        if target.force_fp16:
+            facts["stayed_in_fp32"] = _stays_in_fp32(case, runner, target, arguments)
         facts["versions"] = facts["versions"] | runner.versions()
     except _Died as death:
         outcome, detail = "crash", str(death)
@@ -122,6 +126,15 @@ def _measure_one(target: MaskTarget, case: MaskCase, runner: _Station, builder: 
         outcome, detail = "error", str(error)
     facts |= {"outcome": outcome, "detail": detail}
     return MaskResult(way=case.name, fill=case.fill, precision=case.precision, target=target.name, **facts)
+
+
+def _stays_in_fp32(case: MaskCase, runner: _Station, target: MaskTarget, arguments: dict[str, Any]) -> bool:
+    """Feeds scores that fp16 cannot represent, and sees whether they come out unrounded."""
+    inputs = case.probes[0].inputs
+    finer = inputs | {"scores": inputs["scores"] + np.float32(2**-16)}
+    (output,) = runner.task(f"{target.module}:run", **arguments | {"probes": [finer]})
+    kept = output["scores"].ravel()[~case.probes[0].banned]
+    return bool((kept != kept.astype(np.float16))[np.isfinite(kept)].any())
 
 
 def _converted(

@@ -96,7 +96,9 @@ class Footprints:
         """What an earlier cell's footprint would be in this run. None if a file or package of it has changed."""
         if self._at_hand.changes(earlier):
             return None
-        paths = (self.tree.root / name for name in earlier.target.files)
+        paths = (
+            self.tree.path(name) if name.startswith("~/") else self.tree.root / name for name in earlier.target.files
+        )
         read = {os.path.normpath(path): stamp for path in paths if (stamp := stamp_of(path))}
         now = self.of(case, target, Touched(read))
         return earlier.model_copy(update={"checkpoint": now.checkpoint, "committed": now.committed})

@@ -17,7 +17,7 @@ from ..support.git import Refused, changes_from, git, top_of
 
 
 def new_id(now: datetime) -> str:
-    """Of a run or a hunt."""
+    """A fresh id for a run or a hunt."""
     return f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
 
 
@@ -42,6 +42,7 @@ def revision_at(folder: Path, suite_digest: str, pins: Pins) -> Revision:
     return Revision(
         id=cache.digest(commit, uncommitted, suite_digest, sorted(pins.values())),
         commit=commit,
+        commit_order=_order_of(folder, commit) if commit else None,
         tags=(git(folder, "tag", "--points-at", "HEAD") or "").split(),
         uncommitted=uncommitted,
         suite_digest=suite_digest,
@@ -49,6 +50,13 @@ def revision_at(folder: Path, suite_digest: str, pins: Pins) -> Revision:
         changes=changed,
         git_refused=refused,
     )
+
+
+def _order_of(folder: Path, commit: str) -> tuple[int, int] | None:
+    """Neither would do alone: a rebase gives many commits one time, and a shallow clone hides their ancestors."""
+    time = git(folder, "show", "--no-patch", "--no-show-signature", "--format=%ct", commit)
+    ancestors = git(folder, "rev-list", "--count", commit)
+    return (int(time), int(ancestors)) if time and ancestors else None
 
 
 def without_local_paths(text: str, project: Path) -> str:

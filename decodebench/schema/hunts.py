@@ -7,6 +7,12 @@ from .cells import Finding
 from .record import Record
 from .runs import FORMAT
 
+MODEL = "model"  # the folder beside a fault's files that holds a copy of its model, if that is a built-in one
+
+
+def spell_options(options: dict[str, Any]) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in options.items())
+
 
 class Side(Record):
     """One way in which the item of a finding was decoded."""
@@ -51,7 +57,7 @@ class HuntedFault(Record):
 
     @property
     def spelled_options(self) -> str:
-        return ", ".join(f"{key} = {value}" for key, value in self.options.items())
+        return spell_options(self.options)
 
 
 class Unjudged(Record):

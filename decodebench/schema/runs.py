@@ -16,6 +16,7 @@ class Revision(Record):
 
     id: str
     commit: str | None = None
+    commit_order: tuple[int, int] | None = None  # the commit's time and its count of ancestors, to sort a history by
     tags: list[str] = []
     uncommitted: str | None = None  # a hash of the changes to tracked files
     suite_digest: str = ""
@@ -53,6 +54,7 @@ class MaskResult(Record):
     target: str
     outcome: Literal["safe", "nan", "invalid-token", "wrong-token", "leak", "distorted", "crash", "skipped", "error"]
     detail: str | None = None  # the evidence, or why nothing was measured
+    stayed_in_fp32: bool = False  # fp16 was forced, and the runtime has no such op in fp16
     versions: dict[str, str] = {}  # the converter's, with the runtime's on top
     file: str | None = None  # the converted graph, relative to the cache folder
     hazards: list[str] = []  # what `scan` finds in that file

@@ -61,7 +61,7 @@ class Baseline:
                 text = f"checks that the base could observe and the head cannot: {', '.join(cell.lost_checks)}"
                 yield objection("lost-check", text, place, fix="Have the target show its scores, as the base did.")
             if cell.loosened:
-                text = f"held to less than the base: {', '.join(cell.loosened)}"
+                text = f"checked less strictly than the base: {', '.join(cell.loosened)}"
                 yield objection("looser-tolerance", text, place, fix="Put back what the base had.")
         for place, text in self._dropped():
             yield objection("narrower-suite", text, place, fix="Restore what was taken out of the suite.")

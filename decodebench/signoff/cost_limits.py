@@ -32,7 +32,7 @@ def paired_ratio(change: LatencyChange | None, measure: Measure, bound: float) -
         return [Reading("unapplied", change.reason)]
     if change.wrong_output or not change.pairs:
         fix = "Keep each release's files where git or the suite can tell them apart." if change.problem else ""
-        return [Reading("inconclusive", change.problem or "the base and this were not timed in turn", fix=fix)]
+        return [Reading("inconclusive", change.problem or "it has no paired timing against the base", fix=fix)]
     by_machine = [own for pairs in change.pairs if (own := usable_pairs(pairs, measure))]
     readings = [_on_one_machine(pairs, measure, bound, change.problem) for pairs in by_machine]
     return readings or [Reading("unapplied", "this system does not report a process's peak memory")]

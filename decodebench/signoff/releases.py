@@ -9,7 +9,7 @@ from ..schema.releases import SignedOff
 from ..store import Damaged, Store
 from ..store.migrations import release_from_format_1
 from ..support.cache import write_atomically
-from .report import Report
+from .report import Release, Report
 
 
 def read_record(path: Path) -> SignedOff:
@@ -25,14 +25,18 @@ def recorded(store: Store) -> list[SignedOff]:
     return sorted(map(read_record, store.signoff_paths()), key=lambda each: (each.number, each.signed, each.key))
 
 
+def is_recorded(store: Store, release: Release) -> bool:
+    return any(each.is_of(release.key, release.runs[-1].id) for each in recorded(store))
+
+
 def record(store: Store, report: Report) -> None:
     """Only a `go` is recorded, and only once."""
-    head, earlier = report.head, recorded(store) if report.verdict == "go" else []
-    if report.verdict != "go" or head is None or any(each.is_of(head.key, head.runs[-1].id) for each in earlier):
+    head = report.head
+    if report.verdict != "go" or head is None or is_recorded(store, head):
         return
     signed = SignedOff(
         format=FORMAT,
-        number=1 + max((each.number for each in earlier), default=0),
+        number=1 + max((each.number for each in recorded(store)), default=0),
         key=head.key,
         name=head.name,
         suite=report.suite,

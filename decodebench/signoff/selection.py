@@ -45,8 +45,7 @@ class Base:
 
 def default_suite(listing: Listing, name: str | None) -> Suite:
     """decodebench.toml, or where there is none, the only suite that the runs of that name are of."""
-    runs = _measuring(listing)
-    runs = runs_fitting(runs, name, git.commit_of(Path(), name)) if name else runs
+    runs = runs_of_suites(listing, name)
     suites = {run.suite.path: run.suite for run in runs}
     if Path(DEFAULT_FILE).exists() or not suites:
         return load_suite(to_run=False)
@@ -55,13 +54,19 @@ def default_suite(listing: Listing, name: str | None) -> Suite:
     return suite_of(suites.get(DEFAULT_FILE) or runs[-1].suite, listing.store.folder)
 
 
+def runs_of_suites(listing: Listing, name: str | None) -> list[Run]:
+    """The runs that measured a suite's cells. With a name, only those that it fits."""
+    runs = _measuring(listing)
+    return runs_fitting(runs, name, git.commit_of(Path(), name)) if name else runs
+
+
 def _measuring(listing: Listing) -> list[Run]:
     runs = (run for run in listing.heads if not run.suite.recorded)
     return [run for run in runs if listing.has_cells(run) or not (run.masks or run.remeasurements)]
 
 
 class Selection:
-    """It chooses among the listing's heads, and reads only the runs that it chose."""
+    """Chooses among the listing's summaries, and reads only the runs that it chose."""
 
     def __init__(self, listing: Listing, terms: Terms) -> None:
         self._listing, self._terms, self._all = listing, terms, _measuring(listing)
@@ -89,13 +94,13 @@ class Selection:
         return Head(self._listing.whole(sorted(own, key=lambda run: run.id in ids)), ids, name, commit)
 
     def failed_without_pins(self, latest: Run) -> bool:
-        """Trying other versions is how a failure is looked into, and such a run is easily the last."""
+        """Whether this code failed without `--with`. A trial of other versions is often the last run made."""
         plain = CodeState(latest.revision.commit, latest.revision.uncommitted, ())
         runs = [run for run in self._runs if latest.revision.pins and state_of(run) == plain]
         return any(cell.status == "fail" for run in self._listing.whole(runs) for cell in run.cells)
 
     def other_suites(self, latest: Run) -> list[str]:
-        """Those that were run on the same code."""
+        """The other suites that were run on the same code."""
         alike = (run.suite.path for run in self._all if state_of(run) == state_of(latest) and latest.revision.commit)
         return sorted({path for path in alike if not self._may_be(path)})
 

@@ -3,7 +3,6 @@
 A name means runs of one state of the code. They may be of several suites, and each suite makes a revision of its own.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -27,15 +26,8 @@ class CodeState:
 class Named:
     """What a name means. The runs keep the order in which they were given."""
 
-    name: str
     runs: list[Run]  # those that the name fits
-    remeasurements: list[Run]  # the other runs that remeasured their revisions, which a run's id would leave out
-
-    def of_one_revision(self) -> "Named":
-        """Raises UsageError if the name covers several suites."""
-        if len({run.revision.id for run in self.runs}) > 1:
-            raise ambiguous(self.name, self.runs)
-        return self
+    remeasurements: list[Run]  # other runs with paired times for their revisions
 
 
 def runs_named(runs: Iterable[Run], name: str, commit: str | None = None) -> Named:
@@ -48,7 +40,7 @@ def runs_named(runs: Iterable[Run], name: str, commit: str | None = None) -> Nam
         raise UsageError(f"no run has the label, id, commit or tag {name!r}")
     if len(set(map(state_of, found))) > 1:
         raise ambiguous(name, found)
-    return Named(name, found, remeasurements_of(found, runs))
+    return Named(found, remeasurements_of(found, runs))
 
 
 def runs_fitting(runs: list[Run], name: str, commit: str | None = None) -> list[Run]:
@@ -65,28 +57,10 @@ def runs_fitting(runs: list[Run], name: str, commit: str | None = None) -> list[
 
 
 def remeasurements_of(chosen: Iterable[Run], runs: Iterable[Run]) -> list[Run]:
-    """Those of `runs` that remeasured a revision of `chosen`, and are not among them."""
+    """The other runs that hold paired times for a revision of `chosen`."""
     revisions = {run.id: run.revision.id for run in chosen}
     remeasuring = (run for run in runs if run.remeasurements and run.id not in revisions)
     return [run for run in remeasuring if run.revision.id in revisions.values()]
-
-
-def history_steps(runs: Iterable[Run]) -> list[list[Run]]:
-    """The runs of each revision. Different suites that one label names at one state of the code are one step."""
-    by_revision: dict[str, list[Run]] = defaultdict(list)
-    for run in runs:
-        by_revision[run.revision.id].append(run)
-    steps: list[list[Run]] = []
-    labelled: dict[tuple[str | None, CodeState], list[Run]] = {}
-    for own in by_revision.values():
-        label = next((run.label for run in own if run.label), None)
-        key = label, state_of(own[0])
-        if label and key in labelled and all(run.suite.name != own[0].suite.name for run in labelled[key]):
-            labelled[key].extend(own)
-        else:
-            steps.append(own)
-            labelled[key] = own
-    return steps
 
 
 def ambiguous(name: str, runs: list[Run]) -> UsageError:

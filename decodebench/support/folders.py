@@ -26,12 +26,15 @@ class Tree:
             name = os.path.relpath(path, self.root)
         elif path.parts[:2] == self.root.resolve().parts[:2]:
             name = os.path.relpath(path, self.root.resolve())
+        elif Path.home().name and path.is_relative_to(Path.home()):
+            name = f"~/{path.relative_to(Path.home())}"  # a store is for sharing, and should name no user
         else:
             name = str(path)
         return os.fsencode(name).decode(errors="replace")
 
     def path(self, name: str) -> Path:
-        return Path(os.path.normpath(self.root.resolve() / name))
+        whole = Path(name).expanduser() if name.startswith("~/") else self.root.resolve() / name
+        return Path(os.path.normpath(whole))
 
     def leaves_out(self, path: Path) -> bool:
         return any(map(Path(os.path.realpath(path)).is_relative_to, self.left_out))

@@ -49,7 +49,7 @@ def test_speeds_are_printed_with_what_they_are_worth(busy, mark, capsys):
     samples = Samples(load_s=1, total_s=[2], first_token_s=[0.25], busy=[busy])
     print_run(run(latency=latency_of([samples], audio_s=16, tokens=50), model_bytes=151_000_000))
     printed = " ".join(capsys.readouterr().out.split())
-    assert f"w on t 25.0{mark} 250 ms{mark} 0.125{mark} 151.0 MB" in printed
+    assert f"w on t 2.00 s{mark} 25.0{mark} 250 ms{mark} 0.125{mark} 151.0 MB" in printed
     assert ("timed on a busy machine" in printed) == busy
 
 

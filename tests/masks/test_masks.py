@@ -46,7 +46,7 @@ def test_a_graph_that_masks_nothing_is_never_safe():
     for case in CASES.values():
         inputs = [probe.inputs["scores"] for probe in case.probes]
         outcome, _ = outcome_of(case.probes, [{"scores": scores, "token": scores.argmax(-1)} for scores in inputs])
-        assert outcome in ("wrong-token", "leak") or case.name == "empty-row"
+        assert outcome in ("wrong-token", "leak") or case.name.startswith("empty-row")
 
 
 def outcomes(target, expected):

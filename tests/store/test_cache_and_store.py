@@ -112,4 +112,4 @@ def test_runs_are_named_by_label_id_commit_or_tag(tmp_path):
         [other],
     ]
     with pytest.raises(UsageError, match="fits several revisions"):
-        runs_named(runs, "abcdef").of_one_revision()
+        runs_named([*runs, stored(store, None, "r4", commit="abcdef34")], "abcdef")

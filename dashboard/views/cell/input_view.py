@@ -1,18 +1,18 @@
 """The Cell page's item: its texts, the prompt's tokens that a penalty missed, and the clip with its time line."""
 
 import io
-import re
 
 import numpy as np
 import streamlit as st
 from markupsafe import Markup
+from scipy.io import wavfile
 
 from decodebench.errors import UsageError
 from decodebench.families.audio import pieces_of
 from decodebench.schema import ItemResult, Speech
 from decodebench.support.text import counted
 
-from ...data.alignment import mark_spaces, spell
+from ...data.alignment import groups, mark_spaces, spell
 from ...data.segments import SegmentTraces
 from ...ui import markup
 from ...ui.markup import tag, write
@@ -20,7 +20,7 @@ from ...ui.markup import tag, write
 PLAYED_RATE = 16_000
 
 
-def show(item: ItemResult, clip: bytes | None, segment: SegmentTraces | None) -> None:
+def show(item: ItemResult, clip: bytes | None, segment: SegmentTraces | None, prompt: list[int | None]) -> None:
     title = "Messages" if item.messages else "Prompt"
     texts = {
         title: item.prompt_text,
@@ -33,10 +33,12 @@ def show(item: ItemResult, clip: bytes | None, segment: SegmentTraces | None) ->
         for name, text in texts.items()
         if text is not None
     }
-    if missed := _missed_by_a_penalty(segment):
-        if item.prompt_text:
-            spelled[title] = tag("span", _marked(item.prompt_text, missed), css="verbatim")
-        spelled["The penalty missed"] = markup.joined(" ", (tag("code", mark_spaces(each)) for each in missed))
+    if segment and (missed := _missed_by_a_penalty(segment)):
+        ids = [token for token in prompt if token is not None]
+        if ids and segment.pieces.keys() >= set(ids):
+            spelled[title] = tag("span", _marked(ids, missed, segment), css="verbatim")
+        names = (tag("code", mark_spaces(spell([token], segment.pieces))) for token in missed)
+        spelled["The penalty missed"] = markup.joined(" ", names)
     left, right = st.columns([2, 1]) if item.audio else (st.container(), st.container())
     with left:
         write(markup.facts(spelled))
@@ -46,17 +48,15 @@ def show(item: ItemResult, clip: bytes | None, segment: SegmentTraces | None) ->
         _time_line(item.segments, seconds)
 
 
-def _missed_by_a_penalty(segment: SegmentTraces | None) -> list[str]:
-    if segment is None:
-        return []
+def _missed_by_a_penalty(segment: SegmentTraces) -> list[int]:
     findings = (each for each in segment.findings if each.kind == "penalty-context")
-    return [spell([token], segment.pieces) for each in findings for token in each.evidence.get("tokens", ())]
+    return [token for each in findings for token in each.evidence.get("tokens", ())]
 
 
-def _marked(text: str, pieces: list[str]) -> list[object]:
-    longest_first = sorted(filter(None, pieces), key=len, reverse=True)
-    parts = re.split(f"({'|'.join(map(re.escape, longest_first))})", text)  # every second part is a match
-    return [tag("mark", part, css="fail") if at % 2 else part for at, part in enumerate(parts)]
+def _marked(prompt: list[int], missed: list[int], segment: SegmentTraces) -> list[object]:
+    """Token by token, since the text of a missed token may also stand inside another."""
+    pieces = groups(prompt, segment.pieces)
+    return [tag("mark", each.text, css="fail") if set(each.tokens) & set(missed) else each.text for each in pieces]
 
 
 def _play(clip: bytes | None, item: ItemResult) -> float | None:
@@ -72,7 +72,9 @@ def _play(clip: bytes | None, item: ItemResult) -> float | None:
         return None
     start, end = item.part_s or (0, None)
     played = samples[round(start * PLAYED_RATE) : end and round(end * PLAYED_RATE)]
-    st.audio(played, sample_rate=PLAYED_RATE)
+    wave = io.BytesIO()  # given samples, Streamlit would raise them to full volume
+    wavfile.write(wave, PLAYED_RATE, (played.clip(-1, 1) * np.iinfo(np.int16).max).astype(np.int16))
+    st.audio(wave.getvalue(), format="audio/wav")
     return len(played) / PLAYED_RATE
 
 

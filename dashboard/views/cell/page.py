@@ -15,7 +15,17 @@ from ...ui import markup
 from ...ui.controls import NothingToShow, choose, choose_head
 from ...ui.markup import badge, cell_url, link, optional_percent, tag, write
 from ...ui.remarks import remarks_on
-from . import beam_view, costs_view, evidence_view, input_view, scores_view, tokens_view, words_view
+from . import (
+    beam_view,
+    costs_view,
+    evidence_view,
+    figures_view,
+    findings_view,
+    input_view,
+    scores_view,
+    tokens_view,
+    words_view,
+)
 
 PLACE = ("finding", "kind", "item", "window", "step")  # the parameters that point inside a cell
 CHECK_LOOKS = {"passed": "pass", "failed": "fail", "unobservable": "skipped"}
@@ -39,8 +49,8 @@ def show(timeline: Timeline) -> None:
     with columns[3]:
         item, window = _choose_segment(cell, pointed)
     _heading(run, cell, item, window)
-    _findings(cell, item, window)
-    _figures(cell)
+    findings_view.show(cell, item, window)
+    figures_view.show(cell)
     if item:
         _item(timeline, run, cell, item, window, pointed)
     costs_view.show(cell)
@@ -94,48 +104,6 @@ def _heading(run: Run, cell: Cell, item: ItemResult | None, window: int) -> None
         markup.notice("This pass says nothing of what could not be observed:", markup.facts(dict(checks)))
 
 
-def _findings(cell: Cell, item: ItemResult | None, window: int) -> None:
-    """Those of the chosen item and of the cell as a whole. The table further down has every item's."""
-    here = {
-        at: each
-        for at, each in enumerate(cell.findings)
-        if item is None or each.item is None or (each.item, each.window) == (item.id, window)
-    }
-    for at, finding in here.items():
-        if finding.follows in here:
-            continue
-        following = [tag("div", f"{each.kind}: {each.message}") for each in here.values() if each.follows == at]
-        error = finding.evidence.get("error")  # for some kinds, a size
-        details = {
-            "Raised": error if isinstance(error, str) else None,
-            "Led to": following,
-            "Cause": finding.cause,
-            "Fix": finding.fix,
-        }
-        look = "fail" if finding.fails else "near-tie"
-        moment = wording.moment(finding)
-        kind = tag("strong", f"{markup.symbol(look)} {finding.kind}")
-        headline = tag("p", kind, f"{moment}: " if moment else " ", finding.message)
-        markup.notice(headline, markup.facts(details), state=look)
-    commands = [each.reproduce for each in here.values() if each.reproduce and each.follows not in here]
-    for command in dict.fromkeys(commands):
-        write(markup.facts({"Reproduce": tag("code", command, css="command")}))
-    if elsewhere := len(cell.findings) - len(here):
-        markup.note(f"{counted(elsewhere, 'more finding')} in other items or windows, listed further down.")
-
-
-def _figures(cell: Cell) -> None:
-    figures = wording.error_rates(cell) | wording.closeness(cell)
-    if not figures:
-        return
-    st.subheader("Figures", anchor=False)
-    write(markup.facts({name[0].upper() + name[1:]: value for name, value in figures.items()}))
-    if cell.normaliser == "plain":
-        markup.note("These errors were counted without Whisper's normalisers. Compare and Trends count them again.")
-    else:
-        markup.note("Over all the cell's items, with 95% intervals in brackets.")
-
-
 def _item(timeline: Timeline, run: Run, cell: Cell, item: ItemResult, window: int, pointed: Finding | None) -> None:
     st.subheader("Words" if "transcript" in cell.checks else "Tokens", anchor=False)
     segment, evidence, problem = None, None, "This item has no trace, so its steps cannot be shown."
@@ -145,7 +113,9 @@ def _item(timeline: Timeline, run: Run, cell: Cell, item: ItemResult, window: in
             evidence, problem = load_evidence(timeline.store, cell, item, window), ""
     except Damaged as error:
         problem = f"! {'Regret' if segment else 'The steps'} cannot be shown: {error}."
-    input_view.show(item, find_clip(timeline.store, run, item) if item.audio else None, segment)
+    input_view.show(
+        item, find_clip(timeline.store, run, item) if item.audio else None, segment, evidence.prompt if evidence else []
+    )
     if problem:
         markup.notice(problem, state="error" if item.traces else "skipped")
     if evidence and evidence.conditions.by_text:
@@ -201,7 +171,6 @@ def _record(run: Run, cell: Cell) -> None:
         "Model": cell.model and cell.model.name,
         "Settings": ", ".join(f"{name} = {value}" for name, value in cell.settings.items()),
         "Reference": cell.reference and ", ".join(map(" ".join, cell.reference.versions.items())),
-        "Twin": "; ".join(f"{name} {value}" for name, value in wording.against_the_twin(cell).items()),
         "Machine": f"{machine.cpu}, {machine.cores} cores",
         "Placement": cell.placement and cell.placement.description,
         "Run": f"{run.id}, {run.created:%Y-%m-%d %H:%M %Z}",

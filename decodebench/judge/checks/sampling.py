@@ -260,7 +260,7 @@ def _visible_error(series: list[_Series], conditions: Conditions) -> float | Non
 
 def _why_unseen(conditions: Conditions, draws: Draws) -> str:
     if conditions.options.num_beams > 1:
-        return "sampled beams are held to the tokens that they may draw, and not to their odds"
+        return "sampled beams are checked for the tokens that they may draw, and not for their odds"
     if conditions.recorded:
         return f"{draws.tokens} recorded tokens show too little of the sampler's odds; give more records, as `tokens`"
     if not draws.tokens:

@@ -26,7 +26,7 @@ def as_markdown(report: Report) -> str:
         _list("Also note", list(map(as_text, report.remarks))),
         "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",
         _list("Findings", list(map(_failure, report.faults + report.fixed))),
-        _list("Timed in turn", list(map(as_text, wording.costs(report)))),
+        _list("Paired timing", list(map(as_text, wording.costs(report)))),
         _list(
             "Instructions against the base",
             [as_text(f"{each.workload} on {each.target}: {text}") for each, text in instruction_limits(report)],

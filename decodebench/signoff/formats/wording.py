@@ -45,7 +45,7 @@ def heading_of(reason: Reason) -> str:
 
 
 def costs(report: Report) -> list[str]:
-    """Of each cell whose sides were timed in turn."""
+    """A line on time and memory for each cell that has paired timing."""
     lines = []
     for timed in (each for each in report.latency if each.change.basis == "remeasured"):
         change = timed.change
