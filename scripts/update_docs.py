@@ -1,9 +1,9 @@
-"""Writes the docs' tables of backends, findings and checks from the registries: python -m scripts.update_docs"""
+"""Writes the docs' tables of backends and checks from the registries: python -m scripts.update_docs"""
 
 import re
 from pathlib import Path
 
-from decodebench.judge.base import CHECKS, finding_kinds
+from decodebench.judge.base import CHECKS
 from decodebench.targets.base import BACKENDS, Keys
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
@@ -11,17 +11,19 @@ DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 def tables() -> dict[str, dict[str, list[list[str]]]]:
     """By page, and then by the table's header."""
-    backends = []
+    backends, declared = [], BACKENDS["plugin"].precisions
     for name, backend in BACKENDS.items():
-        own_keys = [f"`{key}`" for key in backend.keys_type.model_fields if key not in Keys.model_fields]
-        backends.append([f"`{name}`", backend.loop, ", ".join(backend.precisions), ", ".join(own_keys)])
-    kinds = [[f"[`{name}`](findings/{name}.md)", kind.meaning] for name, kind in finding_kinds().items()]
+        own_keys = [f"`{key}`" for key in backend.keys_type.model_fields if key not in (*Keys.model_fields, "settings")]
+        precisions = (
+            "As for `plugin`" if name != "plugin" and backend.precisions == declared else ", ".join(backend.precisions)
+        )
+        backends.append([f"`{name}`", backend.loop, precisions, ", ".join(own_keys)])
     checks = [
         [f"`{name}`", (check.__doc__ or "").partition("\n")[0].removesuffix(".")] for name, check in CHECKS.items()
     ]
     return {
         "backends.md": {"| Backend | Who runs the loop | Precisions | Its own keys |": backends},
-        "findings.md": {"| Kind | Meaning |": kinds, "| Check | Passes if |": checks},
+        "judging.md": {"| Check | Passes if |": checks},
     }
 
 

@@ -70,4 +70,4 @@ def test_the_toys_key_is_validated(extended):
 def test_the_docs_follow_the_registries():
     for path, text in updated_pages().items():
         assert path.read_text() == text, "run `python -m scripts.update_docs`"
-    assert {path.stem for path in (DOCS / "findings").iterdir()} == set(finding_kinds())
+    assert all(f"\n| `{kind}` | " in (DOCS / "findings.md").read_text() for kind in finding_kinds())

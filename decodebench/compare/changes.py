@@ -1,6 +1,6 @@
 """Steps and slow drift in a long series, such as one cell's latency over a history."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from math import isfinite
@@ -11,6 +11,7 @@ from ..schema import Record
 SMALLEST_CHANGE = 0.05
 SHORTEST_LEVEL = 2  # a lone point in a noisy series is an outlier
 FEWEST_NOISY = 2 * SHORTEST_LEVEL  # the fewest points in which a change can show
+GROSS_STEP = 1.5  # a ratio that is a step however short the series
 SHORTEST_DRIFT = 8
 DRIFT_CONFIDENCE = 0.999
 MOST_FITTED = 400  # points; Theil and Sen's fit is quadratic
@@ -82,8 +83,18 @@ def find_count_changes(values: Sequence[float | None], most: float) -> list[Chan
 def _levels(points: Series) -> list[Series]:
     from asv.step_detect import detect_steps  # importing asv loads all its plugins
 
-    levels = (points[left:right] for left, right, *_ in detect_steps([value for _, value in points]))
+    values = [value for _, value in points]
+    cuts = {0, len(points), *(left for left, *_ in detect_steps(values)), *_gross_steps(values)}
+    levels = (points[left:right] for left, right in pairwise(sorted(cuts)))
     return [level for level in levels if len(level) >= SHORTEST_LEVEL] or [points]
+
+
+def _gross_steps(values: list[float]) -> Iterator[int]:
+    """Where the level jumps. In a short series, asv takes even a threefold rise that ends again for noise."""
+    for at in range(SHORTEST_LEVEL, len(values) - SHORTEST_LEVEL + 1):
+        low, high = sorted((values[at - SHORTEST_LEVEL : at], values[at : at + SHORTEST_LEVEL]), key=max)
+        if min(high) > GROSS_STEP * max(low):
+            yield at
 
 
 def _stretches(levels: list[Series]) -> list[Series]:

@@ -11,7 +11,7 @@ from .evidence import Evidence
 
 @dataclass(frozen=True)
 class Kind:
-    """A kind of finding. Each has a page in docs/findings/."""
+    """A kind of finding. Each has a row in docs/findings.md."""
 
     name: str
     meaning: str

@@ -16,7 +16,7 @@ from ..environments.packages import packages_in, site_of
 from ..families.checkpoints import Checkpoint
 from ..plan import Case, Plan, Target
 from ..schema import FileSet, Footprint, Revision
-from ..support import cache, git
+from ..support import bundled, cache, git
 from ..support.folders import (
     Tree,
     digest_of,
@@ -144,6 +144,8 @@ class Footprints:
             return False
         if self._in_the_project(path):
             return not path.is_dir()
+        if path.is_relative_to(bundled.WORKER_CODE):  # seen if an environment variable names a folder above it
+            return False
         # Outside the project, one that is gone was some library's temporary file.
         return path.is_file() and not (is_of_the_system(path) or ".git" in path.parts or self.tree.leaves_out(path))
 

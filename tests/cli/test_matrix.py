@@ -6,6 +6,8 @@ import pytest
 
 from decodebench.cli.history_table import print_history
 from decodebench.cli.matrix import print_run
+from decodebench.cli.next_step import next_step
+from decodebench.defaults import DEFAULT_STORE
 from decodebench.measure.latency import latency_of
 from decodebench.schema import Cell, Machine, Revision, Run, Samples, SuiteInfo
 from decodebench.schema.cells import Draws, Regret
@@ -61,3 +63,24 @@ def test_many_targets_go_into_several_tables_with_their_names_whole(count, table
     lines = capsys.readouterr().out.splitlines()
     assert [word for line in lines for word in line.split() if word.startswith("tflite")] == names
     assert sum(line.startswith("w ") for line in lines) == tables
+
+
+def test_the_output_ends_with_one_matrix_of_the_targets_that_ran(capsys):
+    states = {"torch-cuda": "skipped"} | dict.fromkeys(("torch-cpu", "tensorflow", "onnxruntime", "tflite-x86"), "pass")
+    cells = [Cell(workload="whisper-greedy", target=name, status=status) for name, status in states.items()]
+    print_run(run().model_copy(update={"cells": cells}))
+    *_, targets, _, row, _, total = capsys.readouterr().out.splitlines()
+    assert (targets.split(), row.count("pass")) == (list(states)[1:], 4)
+    assert "torch-cuda" in total
+
+
+@pytest.mark.parametrize(
+    ("status", "built_in", "words"),
+    [("pass", True, "init"), ("pass", False, "gate --suite s"), ("fail", True, "dashboard"), ("error", True, None)],
+)
+def test_the_next_step_follows_the_run(status, built_in, words):
+    cells = [Cell(workload="w", target="t", status=status)]
+    step = next_step(
+        run().model_copy(update={"cells": cells, "suite": SuiteInfo(name="s", built_in=built_in)}), DEFAULT_STORE
+    )
+    assert (step and step[1]) == (words and f"decodebench {words}")

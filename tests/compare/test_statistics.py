@@ -203,3 +203,8 @@ def test_every_move_of_an_exact_figure_is_a_step():
 @pytest.mark.parametrize("values", [[], [None], [1, 2], [0] * 20, [3] * 20])
 def test_short_and_constant_series_have_no_change(values):
     assert find_changes(values) == []
+
+
+@pytest.mark.parametrize(("slow", "ends"), [([2.9, 3.1], [4, 6]), ([1.2, 3.1], []), ([1.5, 1.4], [])])
+def test_a_gross_rise_that_ends_again_shows_in_a_short_series(slow, ends):
+    assert [each.end for each in find_changes([1.1, 1.5, 1.1, 1.2, *slow, 1.5, 1.3])] == ends

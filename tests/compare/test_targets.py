@@ -68,3 +68,12 @@ def test_options_that_differ_are_named_with_their_sources(theirs, names):
         (name, (ours.get(name), theirs[name])) for name in names
     ]
     assert [row[0] for row in rows_of(pair)][: len(names)] == names and bool(caveat_of(result)) == bool(names)
+
+
+@pytest.mark.parametrize(("target", "failing"), [("int8", ["other"]), ("fp32", [])])
+def test_the_second_target_does_not_pass_while_it_fails_a_workload_of_its_own(target, failing):
+    cells = [cell("fp32", [SAID]), cell("int8", [SAID]), Cell(workload="other", target=target, status="fail")]
+    runs = [run().model_copy(update={"cells": cells})]
+    result = compare_targets(runs, ("fp32", "int8"))
+    assert (result.failing_alone, result.regressed) == (failing, bool(failing))
+    assert not compare_targets(runs, ("fp32", "int8"), ["calls"]).regressed

@@ -7,8 +7,8 @@ from dashboard.data.series import INSTRUCTIONS, MEASURES, changes_in, points_of
 from decodebench.schema import Latency, Machine, Samples
 from decodebench.store import Store
 from tests.counts import counted
+from tests.dashboard.browsing import COMMAND, open_tab, serving, table, visiting
 from tests.dashboard.test_data import add, cell, timeline_of
-from tests.dashboard.test_pages import COMMAND, open_tab, serving, table, visiting
 
 
 @pytest.fixture

@@ -7,12 +7,15 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from dashboard.data import alignment
 from dashboard.data.episodes import Episode, finding_histories
 from dashboard.data.segments import find_clip, load_segment
 from dashboard.data.store_index import StoreIndex
 from dashboard.ui.markup import optional_percent, tag
+from decodebench.compare import compare
 from decodebench.errors import UsageError
 from decodebench.schema import (
     Cell,
@@ -48,13 +51,13 @@ def cell(outcome="pass", workload="w", **fields):
     return Cell(workload=workload, target="t", status="fail", findings=[Finding(kind=outcome, message="")], **fields)
 
 
-def add(store, revision, *cells, label=None, pins=(), suite="suite", machine="one"):
+def add(store, revision, *cells, label=None, pins=(), suite="suite", machine="one", **source):
     number = len(store.run_paths())
     run = Run(
         id=f"run-{number}",
         label=label,
         created=datetime(2026, 1, 1, tzinfo=UTC) + timedelta(minutes=number),
-        revision=Revision(id=revision, pins=pins),
+        revision=Revision(id=revision, pins=pins, **source),
         machine=Machine(id=machine),
         suite=SuiteInfo(name=suite),
         cells=cells,
@@ -127,6 +130,29 @@ def test_releases_are_ordered_by_version_and_suites_under_one_label_are_joined(s
     assert timeline.base_of(timeline.find("4.52.1")).name == "4.10.0"
     with pytest.raises(UsageError):
         timeline.find("4.11.0")
+
+
+def test_commits_are_in_their_own_order_and_a_trial_of_pins_is_compared_with_its_commit(store):
+    for name, order in (("c", (9, 3)), ("b", (9, 2)), ("a", (5, 7))):  # as asv measures them, newest first
+        add(store, name, cell(), commit=name, commit_order=order)
+    add(store, "trial", cell(), label="trial", pins=["lib==2"], commit="b", commit_order=(9, 2))
+    timeline = timeline_of(store)
+    assert [revision.name for revision in timeline.revisions] == ["a", "b", "c", "trial"]
+    assert [getattr(timeline.base_of(each), "name", None) for each in timeline.revisions] == [None, "a", "b", "b"]
+
+
+@given(st.lists(st.tuples(*(st.sampled_from(each) for each in ([None, "a", "b"], "xy", "st", "vw"))), max_size=6))
+@settings(max_examples=20)
+def test_each_revision_is_what_the_commands_take_its_key_to_mean(tmp_path_factory, runs):
+    store = Store(tmp_path_factory.mktemp("store"))
+    for label, commit, suite, workload in runs:
+        add(store, commit + suite, cell(workload=workload), label=label, suite=suite, commit=commit)
+    timeline = timeline_of(store)
+    assert sum(len(each.heads) for each in timeline.revisions) == len(runs)
+    for revision in timeline.revisions:
+        side = timeline.side(revision)
+        assert [run.id for run in side] == [head.id for head in revision.heads]
+        assert len(compare(side, side).cells) == len(timeline.shown_cells(revision))
 
 
 def test_a_later_pass_does_not_hide_a_failure_of_the_same_revision(store):

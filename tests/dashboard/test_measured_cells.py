@@ -12,7 +12,7 @@ from decodebench.schema import FeatureFit, Speech
 from decodebench.signoff.formats import FILES
 from decodebench.suite import load_suite
 from decodebench.support import cache
-from tests.dashboard.test_pages import COMMAND, serving, table, visiting
+from tests.dashboard.browsing import COMMAND, serving, table, visiting
 from tests.judge.planting import target, workload
 from tests.repositories import commit
 
@@ -62,16 +62,17 @@ def test_sign_off_gives_the_commands_verdict_after_a_further_commit(visit, share
     expect(visit("sign-off").get_by_role("status").first).to_contain_text(re.compile("^GO: "))
     commit(shared_project.folder, {"notes.txt": "a change"})
     assert shared_project.command("signoff").returncode == 3
-    for path in ("sign-off", f"sign-off?run={measured.id}"):
-        verdict = visit(path).get_by_role("status").first
-        expect(verdict).to_contain_text(re.compile(f"^INCOMPLETE: .*commit {measured.commit[:10]}"))
+    assert shared_project.command("signoff", measured.commit, "--no-record").returncode == 0
+    for path, verdict in (("sign-off", "INCOMPLETE"), (f"sign-off?run={measured.commit}", "GO")):
+        shown = visit(path).get_by_role("status").first
+        expect(shown).to_contain_text(re.compile(f"^{verdict}: .*commit {measured.commit[:10]}"))
 
 
 def test_each_reason_has_its_cells_a_command_and_a_waiver_that_works(visit, shared_project, faulty):
     page = visit("sign-off?run=faulty")
     reason = page.locator(".reasons > li").filter(has_text="penalty-context")
     expect(reason.locator("code.command").first).to_contain_text("decodebench.toml --workload penalty")
-    waiver = reason.locator("pre").inner_text().replace('""', '"ours"')
+    waiver = reason.locator("pre code").inner_text().replace('""', '"ours"')
     assert tomllib.loads(waiver)["signoff"]["waivers"]
     expect(page.locator(".reasons > li").filter(has_not=page.locator("code.command"))).to_have_count(0)
     reason.get_by_role("link", name="penalty on faulty").click()
@@ -91,7 +92,7 @@ def test_each_reason_has_its_cells_a_command_and_a_waiver_that_works(visit, shar
 
 def test_the_prompt_shows_the_tokens_that_a_penalty_missed(visit, faulty):
     page = visit("cell?run=faulty&target=faulty")
-    expect(page.locator(".verbatim mark").first).to_have_text("t")
+    expect(page.locator(".verbatim mark").filter(has_text="t").first).to_have_text("t")
 
 
 def test_regret_is_shown_for_each_token(visit, faulty):

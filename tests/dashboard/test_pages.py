@@ -1,17 +1,11 @@
 """The dashboard in real Chromium, served by its own command."""
 
-import csv
-import os
 import re
 import shutil
 import socket
 import subprocess
 import sys
-import time
-from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
-from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -20,173 +14,10 @@ from playwright.sync_api import expect
 from decodebench.schema import Cell, Finding, ItemResult, Latency, Machine, MaskResult, Revision, Run, SuiteInfo, Trace
 from decodebench.schema.cells import Regret
 from decodebench.store import Store
-from decodebench.support import bundled, processes
+from decodebench.support import bundled
+from tests.dashboard.browsing import COMMAND, PATIENCE_S, downloaded, listens, open_tab, pick, serving, table, visiting
 
-PATIENCE_S = 120
-COMMAND = [sys.executable, "-m", "decodebench", "dashboard"]
 HOSTILE = '=1+1 <img src="x" onerror="window.injected=1"> **bold** [link](x) :red[red] $x$'
-
-expect.set_options(timeout=PATIENCE_S * 1000)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def listens(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-
-
-@contextmanager
-def serving(command, folder, port_option="--port", **environment):
-    port = free_port()
-    environment = os.environ | {"DECODEBENCH_CACHE": str(folder / "cache")} | environment
-    process = processes.start([*command, port_option, str(port)], cwd=folder, env=environment)
-    try:
-        wait_until(lambda: process.poll() is not None or listens(port))
-        assert process.poll() is None
-        yield process, port
-    finally:
-        processes.kill(process)
-
-
-@contextmanager
-def visiting(browser, port, path=""):
-    """A page that may ask nothing of any other server."""
-    page = browser.new_page(viewport={"width": 1280, "height": 900})
-    page.set_default_timeout(PATIENCE_S * 1000)
-    elsewhere = []
-
-    def refuse(route):
-        elsewhere.append(route.request.url)
-        route.abort()
-
-    page.route(re.compile(rf"^https?://(?!127\.0\.0\.1:{port}/)"), refuse)
-    try:
-        page.goto(f"http://127.0.0.1:{port}/{path}")
-        yield page
-        assert not elsewhere
-    finally:
-        page.close()
-
-
-@pytest.fixture(scope="module")
-def example_port(tmp_path_factory):
-    with serving([*COMMAND, "--example"], tmp_path_factory.mktemp("example")) as (_, port):
-        yield port
-
-
-@pytest.fixture(scope="module")
-def example_page(browser, example_port):
-    with visiting(browser, example_port) as page:
-        yield page
-
-
-def open_tab(page, title):
-    page.get_by_test_id("stTopNavLink").filter(has_text=title).click()
-    expect(page).to_have_title(f"{title} · decodebench")
-
-
-def table(page, name):
-    return page.get_by_role("table", name=name, exact=True)
-
-
-def pick(page, label, option):
-    page.get_by_role("combobox", name=label, exact=True).select_option(label=option)
-
-
-def downloaded(page, name):
-    with page.expect_download() as download:
-        page.get_by_role("button", name=f"{name} as CSV").click()
-    with Path(download.value.path()).open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def test_one_click_from_the_failure_map_to_the_nan_of_forced_tokens(example_page):
-    page = example_page
-    expect(table(page, "Matrix")).to_contain_text("✗ fail")
-    open_tab(page, "Failure map")
-    page.get_by_role("link", name="forced-tokens on whole-graph in transformers 4.44.2: mask-overflow").click()
-    expect(table(page, "NaN and inf").get_by_role("row").filter(has_text="MUL")).to_contain_text("NaN")
-    expect(page.locator(".pair.first")).to_contain_text("<|transcribe|>")
-    expect(page.locator("code.command")).to_contain_text("--with transformers==4.44.2")
-    page.wait_for_function("() => document.querySelector('audio')?.duration > 1")
-    page.go_back()
-    expect(table(page, "Failure map")).to_be_visible()
-
-
-def test_one_click_to_the_exhausted_beam_whose_url_can_be_pasted(browser, example_port, example_page):
-    page = example_page
-    open_tab(page, "Failure map")
-    page.get_by_role("link", name="multi-eos-beam on torch-cpu in transformers 4.31.0: beam-exhausted").click()
-    expect(page.get_by_text(re.compile(r"Ran out at step \d"))).to_be_visible()
-    expect(page.get_by_label("Beam search tree", exact=True)).to_contain_text("EOS (")
-    pick(page, "Item", "✗ 1")
-    expect(page.locator("code.command")).to_contain_text("--item 1")
-    address = urlsplit(page.url)
-    with visiting(browser, example_port, f"{address.path[1:]}?{address.query}") as pasted:
-        expect(pasted.get_by_role("heading", name="multi-eos-beam on torch-cpu")).to_be_visible()
-        expect(pasted.locator("code.command")).to_contain_text("--item 1 --with transformers==4.31.0")
-        expect(pasted.get_by_text(re.compile(r"Ran out at step \d"))).to_be_visible()
-
-
-def test_the_failure_map_filters_by_kind_and_says_where_faults_ended(example_page):
-    page = example_page
-    open_tab(page, "Failure map")
-    expect(table(page, "Episodes")).to_contain_text("mask-overflow")
-    pick(page, "Kind of finding", "beam-exhausted")
-    expect(table(page, "Episodes")).not_to_contain_text("mask-overflow")
-    assert "kind=beam-exhausted" in page.url
-    ended = {row["Cell"]: row["Gone in"] for row in downloaded(page, "Episodes")}
-    assert ended["multi-eos-beam on torch-cpu"] == "transformers 4.32.0"
-    assert ended["multi-eos-sample on torch-cpu"] == "transformers 4.41.0"
-
-
-def test_the_failure_map_heads_each_packages_releases_and_ends_the_missed_prompt(example_page):
-    page = example_page
-    open_tab(page, "Failure map")
-    expect(table(page, "Failure map").locator("th.group")).to_have_text(
-        ["transformers", "onnxruntime", "ai-edge-litert"]
-    )
-    expect(table(page, "Failure map").get_by_role("link", name="passing ids", exact=True)).to_be_visible()
-    pick(page, "Kind of finding", "penalty-context")
-    missed = table(page, "Episodes").get_by_role("row").filter(has_text="penalty-context")
-    expect(missed).to_have_text([re.compile("passing ids$")] * 2)
-
-
-def test_the_example_sends_a_hunt_to_the_users_own_store(example_page):
-    open_tab(example_page, "Hunts")
-    expect(example_page.get_by_text("The example holds no hunt")).to_be_visible()
-    expect(example_page.get_by_test_id("stCode")).to_have_text("decodebench hunt\ndecodebench dashboard")
-
-
-def test_overview_and_compare_say_what_changed(example_page):
-    page = example_page
-    open_tab(page, "Overview")
-    pick(page, "Run", "transformers 4.32.0")
-    fixed = table(page, "Changes").get_by_role("row").filter(has_text="✓ fixed")
-    expect(fixed.filter(has_text="multi-eos-beam on torch-cpu")).to_contain_text("beam-exhausted")
-    page.get_by_role("link", name="The full comparison").click()
-    expect(table(page, "Differences")).to_contain_text(re.compile(r"version transformers\s*4.31.0\s*4.32.0"))
-
-
-def test_trends_mark_where_accuracy_came_back(example_page):
-    page = example_page
-    open_tab(page, "Trends")
-    pick(page, "Workload", "multi-eos-beam")
-    rise = table(page, "Change points").get_by_role("row").filter(has_text=re.compile("Token accuracy.*step up"))
-    expect(rise.filter(has_text="transformers 4.32.0")).to_contain_text("0% → 100%")
-    page.get_by_role("link", name="Token accuracy").click()
-    expect(page.locator('[aria-label="Token accuracy by revision"] .mark-rule.role-mark line').first).to_be_attached()
 
 
 def hostile_run(store):

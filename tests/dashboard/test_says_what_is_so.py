@@ -1,16 +1,14 @@
 """Pages that could be read as saying more than the store shows, and choices that could be lost."""
 
 import re
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
-from decodebench.masks.targets import FORCED_FP16
-from decodebench.schema import Cell, Finding, Latency, MaskResult
+from decodebench.schema import Cell, Finding, Latency
 from decodebench.store import Store
+from tests.dashboard.browsing import COMMAND, downloaded, pick, query, serving, table, visiting
 from tests.dashboard.test_data import add
-from tests.dashboard.test_pages import COMMAND, downloaded, pick, serving, table, visiting
 
 REFRESH_MS = 3500  # a little longer than from one timed refresh to the next
 
@@ -27,10 +25,6 @@ def timed(seconds):
     return cell("clock", latency=latency, model_bytes=2 * 10**6, wer=0.1, wer_interval=(0.05, 0.2), workload_digest="w")
 
 
-def mask(way, fill, target, outcome="safe"):
-    return MaskResult(way=way, fill=fill, precision="fp16", target=target, outcome=outcome)
-
-
 @pytest.fixture(scope="module")
 def port(tmp_path_factory):
     folder = tmp_path_factory.mktemp("history")
@@ -39,10 +33,7 @@ def port(tmp_path_factory):
     add(store, "r2", cell("nan", check="unobservable"), timed(1.01), label="nightly")
     add(store, "r3", cell("nan"), cell("added", kind="non-finite"), label="three")
     pair = [cell("shared", name, model_bytes=size) for name, size in (("a", 4 * 10**6), ("b", 10**6))]
-    run = add(store, "r4", cell("nan"), timed(1.02), *pair, label="nightly", pins=["lib==2"])
-    masks = [mask(way, fill, "tflite-x86:litert") for way in ("empty-row", "select") for fill in ("min", "-1e4")]
-    masks += [mask(each.way, each.fill, FORCED_FP16, "safe" if at else "nan") for at, each in enumerate(masks)]
-    store.add(run.model_copy(update={"id": "masks", "label": None, "cells": [], "masks": masks}))
+    add(store, "r4", cell("nan"), timed(1.02), *pair, label="nightly", commit="another")
     with serving(COMMAND, folder) as (_, port):
         yield port
 
@@ -58,14 +49,15 @@ def visit(browser, port):
         yield go
 
 
-def query(page):
-    return parse_qs(urlsplit(page.url).query)
-
-
 def test_a_fault_ends_only_where_its_check_was_observed(visit):
     page = visit("failure-map")
     expect(page.get_by_role("link", name="nan on a in nightly: unverified")).to_be_visible()
     assert {row["Cell"]: row["Gone in"] for row in downloaded(page, "Episodes")}["nan on a"] == "three"
+
+
+def test_a_targets_line_is_not_green_above_an_unverified_cell(visit):
+    summary = visit("failure-map").locator("td.summary").get_by_role("link", name="a in nightly: 2 pass")
+    expect(summary).to_have_text("⊘")
 
 
 def test_a_finding_in_a_cell_that_the_base_never_ran_is_not_called_new(visit):
@@ -115,14 +107,6 @@ def test_a_label_that_is_used_again_still_leads_to_its_first_revision(visit):
     expect(page.get_by_role("heading", name="nightly", exact=True)).to_be_visible()
     expect(page.get_by_role("combobox", name="Run")).to_have_value("r2")
     expect(page.get_by_role("combobox", name="Run")).to_contain_text("nightly (r4)")
-
-
-def test_masks_say_what_fp16_means_in_each_column_and_recommend_what_holds_in_real_fp16(visit):
-    page = visit("masks")
-    expect(page.get_by_role("status").first).to_contain_text("Use select with the fill -1e4")
-    heads = table(page, "Safe masks").locator("thead th")
-    expect(heads.filter(has_text="tflite-x86")).to_contain_text("fp16 constants, computed in fp32")
-    expect(heads.filter(has_text="forced-fp16")).to_contain_text("computed in fp16")
 
 
 def test_a_pass_says_what_it_could_not_observe(visit):

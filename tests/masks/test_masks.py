@@ -127,3 +127,11 @@ def test_bad_usage_stores_nothing(arguments, tmp_path):
 def test_min_overflows_on_an_empty_row_where_tflite_really_computes_in_fp16():
     expected = {("empty-row", "min", "fp16"): "nan", ("empty-row", "-1e4", "fp16"): "safe"}
     assert outcomes("tflite-arm:forced-fp16", expected) == expected
+
+
+@pytest.mark.skipif(arm.obstacle() is not None and not arm.is_native(), reason="no aarch64 Python can be built here")
+@pytest.mark.runtimes
+def test_an_op_that_xnnpack_lacks_is_seen_to_stay_in_fp32():
+    cases = [CASES[way, "-1e4", "fp16"] for way in ("select", "add")]
+    results = measure_masks(select_targets(["tflite-arm:forced-fp16"]), cases, {})
+    assert [(each.outcome, each.stayed_in_fp32) for each in results] == [("safe", True), ("safe", False)]

@@ -16,8 +16,8 @@ from decodebench.measure.opens import Opens
 from decodebench.measure.touched import Touched, stamp_of
 from decodebench.schema import Revision
 from decodebench.suite.planning import make_plan
-from decodebench.support import processes
-from decodebench.support.folders import project_tree
+from decodebench.support import bundled, processes
+from decodebench.support.folders import Tree, project_tree
 from tests.repositories import NUMPY_OPT, commit
 
 pytestmark = pytest.mark.runtimes
@@ -343,3 +343,16 @@ def test_too_many_folders_or_opens_are_reported(tmp_path, monkeypatch):
     assert touched.blind
     monkeypatch.setattr("decodebench.measure.opens.MOST_FOLDERS", 0)
     assert opened_by_a_child(tmp_path, tmp_path / "a").blind
+
+
+def test_the_workers_own_code_is_none_of_the_teams(tmp_path, models, monkeypatch):
+    make_project(tmp_path, models, AS_A_PLUGIN, "from numpy_opt import load")
+    monkeypatch.setenv("TOOLS", str(bundled.WORKER_CODE))
+    (cell,) = decodebench.run(tmp_path / "decodebench.toml", store=tmp_path / "store").cells
+    assert sorted(cell.footprint.target.files) == ["numpy_opt.py", "plugin.py"]
+
+
+def test_a_file_in_the_home_folder_is_named_without_its_user(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/someone")
+    tree, file = Tree(tmp_path), Path("/home/someone/.cache/model.bin")
+    assert (tree.name(file), tree.path(tree.name(file))) == ("~/.cache/model.bin", file)

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 import decodebench
 from decodebench.store import Store
-from tests.dashboard.test_pages import COMMAND, serving, visiting
+from tests.dashboard.browsing import COMMAND, serving, visiting
 from tests.promises import surface
 from tests.promises.surface import DAY, OPEN_OBJECTS, call
 

@@ -9,15 +9,16 @@ import pytest
 from markdown_it import MarkdownIt
 from streamlit.testing.v1 import AppTest
 
-from dashboard.data.signoff_evidence import report_on
-from dashboard.data.store_index import StoreIndex
+from dashboard.data.signoff_evidence import Question
 from decodebench.schema import Finding
 from decodebench.signoff import releases
 from decodebench.signoff.formats import FILES
 from decodebench.store import listing
 from decodebench.support import processes
-from tests.generated_release import TODAY, Release, changed, failing, hearing, on, setting, weights
+from tests.counts import counted
+from tests.generated_release import SUITE, TODAY, Release, changed, failing, hearing, on, setting, timed, weights
 
+A4_TEXT_WIDTH = 687  # 210 mm less the margins, in CSS pixels
 HOSTILE = "<img src=x onerror=alert(1)></code> ]]> [link](x) **b** `c` | @team \x1b[31m\x00\u202e\n# heading"
 
 
@@ -76,6 +77,24 @@ def test_the_page_shows_text_as_text_and_the_reasons_on_its_first_screen(files, 
     page.close()
 
 
+def test_six_targets_print_on_a4_with_nothing_cut_off_or_overprinted(tmp_path, browser):
+    names = ["torch-cpu", "torch-cuda", "tensorflow", "onnxruntime", "tflite-x86", "tflite-arm-int8-on-the-old-runtime"]
+    release = Release(tmp_path)
+    release.policy("", SUITE.partition("server.")[0] + "".join(f'{name}.backend = "torch-cpu"\n' for name in names))
+    figures = {"wer": 0.125, "wer_interval": (0.051, 0.208), "checks": {"scores": "unobservable"}}
+    edits = setting(**figures, instructions=counted()["instructions"]), timed(12.5, busy=True)
+    release.run("base", *edits)
+    release.run("head", *edits)
+    page = browser.new_page(viewport={"width": A4_TEXT_WIDTH, "height": 960})
+    page.emulate_media(media="print")
+    page.set_content(FILES["report.html"](release.decide("head", "base")))
+    assert page.locator(".matrix thead th").all_inner_texts() == ["Workload", *names]
+    assert page.evaluate("document.documentElement.scrollWidth") <= A4_TEXT_WIDTH
+    assert page.evaluate("[...document.querySelectorAll('td, th')].every(cell => cell.scrollWidth <= cell.clientWidth)")
+    assert f"story on {names[-1]}" in page.locator("#latency th").all_inner_texts()
+    page.close()
+
+
 def test_markdown_shows_text_as_text(files):
     rendered = MarkdownIt("commonmark").enable("table").render(files["report.md"])
     assert "&lt;img src=x onerror=alert(1)&gt;&lt;/code&gt; ]]&gt; [link](x) **b** `c` | <code>@team</code>" in rendered
@@ -116,14 +135,14 @@ def test_the_dashboard_reads_few_runs_and_still_gives_the_whole_report(tmp_path,
     for number in range(16):
         release.run(f"between{number}")
     head = release.run("head", failing())
-    timeline = StoreIndex(release.store.folder).timeline()
+    question = Question(release.store, None, None)
     whole = release.decide(head.id, today=None)
     assert whole.base.name == "released"
-    assert report_on(timeline, None, None, with_trends=True) == whole
+    assert question.answer(with_trends=True).report == whole
 
     read, real = set(), listing.read_run
     monkeypatch.setattr(listing, "read_run", lambda path: read.add(real(path).label) or real(path))
-    brief = report_on(timeline, None, None, with_trends=False)
+    brief = question.answer().report
     assert brief.model_copy(update={"trends": whole.trends}) == whole
     assert read == {"head", "released"}
 
@@ -143,5 +162,5 @@ def test_the_dashboard_gives_the_same_verdict_and_signs_nothing_off(tmp_path):
         app.query_params["run"] = name
         app.run()
         assert f"<strong>{verdict}: {name}</strong>" in "".join(each.proto.body for each in app.get("html"))
-        assert len(app.get("download_button")) == len(FILES)
+        assert len(app.get("download_button")) == len(FILES) + 1  # and the limits as CSV
     assert not (release.store.folder / "signoffs").exists()

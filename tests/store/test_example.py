@@ -68,6 +68,12 @@ def test_each_backend_has_both_models_on_six_releases(workload, target, package)
     assert len({cell.versions[package] for cell in cells}) >= 6
 
 
+def test_llama_cpp_keeps_the_system_prompt_from_build_7327():
+    statuses = {run.label.split()[1]: run.cells[0].status for run in RUNS if run.suite.name == "chat.toml"}
+    assert [build for build, status in statuses.items() if status == "fail"] == ["6191", "6999", "7126"]
+    assert statuses["7327"] == "pass"
+
+
 def test_it_is_whole_small_and_free_of_local_paths():
     assert not PROBLEMS
     assert len({run.label for run in RUNS if run.cells}) >= 12

@@ -4,7 +4,7 @@ import pytest
 
 import decodebench
 from dashboard.data.store_index import StoreIndex
-from decodebench.compare import side_named
+from decodebench.compare import compare, side_named
 from decodebench.errors import UsageError
 from decodebench.schema import Remeasurement
 from decodebench.store.names import runs_named
@@ -78,8 +78,11 @@ def test_a_name_covers_several_suites_and_a_reader_of_one_revision_must_be_told_
     second = release.run("1.0")
     find = readers(release)
     assert find["export"]("1.0") == find["dashboard"]("1.0") == {first.id, second.id}
-    with pytest.raises(UsageError, match="fits several revisions"):
-        find["compare"]("1.0")
+    with pytest.raises(UsageError, match="fits several revisions"):  # both have the same cells
+        compare([first], side_named([first, second], "1.0"))
+    renamed = [cell.model_copy(update={"workload": cell.workload.upper()}) for cell in second.cells]
+    both = side_named([first, second.model_copy(update={"cells": renamed})], "1.0")
+    assert len(compare(both, both).cells) == len(first.cells) + len(second.cells)
     assert ids(release.decide("1.0").head.runs) == {second.id}
     assert ids(release.decide("1.0", suite=first_suite).head.runs) == {first.id}
 

@@ -41,7 +41,7 @@ BY_THE_LOOP = {
     "fix": "Check its limits, its cuts and overlaps, and any filter of silence. "
     "If it is the reference that is wrong, give the clip a transcript.",
 }
-# In words, weighted by the reference's confidence. docs/findings.md gives the figures of sound programs.
+# In words, weighted by the reference's confidence. docs/figures.md gives the figures of sound programs.
 FEWEST_LOST, FEWEST_LOST_WITHIN = 2.5, 4.0  # in a row: at either end of a clip, and elsewhere
 FEWEST_LOST_AT_A_BREAK = 0.5
 FEWEST_ADDED = 5
