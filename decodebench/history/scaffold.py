@@ -15,7 +15,7 @@ from .walk import configuration
 
 WORKFLOW = ".github/workflows/decodebench.yml"
 SAMPLES = "decodebench-samples"  # the folder of the clips and the application that the suite starts with
-IGNORED = (".asv/", ".decodebench/")
+IGNORED = (".asv/", ".decodebench/", "__pycache__/")  # committed bytecode would change with every run
 # GitHub's own expressions are written with braces.
 _templates = Environment(
     loader=FileSystemLoader(Path(__file__).parent / "templates"),
@@ -94,4 +94,4 @@ def _ignore(folder: Path) -> list[str]:
         if content and not content.endswith(b"\n"):
             file.write("\n")
         file.writelines(f"{name}\n" for name in missing)
-    return [f"added {' and '.join(missing)} to .gitignore"]
+    return [f"added {', '.join(missing)} to .gitignore"]

@@ -53,9 +53,9 @@ def revision_at(folder: Path, suite_digest: str, pins: Pins) -> Revision:
 
 
 def _order_of(folder: Path, commit: str) -> tuple[int, int] | None:
-    """Neither would do alone: a rebase gives many commits one time, and a shallow clone hides their ancestors."""
+    """The commit's time, and for ties, as after a rebase, how many of its ancestors are as recent."""
     time = git(folder, "show", "--no-patch", "--no-show-signature", "--format=%ct", commit)
-    ancestors = git(folder, "rev-list", "--count", commit)
+    ancestors = time and git(folder, "rev-list", "--count", f"--max-age={time}", commit)
     return (int(time), int(ancestors)) if time and ancestors else None
 
 

@@ -16,7 +16,7 @@ class Revision(Record):
 
     id: str
     commit: str | None = None
-    commit_order: tuple[int, int] | None = None  # the commit's time and its count of ancestors, to sort a history by
+    commit_order: tuple[int, int] | None = None  # the commit's time and a tie-breaker, to sort a history by
     tags: list[str] = []
     uncommitted: str | None = None  # a hash of the changes to tracked files
     suite_digest: str = ""

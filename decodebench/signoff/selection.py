@@ -166,7 +166,7 @@ class Selection:
     def _may_be(self, path: str) -> bool:
         """Whether the suite that was known by `path` is this one. One whose file is gone may have been renamed."""
         is_gone = path.endswith(".toml") and not (self._terms.top / path).exists()
-        return path == self._terms.path or path in self._originals or is_gone
+        return path == self._terms.path or path in self._originals or (is_gone and not self._terms.suite.built_in)
 
     def _of_this_suite(self, runs: list[Run]) -> list[Run]:
         return [run for run in runs if run.suite.path == self._terms.path] or runs

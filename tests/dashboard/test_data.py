@@ -17,6 +17,7 @@ from dashboard.data.store_index import StoreIndex
 from dashboard.ui.markup import optional_percent, tag
 from decodebench.compare import compare
 from decodebench.errors import UsageError
+from decodebench.measure.provenance import revision_at
 from decodebench.schema import (
     Cell,
     Finding,
@@ -33,6 +34,7 @@ from decodebench.schema import (
 from decodebench.store import Store, summaries
 from decodebench.support import bundled, cache
 from decodebench.support.spreadsheet import to_csv
+from tests.repositories import commit
 
 # As Whisper's vocabulary spells them: 廣 is 17527 96, and 17527 95 is another character, 廢.
 PIECES = {17527: "å»", 96: "£", 95: "¢", 46974: "å·ŀ", 27261: "å¸Ĥ", 1: "Ġthe"}
@@ -132,6 +134,11 @@ def test_releases_are_ordered_by_version_and_suites_under_one_label_are_joined(s
         timeline.find("4.11.0")
 
 
+def test_commits_of_one_second_are_told_apart(tmp_path):
+    orders = [commit(tmp_path) and revision_at(tmp_path, "", {}).commit_order for _ in range(3)]
+    assert orders == sorted(set(orders)) and len({time for time, _ in orders}) == 1
+
+
 def test_commits_are_in_their_own_order_and_a_trial_of_pins_is_compared_with_its_commit(store):
     for name, order in (("c", (9, 3)), ("b", (9, 2)), ("a", (5, 7))):  # as asv measures them, newest first
         add(store, name, cell(), commit=name, commit_order=order)
@@ -145,8 +152,8 @@ def test_commits_are_in_their_own_order_and_a_trial_of_pins_is_compared_with_its
 @settings(max_examples=20)
 def test_each_revision_is_what_the_commands_take_its_key_to_mean(tmp_path_factory, runs):
     store = Store(tmp_path_factory.mktemp("store"))
-    for label, commit, suite, workload in runs:
-        add(store, commit + suite, cell(workload=workload), label=label, suite=suite, commit=commit)
+    for label, code, suite, workload in runs:
+        add(store, code + suite, cell(workload=workload), label=label, suite=suite, commit=code)
     timeline = timeline_of(store)
     assert sum(len(each.heads) for each in timeline.revisions) == len(runs)
     for revision in timeline.revisions:

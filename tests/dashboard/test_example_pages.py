@@ -120,6 +120,10 @@ def test_the_teams_history_shows_changed_outputs_a_rival_and_a_slowdown(visit):
     expect(banner(page)).to_have_class(re.compile("fail"))
 
 
+def test_a_built_in_suite_takes_no_base_from_the_teams_releases(visit):
+    expect(banner(visit("sign-off")).locator("strong")).to_have_text("INCOMPLETE: transformers 5.27.1")
+
+
 def test_a_hunted_faults_script_runs_as_downloaded(visit, tmp_path):
     page = visit("hunts")
     with page.expect_download() as download:

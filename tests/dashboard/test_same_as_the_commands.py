@@ -18,6 +18,7 @@ from dashboard.views import compare, signoff
 from decodebench import cli
 from decodebench.errors import UsageError
 from decodebench.store import Store
+from decodebench.support import processes
 from decodebench.support.bundled import EXAMPLE
 
 RUNS = [run for run in Store(EXAMPLE).runs()[0] if run.cells]
@@ -51,6 +52,9 @@ def timeline():
 def page(monkeypatch):
     """page(view, **query) gives what the view got from the store, or None where it shows a refusal."""
     monkeypatch.chdir(EXAMPLE)
+    real = processes.run  # git is asked the same few things, thousands of times
+    once = functools.cache(lambda words, cwd: real(words, cwd=cwd))
+    monkeypatch.setattr(processes, "run", lambda words, cwd: once(tuple(words), cwd))
     monkeypatch.setattr(compare, "summary_of", stop)
     monkeypatch.setattr(signoff, "_watch", lambda question, answer, _: stop(answer.report, question.command))
     monkeypatch.setattr(markup.st, "html", lambda body: None)

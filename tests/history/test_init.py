@@ -32,7 +32,7 @@ def test_nothing_is_overwritten_and_a_teams_own_suite_gets_no_samples(tmp_path):
     initialise(tmp_path)
     initialise(tmp_path)
     assert (tmp_path / "asv.conf.json").read_text() == (tmp_path / "decodebench.toml").read_text() == "mine"
-    assert (tmp_path / ".gitignore").read_text().split() == ["mine", ".asv/", ".decodebench/"]
+    assert (tmp_path / ".gitignore").read_text().split() == ["mine", ".asv/", ".decodebench/", "__pycache__/"]
     assert not (tmp_path / SAMPLES).exists()
 
 
