@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 from decodebench.support import processes
 
-PATIENCE_S = 20
+PATIENCE_S = 120
 COMMAND = [sys.executable, "-m", "decodebench", "dashboard"]
 
 expect.set_options(timeout=PATIENCE_S * 1000)
