@@ -2,7 +2,7 @@
 
     python scripts/benchmark_speed.py [PART]... [--opt SOURCE]
 
-docs/figures.md says what each part measures. Exits with 1 if a figure misses its goal.
+docs/figures.md has the results. Exits with 1 if a figure misses its goal.
 """
 
 import argparse
