@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from dashboard.data.signoff_evidence import report_on
+from dashboard.data.signoff_evidence import Question
 from dashboard.data.store_index import StoreIndex
 from decodebench import UsageError, load_suite, sign_off
 from decodebench.environments.sources import local_sources
@@ -90,8 +90,8 @@ def test_the_teams_own_code_is_vouched_for_only_at_the_state_that_ran(release, e
     commit(release.folder)
     assert release.decide().verdict == "go"
     commit(release.folder, {"new_module.py": ""})
-    timeline = StoreIndex(release.store.folder).timeline()
-    assert codes(release.decide()) == codes(report_on(timeline, None, None)) == after_a_change
+    on_the_page = Question(release.store, None, None).answer().report
+    assert codes(release.decide()) == codes(on_the_page) == after_a_change
 
 
 def test_a_dirty_tree_needs_an_allowance_and_must_stay_as_it_was(release):
@@ -239,8 +239,11 @@ def test_the_same_commit_on_other_packages_or_weights_is_a_new_release(release, 
 
 
 def test_a_base_that_was_measured_afterwards_is_not_taken_for_the_latest(release):
-    head = release.run("head")
-    release.run("base", failing(), from_git=True)
+    commit(release.folder)
+    head = release.run("head", pins={})
+    git(release.folder, "checkout", "HEAD~1")
+    release.run("base", failing(), from_git=True, pins={})
+    git(release.folder, "checkout", "main")
     timeline = StoreIndex(release.store.folder).timeline()
     assert (timeline.newest.name, timeline.base_of(timeline.newest).name) == ("head", "base")
     assert release.decide().head.revision == head.revision
