@@ -19,6 +19,7 @@ from decodebench.hunt.known import is_new
 from decodebench.hunt.refusals import refused_options
 from decodebench.hunt.small_models import small_suite
 from decodebench.hunt.symptoms import refusal, symptoms_of
+from decodebench.hunt.tally import Tally
 from decodebench.hunt.trials import Trial
 from decodebench.hunt.waivers import waiver_text
 from decodebench.store import Store
@@ -194,3 +195,10 @@ def test_a_refusal_is_no_fault_and_another_error_is_one(tmp_path):
         results = list(crew.each(methodcaller("attempt", trial, "torch-cpu") for trial in trials))
     assert [bool(refusal(each)) for each in results] == [True, True, True, False]
     assert [[symptom.kind for symptom in symptoms_of(each)] for each in results] == [[], [], [], ["crash"]]
+
+    tally = Tally()
+    for result in results:
+        tally.add([result])
+    unjudged = [each.model_dump() for each in tally.summary()["unjudged"]]
+    assert {(each["target"], each["outcome"]) for each in unjudged} == {("torch-cpu", "refused")}
+    assert sum(each["cases"] for each in unjudged) == 3 and all(each["reason"] for each in unjudged)
