@@ -5,12 +5,9 @@ from collections.abc import Mapping
 from ..environments import nvidia
 from ..precisions import FINEST_FIRST, coarseness
 
-IN_BLOCKS = ("q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl")  # ggml's caches, which the twin rounds its own to
-# Each is judged as the precision with as many bits. TF32 has fp16's ten, and an 8-bit cache has bf16's eight.
-JUDGED_AS = {
-    "compute": {"tf32": "fp16"},
-    "cache": {"int8": "bf16", "int4": "int8", **dict.fromkeys(IN_BLOCKS, "fp16")},
-}
+INTEGER_CACHES = ("int8", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl", "int4")
+# TF32 has fp16's ten bits. For an integer cache, the twin also rounds its own cache in the same way.
+JUDGED_AS = {"compute": {"tf32": "fp16"}, "cache": dict.fromkeys(INTEGER_CACHES, "fp16")}
 
 
 def really_ran(reported: dict[str, str]) -> dict[str, str]:
@@ -27,3 +24,11 @@ def judged_at(declared: str, arithmetic: Mapping[str, str]) -> str:
     """
     ran = (alike.get(arithmetic[part], arithmetic[part]) for part, alike in JUDGED_AS.items() if part in arithmetic)
     return max([declared, *(each for each in ran if each in FINEST_FIRST)], key=coarseness)
+
+
+def has_coarser_cache(arithmetic: Mapping[str, str]) -> bool:
+    """Whether the runtime says that its cache keeps fewer digits than it computes with."""
+    compute, cache = arithmetic.get("compute", ""), arithmetic.get("cache", "")
+    if compute not in FINEST_FIRST or not cache:
+        return False
+    return coarseness(cache) > coarseness(compute)

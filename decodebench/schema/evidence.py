@@ -68,6 +68,7 @@ class Conditions(Record):
     blurs_stops: bool = True  # as in transformers, a beam may show the first EOS id whichever one ended it
     weights: TwinWeights | None = None  # of the target's file
     noise: Noise | None = None  # that `tolerance` was made from
+    coarser_cache: bool = False  # than the arithmetic, so a first step, which need not read it, may round far less
     ranges: list[Range] = []  # of the ops that overflow fp16, or nearly do
 
 

@@ -113,7 +113,7 @@ def test_a_cache_inside_an_openvino_graph_is_judged_at_the_precision_that_it_has
     cells = run(project, {name: f"{keys}{cache} }}" for name, cache in caches.items()}, more)
     assert {name: (cell.status, cell.arithmetic["cache"], cell.judged_at) for name, cell in cells.items()} == {
         "usual": ("pass", "fp16", "fp16"),  # as optimum-intel writes into the file
-        "narrow": ("pass", "int8", "bf16"),
+        "narrow": ("pass", "int8", "fp16"),
         "wide": ("pass", "fp32", None),
     }
     assert cells["wide"].logit_error < 0.005 < cells["narrow"].logit_error

@@ -93,11 +93,12 @@ def _errors(evidence: Evidence, pairs: list[RowPair]) -> list[_Error]:
 
 def _outlier(errors: list[_Error], conditions: Conditions, segments: Iterable[Evidence]) -> list[Finding]:
     """Finds a step whose error is far above the usual one, even within tolerance: rounding is alike at each step."""
-    if len(errors) < 2:
+    alike = [each for each in errors if each.step or not conditions.coarser_cache]
+    if len(alike) < 2:
         return []
     # A fault of the cache may spoil all steps but the first, and one of padding all items but the longest.
-    firsts = [each.size for each in errors if each.step == 0]
-    usual = quantiles([each.size for each in errors], n=10, method="inclusive")[0]
+    firsts = [each.size for each in alike if each.step == 0]
+    usual = quantiles([each.size for each in alike], n=10, method="inclusive")[0]
     usual = min(usual, LATER_STEPS * median(firsts)) if firsts else usual
     limit = max(MOST_TIMES_USUAL * usual, NEVER_AN_OUTLIER * conditions.tolerance.score_error)
     first = next((each for each in errors if each.size > limit), None)
