@@ -10,6 +10,7 @@ from decodebench.measure.recorded.spelling import Search
 from decodebench.suite.file import BUILT_IN
 
 ENGLISH = {"language": "en", "max_new_tokens": 16}
+FIRST_TIMESTAMP = 50364  # of whisper-tiny
 
 
 @pytest.fixture(scope="module")
@@ -75,4 +76,7 @@ def test_timestamps_and_windows_are_found_in_text_that_is_not_known_to_be_the_re
     monkeypatch.setattr(Clip, "_as_the_reference", lambda _: None)
     monkeypatch.setattr(Search, "start_from", lambda *_: None)
     cell = decodebench.verify("openai/whisper-tiny", record | {"text": expected.reference_text}, precision="int8")
-    assert (cell.status, cell.items[0].tokens) == ("pass", expected.reference_tokens)
+    assert cell.status == "pass"
+    # Text shows no times, so they are the int8 twin's, which may be a few ticks of 20 ms off.
+    for found, token in zip(cell.items[0].tokens, expected.reference_tokens, strict=True):
+        assert abs(found - token) <= (5 if token >= FIRST_TIMESTAMP else 0)
