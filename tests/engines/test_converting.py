@@ -10,6 +10,7 @@ from tests.engines.suites import cell_of, told
 
 
 @pytest.mark.parametrize("backend", ["llama-cpp", "onnxruntime-genai"])
+@pytest.mark.slow_after(1)
 def test_a_rotary_base_that_is_not_the_default_reaches_the_engine(project, backend):
     config = shutil.copytree(seeded.build("seeded:chat"), project.folder / "own") / "config.json"
     config.chmod(0o644)

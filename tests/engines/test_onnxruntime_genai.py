@@ -49,6 +49,7 @@ def test_int4_is_held_to_the_weights_of_its_file(shared_project):
     ],
     ids=["another template", "another EOS", "a default of its own"],
 )
+@pytest.mark.slow_after(2)
 def test_a_teams_folder_is_judged_as_it_is(project, genai_folder, file, old, new, found):
     path = Path(shutil.copytree(genai_folder, project.folder / "engine"), file)
     assert old in path.read_text()

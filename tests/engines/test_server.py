@@ -88,6 +88,7 @@ def transformers_serve(workers):
     return [str(Path(python).with_name("transformers")), "serve", "{model}", *ADDRESS]
 
 
+@pytest.mark.slow
 def test_a_server_that_gives_only_text_passes(project, transformers_serve):
     cell = cell_of(project, "server", command=transformers_serve)
     assert told(cell) == PASS and (cell.checks["prompt"], cell.checks["scores"]) == ("passed", "unobservable")

@@ -52,6 +52,7 @@ def of_kind(hunt, kind):
     return next(fault for fault in hunt["faults"] if fault["kind"] == kind)
 
 
+@pytest.mark.slow
 def test_the_missed_prompt_is_found_without_a_hint_and_shrunk(on_transformers):
     hunt, summary = on_transformers
     fault = of_kind(hunt, "penalty-context")
@@ -65,6 +66,7 @@ def test_the_missed_prompt_is_found_without_a_hint_and_shrunk(on_transformers):
     assert hunt["covered"]["pairs"]["feed max_new_tokens"] and "pairs" in summary
 
 
+@pytest.mark.slow
 def test_its_script_fails_on_the_bare_library_and_passes_without_the_cause(shared_project, on_transformers):
     script = shared_project.folder / of_kind(on_transformers[0], "penalty-context")["script"]
     text = script.read_text()
@@ -75,6 +77,7 @@ def test_its_script_fails_on_the_bare_library_and_passes_without_the_cause(share
     assert "mended" in done.stdout and "AssertionError" in done.stderr
 
 
+@pytest.mark.slow
 def test_its_report_has_versions_expected_and_got(shared_project, on_transformers):
     fault = of_kind(on_transformers[0], "penalty-context")
     report = (shared_project.folder / fault["report"]).read_text()
@@ -82,6 +85,7 @@ def test_its_report_has_versions_expected_and_got(shared_project, on_transformer
     assert "Expected: Repetition and n-gram penalties see the whole context" in report and "| the reference |" in report
 
 
+@pytest.mark.slow
 def test_a_hunt_is_stored_and_merged_with_its_files_and_leaves_nothing_else(shared_project, on_transformers, tmp_path):
     assert merge([shared_project.store.folder], Store(tmp_path)).hunts == 1
     assert merge([shared_project.store.folder], Store(tmp_path)).hunts == 0

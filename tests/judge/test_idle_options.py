@@ -42,6 +42,7 @@ def test_a_penalty_that_skips_generated_tokens_is_a_fault_beside_the_missed_prom
     assert roots(on_torch["embeds-even"]) == {"penalty-context"}
 
 
+@pytest.mark.slow
 def test_the_numpy_decoder_forces_a_first_token_in_a_padded_row_and_keeps_enough_for_sampled_beams(project):
     text = workload("forced", "forced_bos_token_id = 9", [[2, 40], [2]], "batch_size = 2")
     text += SAMPLED_BEAMS.replace("repetition_penalty = 2.0", "top_k = 1")

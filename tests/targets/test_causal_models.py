@@ -25,8 +25,10 @@ def assert_exact(cells):
     )
 
 
-def test_qwen_gemma_and_phi_decode_as_the_reference_does(project, causal):
-    assert_exact(project.run(suite(causal, "qwen", "gemma", "phi"), targets=["torch-cpu", "onnxruntime"]))
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize("model", ["gemma", "qwen", "phi"])
+def test_each_architecture_decodes_as_the_reference_does(project, causal, model):
+    assert_exact(project.run(suite(causal, model), targets=["torch-cpu", "onnxruntime"]))
 
 
 @pytest.mark.slow

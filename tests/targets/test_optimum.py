@@ -64,6 +64,7 @@ def without(*names):
     ],
     ids=["opt", "merged", "split", "no-cache"],
 )
+@pytest.mark.slow_after(2)
 def test_every_layout_gives_the_references_tokens(project, exports, family, change):
     cell, of_other_family = run(project, exports, family, change)
     assert (cell.status, cell.reason, cell.findings, cell.token_accuracy) == ("pass", None, [], 1)

@@ -186,6 +186,7 @@ def test_arm_runs_real_aarch64_code_and_reuses_its_results(project, emulator):
     assert run(project, 'backend = "tflite-arm"', ["speech"])["speech"].items[0].traces != speech.items[0].traces
 
 
+@pytest.mark.slow
 def test_arm_with_its_own_encoder_on_the_old_runtime_and_another_core(project, emulator):
     cells = run(
         project, 'backend = "tflite-arm"\nruntime = "tflite-runtime"\nencoder = "arm"\ncore = "cortex-a53"', ["speech"]

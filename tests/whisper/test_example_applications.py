@@ -41,6 +41,7 @@ def assert_sound(cell):
     assert cell.latency.processes[0].peak_memory > 100_000_000
 
 
+@pytest.mark.slow
 def test_a_faster_whisper_application_passes_and_one_that_cuts_its_text_fails(project):
     suite, made = example(project, "faster_whisper.toml", "ctranslate2")
     made.rename(project.folder / "whisper-tiny-ct2")

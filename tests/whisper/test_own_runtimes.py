@@ -77,7 +77,7 @@ def alone(team, workload, keys, text=SUITE):
     [
         ("faster", "ctranslate2", "faster_whisper", ""),
         slow("openai", "openai-whisper", "openai_whisper", "*.pt"),
-        ("cpp-usual", "whisper-cpp", "whisper_cpp", "*.bin"),
+        slow("cpp-usual", "whisper-cpp", "whisper_cpp", "*.bin"),
     ],
 )
 def test_with_no_options_the_text_is_that_of_the_readmes_call(cells, team, workers, target, runtime, call, pattern):
