@@ -68,7 +68,7 @@ class Yardstick:
         self._errors, self._ranged = _Errors(), 0 if ranged else RANGED_SEGMENTS
         self._measured: dict[tuple[str, int], int] = {}  # the length of each path, by item and window
         self._notes: list[str] = []
-        self._begun = self._coarser_cache = False
+        self._begun = False
         self._weights: TwinWeights | None = None
         self._update()
 
@@ -80,8 +80,7 @@ class Yardstick:
             return
         self._begun, self.precision = True, judged_at(self.precision, arithmetic)
         self._cache = {"cache": arithmetic["cache"]} if arithmetic.get("cache") in INTEGER_CACHES else {}
-        self._coarser_cache = has_coarser_cache(arithmetic)
-        self._update()
+        self._update(coarser_cache=has_coarser_cache(arithmetic))
         files = weights.weight_files(places) if is_theirs or self._declared != "fp32" else []
         if files or self.precision != "fp32":
             twin = Twin(self._declared, self._widened(files))
@@ -165,7 +164,7 @@ class Yardstick:
     def _update(self, **fields: object) -> None:
         conditions = self.conditions.model_copy(update=fields)
         tolerance = tolerance_for(self.precision, self._written, conditions.noise, conditions.options)
-        self.conditions = conditions.model_copy(update={"tolerance": tolerance, "coarser_cache": self._coarser_cache})
+        self.conditions = conditions.model_copy(update={"tolerance": tolerance})
 
 
 def _paths(decoded: Decoded) -> list[Wanted]:

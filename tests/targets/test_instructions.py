@@ -102,7 +102,7 @@ def test_the_call_that_is_repeated_for_its_count_is_judged_too(project, workers,
     path = project.folder / "mine.tflite"
     workers("tensorflow")("stateful_generate.py:save", path=str(path), tokens=usual.items[0].tokens, drift=drift)
     cell = cell_of(project, 'artifact = "mine.tflite"')
-    assert (cell.status, cell.own_artifact) == (status, True)
+    assert (cell.status, cell.checks["reference"], cell.own_artifact) == (status, "failed" if drift else "passed", True)
     assert cell.items[0].tokens == [token + drift for token in usual.items[0].tokens]  # the second call's
     assert (cell.checks.get("untraced") == "failed") == bool(drift)
     assert cell.instructions.total > 0
